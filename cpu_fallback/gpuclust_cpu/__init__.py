@@ -1,0 +1,1 @@
+"""Numba code over NumPy arrays. It knows nothing of gpuclust."""

@@ -1,0 +1,44 @@
+"""How kernels are compiled: without the GIL, cached on disk, and with a notice the first time."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import event
+
+Kernel = Callable[..., Any]
+
+_COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that Python calls. Arithmetic is IEEE's, in the order written."""
+    return numba.njit(cache=True, **_COMMON)(function)
+
+
+def helper(function: Kernel) -> Kernel:
+    """Compile a function that only kernels call. It is cached as part of them."""
+    return numba.njit(no_cpython_wrapper=True, **_COMMON)(function)
+
+
+def inline(function: Kernel) -> Kernel:
+    """Compile a step of an inner loop. It may not allocate, so it counts no references to its arrays."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_COMMON)(function)
+
+
+class _Notice(event.Listener):
+    """Says once that the wait is a compilation. Numba sends no event when its cache has the code."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.given = True
+            logging.getLogger("gpuclust").warning("Compiling CPU kernels; they are cached for later runs.")
+
+    def on_end(self, ended: Any) -> None:
+        """Numba requires this method."""
+
+
+event.register("numba:compile", _Notice())

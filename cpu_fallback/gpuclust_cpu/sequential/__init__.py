@@ -1,0 +1,1 @@
+"""Pointer-chasing steps that run on the host under every backend."""

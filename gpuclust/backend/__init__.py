@@ -1,0 +1,1 @@
+"""Where the arithmetic runs: the primitives, and their portable, CPU and CUDA forms."""

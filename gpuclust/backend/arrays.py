@@ -1,0 +1,100 @@
+"""What every backend has before any primitive: an array namespace, a device, and ways on and off it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+import psutil
+
+#: An array of any array-API namespace.
+Array: TypeAlias = Any
+
+#: The types that kernels read as they are stored. Rows of any other type are converted once.
+STORED_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
+
+
+class Arrays:
+    """Arrays of one namespace on one device."""
+
+    name = "portable"
+
+    #: The size, in elements, that code written once gives its temporary arrays.
+    block_elements = 1 << 20
+
+    def __init__(self, xp: Any = np, device: Any = None) -> None:
+        self.xp = xp
+        self.device = device
+
+    def owns(self, array: Any) -> bool:
+        """Whether `array` is of this backend's namespace."""
+        if isinstance(array, np.ndarray):
+            return self.xp is np
+        return array_api_compat.is_array_api_obj(array) and array_api_compat.array_namespace(array) is self.xp
+
+    def asarray(self, values: Any, dtype: Any = None) -> Array:
+        """`values` on this backend, C-contiguous. It is copied only if it must be."""
+        if not self.owns(values):
+            values = to_numpy(values)
+        if isinstance(values, np.ndarray):
+            values = np.asarray(values, order="C")
+        array = self.xp.asarray(values, device=self.device)
+        return array if dtype is None else self.xp.astype(array, dtype, copy=False)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """A NumPy array. On a card this waits for all work, so loops call it once, on something small."""
+        return to_numpy(array)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def full(self, shape: int | tuple[int, ...], value: float, dtype: Any) -> Array:
+        return self.xp.full(shape, value, dtype=dtype, device=self.device)
+
+    def arange(self, start: int, stop: int | None = None) -> Array:
+        return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
+
+    def pieces(self, n: int, width: int) -> Iterator[slice]:
+        """Cut `n` rows so that a temporary of `width` elements a row stays near `block_elements`."""
+        step = max(1, self.block_elements // max(width, 1))
+        return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+    def free_memory(self) -> int:
+        """The bytes that new arrays of this backend can take."""
+        return free_host_memory()
+
+    def synchronize(self) -> None:
+        """Wait for the work in flight. The host has none."""
+
+
+def to_numpy(array: Any) -> np.ndarray:
+    """An array of any namespace and device, or a list, as a NumPy array."""
+    if isinstance(array, np.ndarray | np.generic) or not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    return np.from_dlpack(array, device="cpu")
+
+
+def free_host_memory() -> int:
+    """The bytes that this process can still take: the least of the machine's, its container's and its cap."""
+    free = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for limit, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(limit)[0]) != psutil.RLIM_INFINITY:
+                free.append(cap - taken)
+        for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # No such controller, or "max".
+                free.append(int(Path(path).read_text()) - used.rss)
+    return max(min(free), 0)
+
+
+def require_memory(needed: int, free: int, what: str, advice: str) -> None:
+    """Refuse, before any work, a job that will not fit."""
+    if needed > free:
+        raise ValueError(
+            f"{what} needs {needed / 2**30:.1f} GiB, and {free / 2**30:.1f} GiB is free. {advice}"
+        )

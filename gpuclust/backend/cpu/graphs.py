@@ -1,0 +1,7 @@
+"""The CPU's graphs."""
+
+from gpuclust.backend.portable.graphs import Graphs
+
+
+class CpuGraphs(Graphs):
+    """The CPU's graphs."""

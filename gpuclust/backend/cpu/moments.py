@@ -1,0 +1,7 @@
+"""The CPU's moments."""
+
+from gpuclust.backend.portable.moments import Moments
+
+
+class CpuMoments(Moments):
+    """The CPU's moments."""

@@ -1,0 +1,7 @@
+"""Neighbour graphs and links."""
+
+from gpuclust.backend.portable.distances import Distances
+
+
+class Graphs(Distances):
+    """Neighbour graphs and links."""

@@ -1,0 +1,1 @@
+"""The benchmark: our backends beside their peers, in one run."""

@@ -1,0 +1,52 @@
+"""What a benchmark is made of. Each family of algorithms lists its workloads in `workloads/`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuclust.backend.portable import Backend
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """One way to do a job. Only `run` is timed."""
+
+    name: str
+    run: Callable[[], Any]
+    #: Ours has its backend; a peer has none.
+    backend: Backend | None = None
+    #: Whether it works on the card, which is then synchronised around it.
+    on_card: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """A workload with its data made."""
+
+    #: The data and the parameters, in a few words.
+    shape: str
+    #: `ours(backend)` prepares a run of gpuclust, such as by moving the data to the card, and returns it.
+    ours: Callable[[Backend], Callable[[], Any]]
+    #: Each peer, by name: a function that imports and prepares it, and returns its run. One that raises
+    #: ModuleNotFoundError is reported as not installed.
+    peers: dict[str, Callable[[], Callable[[], Any]]]
+    #: Figures that say how right a run's result is, such as {"wrong labels": 0}. It is not timed.
+    check: Callable[[Any], dict[str, float]]
+    #: As `peers`, for those that need a card.
+    card_peers: dict[str, Callable[[], Callable[[], Any]]] | None = None
+    #: The least bytes read, and the arithmetic operations, of the plain algorithm; 0 where that says little.
+    traffic: float = 0
+    operations: float = 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A named job. `make(size)` makes its data, with `size` times the usual rows."""
+
+    name: str
+    make: Callable[[float], Job]
+    #: False for a job that takes so long that it is run once, after a warm-up on a small version.
+    repeated: bool = True
+
+
+Workloads = Sequence[Workload]

@@ -1,0 +1,1 @@
+"""The workloads. Each module here is a family, with a list named WORKLOADS."""

@@ -1,0 +1,49 @@
+"""What all estimators share: scikit-learn's conventions around a `Source`."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust.backend.portable import Backend
+from gpuclust.data.inputs import as_source, in_memory
+from gpuclust.data.source import ArraySource, Source
+
+
+class Clusterer(ClusterMixin, BaseEstimator):
+    """Base of the estimators. A fitted one has `labels_`, `n_clusters_` and `backend_`."""
+
+    backend: str | Backend
+    labels_: Any
+    n_clusters_: int
+    backend_: str
+    n_features_in_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_clusters_")
+
+    def _source(self, X: Any, sample_weight: Any = None, *, fitting: bool) -> Source:
+        """X in blocks. Fitting records its columns; any other use checks them."""
+        if not fitting:
+            check_is_fitted(self)
+        source = as_source(X, self.backend, sample_weight)
+        self._note_columns(X, source, fitting)
+        return source
+
+    def _in_memory(self, X: Any, sample_weight: Any = None, *, fitting: bool) -> ArraySource:
+        """As `_source`, for an algorithm that needs all rows at once."""
+        if not fitting:
+            check_is_fitted(self)
+        source = in_memory(X, self.backend, sample_weight)
+        self._note_columns(X, source, fitting)
+        return source
+
+    def _note_columns(self, X: Any, source: Source, fitting: bool) -> None:
+        validate_data(self, X, reset=fitting, skip_check_array=True, ensure_2d=False)  # Their names.
+        if fitting:
+            self.n_features_in_, self.backend_ = source.n_features, source.backend.name
+        elif source.n_features != self.n_features_in_:
+            raise ValueError(
+                f"X has {source.n_features} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )

@@ -1,0 +1,1 @@
+"""Methods that merge or divide clusters."""

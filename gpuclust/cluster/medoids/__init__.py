@@ -1,0 +1,1 @@
+"""Methods that describe a cluster by one of its rows."""

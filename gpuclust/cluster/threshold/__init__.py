@@ -1,0 +1,1 @@
+"""Methods that open a cluster wherever a row is far from all centres."""

@@ -1,0 +1,1 @@
+"""Input checks, and sources: where the rows live."""

@@ -1,0 +1,141 @@
+"""Where the rows live. An algorithm sees them as blocks, and adds up what it finds in each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.centroids import Allocate
+from gpuclust.backend.sums import ONES, Extent, Grid
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of rows on a backend: at least one, finite, C-contiguous and of a stored type."""
+
+    backend: Backend
+    rows: Array
+    #: float64, or None for weights of 1.
+    weights: Array | None = None
+    #: The number of the first row. Rows are numbered in order; masked rows have no number.
+    start: int = 0
+    #: What a pass leaves for the next. A source may empty it at any time, so it must only ever save work.
+    memo: dict[str, Any] = field(default_factory=dict)
+    #: Where per-row state on the host should go, if not on the heap.
+    allocate: Allocate | None = None
+
+
+def add(a: Any, b: Any) -> Any:
+    """The sum of two blocks' results. Tuples are added item by item."""
+    if not isinstance(a, tuple):
+        return a + b
+    items = map(add, a, b)
+    return a._make(items) if hasattr(a, "_make") else tuple(items)
+
+
+class Source(ABC):
+    """Rows in blocks.
+
+    A function given to `reduce` or `map` may run in another process and on another backend. So it takes
+    its backend from the block, and passes the arrays that it brings along through `backend.asarray`.
+    """
+
+    #: Where results arrive, and where the work between passes runs.
+    backend: Backend
+    #: The rows that are not masked.
+    n_rows: int
+    n_features: int
+    extent: Extent
+    #: None when the rows have no weights.
+    weight_extent: Extent | None = None
+
+    @abstractmethod
+    def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
+        """Combine `fn(block)` over the blocks, earlier blocks on the left.
+
+        `fn` returns numbers, arrays, `Sums` or tuples of them. `combine` gets arrays of `self.backend`.
+        """
+
+    @abstractmethod
+    def map(self, fn: Callable[[Block], Array], fill: float = -1) -> Any:
+        """`fn(block)` gives a value, or a row of values, per row. Returns them all, as the user's kind of
+        array, with `fill` for masked rows.
+        """
+
+    @abstractmethod
+    def transformed(self, fn: Callable[[Block], Array]) -> "Source":
+        """A source whose rows are `fn(block)`, with the same weights, masks and numbers."""
+
+    def take(self, rows: np.ndarray) -> Array:
+        """The rows with these numbers, in this order and in their stored type, on `self.backend`."""
+        wanted, order = np.unique(rows, return_inverse=True)
+
+        def pick(block: Block) -> Array:
+            first, last = np.searchsorted(wanted, [block.start, block.start + block.rows.shape[0]])
+            return block.backend.xp.take(
+                block.rows, block.backend.asarray(wanted[first:last] - block.start), axis=0
+            )
+
+        xp = self.backend.xp
+        return xp.take(self.reduce(pick, lambda a, b: xp.concat([a, b])), self.backend.asarray(order), axis=0)
+
+    def export(self, array: Array) -> Any:
+        """An array of the backend as the user's kind of array."""
+        return self.backend.to_host(array)
+
+    @property
+    def grid(self) -> Grid:
+        """A grid on which the weighted rows and their weights add up exactly."""
+        return Grid.covering(self.extent.union(ONES).times(self.weight_extent or ONES))
+
+
+class ArraySource(Source):
+    """Rows that fit on the backend: one block.
+
+    `kept` marks the user's rows that are not masked (None: all). `native` says that the user's array was
+    the backend's own, so that results stay there.
+    """
+
+    def __init__(
+        self, block: Block, extent: Extent | None = None, kept: np.ndarray | None = None, native: bool = False
+    ) -> None:
+        self.block, self.kept, self.native = block, kept, native
+        self.backend, self.rows = block.backend, block.rows
+        self.n_rows, self.n_features = block.rows.shape
+        self.extent = extent or self.backend.extent(block.rows)
+        if block.weights is not None:
+            self.weight_extent = self.backend.extent(block.weights[:, None])
+
+    def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
+        return fn(self.block)
+
+    def map(self, fn: Callable[[Block], Array], fill: float = -1) -> Any:
+        return self.per_row(fn(self.block), fill)
+
+    def transformed(self, fn: Callable[[Block], Array]) -> "ArraySource":
+        return ArraySource(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)
+
+    def take(self, rows: np.ndarray) -> Array:
+        return self.backend.xp.take(self.rows, self.backend.asarray(rows), axis=0)
+
+    def export(self, array: Array) -> Any:
+        return self.backend.asarray(array) if self.native else self.backend.to_host(array)
+
+    def per_row(self, values: Array, fill: float = -1) -> Any:
+        """Values of the kept rows (on the host or the backend) as values of the user's rows."""
+        values = self.export(values)
+        if self.kept is None:
+            return values
+        spread = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
+        spread[self.kept] = values
+        return spread
+
+    def user_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Row numbers as the user counts them, masked rows included."""
+        return rows if self.kept is None else np.flatnonzero(self.kept)[rows]

@@ -1,0 +1,1 @@
+"""Distances, class signatures and scores of a clustering."""
