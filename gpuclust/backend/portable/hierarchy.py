@@ -1,7 +1,129 @@
-"""The primitives of linkages and DIANA."""
+"""The primitives of linkages, in plain array-API code. Every backend returns the same bits.
 
+Each operation is float64 and rounded on its own, in the order written; indices are int64. A *triangle*
+holds the distances of m clusters in SciPy's condensed order. A cluster's *softness* is 1/2n under Ward's
+linkage and 1/2 under any other.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.distances import Distances
 
 
+class Clusters(NamedTuple):
+    """Two or more clusters, known by their means.
+
+    Merging i and j costs (the reference distance of their means) / (softness[i] + softness[j])
+    + (spreads[i] + spreads[j]).
+    """
+
+    means: Array
+    softness: Array
+    spreads: Array
+
+
+class Unions(NamedTuple):
+    """What a round leaves of a triangle's clusters: new cluster c joins old `first[c]` and `second[c]`.
+
+    Where x and y are the distances of those two to some cluster, that of c is
+    (x + (y − x) × shares[c]) − shifts[c].
+    """
+
+    #: Ascending.
+    first: Array
+    #: Above `first`; or equal to it, with a shift of 0, for a cluster that stays as it is.
+    second: Array
+    shares: Array
+    shifts: Array
+
+
+def row_start(row: Array, m: int) -> Array:
+    """Where a triangle has the entry (row, row + 1)."""
+    return row * (2 * m - 1 - row) // 2
+
+
 class Hierarchy(Distances):
-    """The primitives of linkages and DIANA."""
+    """Nearest clusters, and merges in a triangle."""
+
+    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
+        """For each cluster that `queries` names: the cheapest to merge with, and the cost.
+
+        Only clusters of another group count, and there is one. The lowest index wins a tie.
+        """
+        xp, (means, softness, spreads) = self.xp, clusters
+
+        def costs(rows: Array) -> Array:
+            own_softness, own_spread, own_group = (
+                xp.take(values, rows)[:, None] for values in (softness, spreads, groups)
+            )
+            squares = self.squared_distances(xp.take(means, rows, axis=0), means)
+            cost = squares / (own_softness + softness) + (own_spread + spreads)
+            return xp.where(own_group == groups, math.inf, cost)
+
+        return self._least(costs(queries[piece]) for piece in self.pieces(queries.shape[0], means.shape[0]))
+
+    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
+        """`closest_clusters` as a function of the queries and groups, so that a backend can keep an index."""
+        return partial(self.closest_clusters, clusters)
+
+    def closest_in_triangle(self, triangle: Array, softness: Array) -> tuple[Array, Array]:
+        """For each cluster i: the j ≠ i of least distance / (softness[i] + softness[j]), and that cost.
+
+        The lowest index wins a tie.
+        """
+        m = softness.shape[0]
+        every = self.arange(m)
+
+        def costs(piece: slice) -> Array:
+            cost = self._entries(triangle, m, every[piece], every) / (softness[piece][:, None] + softness)
+            return self.xp.where(every[piece][:, None] == every, math.inf, cost)
+
+        return self._least(map(costs, self.pieces(m, m)))
+
+    def merge_triangle(self, triangle: Array, m: int, unions: Unions, greatest: bool) -> Array:
+        """The triangle of the new clusters. It overwrites the start of the old one, of which it is a view.
+
+        For new clusters a < b, the two columns of b are combined first, and then the two rows of a.
+        With `greatest`, combining takes the greater distance in place of the formula of `Unions`.
+
+        New row a needs no old row before `first[a]`, and ends no later than that row does. So a block of
+        rows may be written as soon as it, and all before it, have been computed.
+        """
+        xp, (first, second, shares, shifts), k = self.xp, unions, unions.first.shape[0]
+
+        def combine(x: Array, y: Array, share: Array, shift: Array) -> Array:
+            return xp.maximum(x, y) if greatest else (x + (y - x) * share) - shift
+
+        for piece in self.pieces(k - 1, k):
+            later = slice(piece.start + 1, k)
+            x, y = (
+                combine(
+                    self._entries(triangle, m, rows[piece], first[later]),
+                    self._entries(triangle, m, rows[piece], second[later]),
+                    shares[later],
+                    shifts[later],
+                )
+                for rows in (first, second)
+            )
+            block = combine(x, y, shares[piece][:, None], shifts[piece][:, None])
+            above = self.arange(piece.start, piece.stop)[:, None] < self.arange(later.start, k)
+            triangle[row_start(piece.start, k) : row_start(piece.stop, k)] = block[above]
+        return triangle[: k * (k - 1) // 2]
+
+    def _entries(self, triangle: Array, m: int, rows: Array, columns: Array) -> Array:
+        """A block of the square matrix. What it holds for the diagonal has no meaning."""
+        xp = self.xp
+        low, high = xp.minimum(rows[:, None], columns), xp.maximum(rows[:, None], columns)
+        places = xp.where(low == high, 0, row_start(low, m) + (high - low - 1))
+        return xp.reshape(xp.take(triangle, xp.reshape(places, (-1,))), places.shape)
+
+    def _least(self, blocks: Iterator[Array]) -> tuple[Array, Array]:
+        xp = self.xp
+        places, values = zip(
+            *((xp.argmin(each, axis=1), xp.min(each, axis=1)) for each in blocks), strict=True
+        )
+        return xp.astype(xp.concat(places), xp.int64), xp.concat(values)
