@@ -1,7 +1,126 @@
-"""Distances under any metric."""
+"""Distances under any metric. A tuned backend returns the same bits; `gpuclust.backend.metrics` says how.
 
+X and Y are prepared rows: C-contiguous, at least one each, of any two types in `STORED_TYPES`. Under DTW a
+prepared row is float64: the series' length, then its steps (each of `metric.channels` values), then padding,
+so that X and Y may differ in width.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.metrics import CHEBYSHEV, TERMS, Metric, finish, power
 from gpuclust.backend.portable.centroids import Centroids
 
 
+class Neighbors(NamedTuple):
+    """Per row, its k nearest by (distance, index). Where there are fewer, the rest are -1 and inf."""
+
+    #: (n, k) int64.
+    indices: Array
+    #: (n, k) float64.
+    distances: Array
+
+
 class Distances(Centroids):
-    """Distances under any metric."""
+    """Blocks of the distance matrix, and nearest rows."""
+
+    def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
+        """The (n, m) float64 distances.
+
+        With `dtype=xp.float32` they need only be within 1e-5 of those, relatively, and backends may differ.
+        """
+        xp = self.xp
+        measure = self._warp if metric.term == "dtw" else self._reduce
+        Y = xp.astype(Y, xp.float64, copy=False)
+        out = self.zeros((X.shape[0], Y.shape[0]), xp.float64 if dtype is None else dtype)
+        for piece in self.pieces(X.shape[0], Y.shape[0] * (Y.shape[1] if metric.term == "dtw" else 1)):
+            out[piece, :] = xp.astype(measure(xp.astype(X[piece, :], xp.float64), Y, metric), out.dtype)
+        return out
+
+    def nearest(
+        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
+    ) -> Neighbors:
+        """The k rows of Y nearest to each row of X, by the distances of `pairwise`, which are never all held.
+
+        `groups` is two int64 arrays, for X and for Y. A pair whose groups are equal is left out.
+        """
+        return self.nearest_in(
+            lambda piece: self.pairwise(X[piece, :], Y, metric), X.shape[0], Y.shape[0], k, groups
+        )
+
+    def nearest_in(
+        self, block: Callable[[slice], Array], n: int, m: int, k: int, groups: tuple[Array, Array] | None
+    ) -> Neighbors:
+        """As `nearest`, in an (n, m) float64 matrix of which `block(rows)` gives some rows."""
+        xp = self.xp
+        indices, distances = self.full((n, k), -1, xp.int64), self.full((n, k), math.inf, xp.float64)
+        found = min(k, m)
+        for piece in self.pieces(n, m):
+            values = block(piece)
+            if groups is not None:
+                values = xp.where(groups[0][piece][:, None] == groups[1][None, :], math.inf, values)
+            if k == 1:
+                order = xp.argmin(values, axis=1, keepdims=True)
+            else:
+                order = xp.argsort(values, axis=1, stable=True)[:, :found]
+            least = xp.take_along_axis(values, order, axis=1)
+            distances[piece, :found] = least
+            indices[piece, :found] = xp.where(least < math.inf, xp.astype(order, xp.int64), -1)
+        return Neighbors(indices, distances)
+
+    def project(self, X: Array, origin: Array, matrix: Array) -> Array:
+        """(X − origin) @ matrix in float64, the products added in the order of the features."""
+        xp = self.xp
+        out = self.zeros((X.shape[0], matrix.shape[1]), xp.float64)
+        for piece in self.pieces(*out.shape):
+            gaps = xp.astype(X[piece, :], xp.float64) - origin
+            for feature in range(X.shape[1]):
+                out[piece, :] += gaps[:, feature : feature + 1] * matrix[feature, :]
+        return out
+
+    def _reduce(self, X: Array, Y: Array, metric: Metric) -> Array:
+        xp = self.xp
+        total = self.zeros((X.shape[0], Y.shape[0]), xp.float64)
+        if metric.term == "power":
+            peak = self._reduce(X, Y, CHEBYSHEV)
+            peak = xp.where(peak > 0, peak, 1.0)
+        for feature in range(X.shape[1]):
+            term = TERMS[metric.term](xp, X[:, feature : feature + 1], Y[:, feature][None, :])
+            if metric.term == "power":
+                term = power(xp, term / peak, metric.p)
+            if metric.weights is not None:
+                term = term * float(metric.weights[feature])
+            total = xp.maximum(total, term) if metric.term == "peak" else total + term
+        return peak * power(xp, total, 1 / metric.p) if metric.term == "power" else finish(xp, total, metric)
+
+    def _warp(self, X: Array, Y: Array, metric: Metric) -> Array:
+        """DTW. A cell is its squared differences, added in channel order, plus the least cell before it.
+
+        For lengths a and b, cell (i, j) is in the band if −radius − max(a − b, 0) ≤ j − i ≤ radius +
+        max(b − a, 0). Cells are taken an anti-diagonal at a time, as arrays indexed by j + 1.
+        """
+        xp, channels = self.xp, metric.channels
+        a, b = X[:, :1, None], Y[:, :1][None, :, :]
+        steps = [xp.reshape(each[:, 1:], (each.shape[0], -1, channels)) for each in (X, Y)]
+        longest, j = steps[0].shape[1], self.arange(steps[1].shape[1])
+        edge = self.full((X.shape[0], Y.shape[0], 1), math.inf, xp.float64)
+        last = xp.tile(edge, (1, 1, j.shape[0] + 1))
+        before = xp.concat([xp.zeros_like(edge), last[..., 1:]], axis=2)
+        total, position = xp.zeros_like(edge), xp.astype(j, xp.float64)
+        for diagonal in range(longest + j.shape[0] - 1):
+            x = xp.take(steps[0], xp.clip(diagonal - j, 0, longest - 1), axis=1)
+            cost = xp.zeros_like(last[..., 1:])
+            for channel in range(channels):
+                gap = x[:, None, :, channel] - steps[1][None, :, :, channel]
+                cost += gap * gap
+            cells = cost + xp.minimum(xp.minimum(last[..., 1:], last[..., :-1]), before[..., :-1])
+            if metric.radius >= 0:
+                lead = 2 * position - diagonal
+                slack = xp.abs(2 * lead - (b - a)) - xp.abs(b - a)
+                cells = xp.where(slack <= 2 * metric.radius, cells, math.inf)
+            corner = (position == b - 1) & (a + b - 2 == diagonal)
+            total += xp.sum(xp.where(corner, cells, 0.0), axis=2, keepdims=True)
+            before, last = last, xp.concat([edge, cells], axis=2)
+        return xp.sqrt(total[..., 0])

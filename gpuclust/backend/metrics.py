@@ -1,0 +1,97 @@
+"""What a metric is to a kernel: prepare, term, reduce, finish.
+
+Rows are *prepared* once (see `gpuclust.measures.metrics`). For each pair of prepared rows a kernel then
+takes a *term* of each feature in float64, multiplies it by that feature's weight if there are weights,
+and *reduces* the terms in the order of the features, from 0, each operation rounded on its own. Last it
+*finishes* the total. So a distance has the same bits on every backend, and in either order of its rows.
+
+To add a metric, name it in `gpuclust.measures.metrics`. If it needs a new term, add that to `TERMS` here
+and to each tuned backend's terms.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+
+#: Jaccard's one total holds two counts: the features that differ, and this times those in either row.
+UNION = 2.0**26
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A metric, fitted to its data. `Metric(**vars(metric))` copies it, and a model file can hold that."""
+
+    #: The user's name for it, which decides how rows are prepared.
+    name: str
+    #: A key of `TERMS`, or "dtw", or "precomputed".
+    term: str
+    #: The total is divided by `divisor`, and then with `root` its square root is taken.
+    divisor: float = 1.0
+    root: bool = False
+    #: Positive float64 weights of the prepared features, on the host.
+    weights: np.ndarray | None = None
+    #: The exponent of the "power" term.
+    p: float = 0.0
+    #: DTW's band (-1 for none) and the channels of a series.
+    radius: int = -1
+    channels: int = 1
+    #: Preparation, which kernels ignore: the features kept, and the map (x − origin) @ whitener.
+    columns: np.ndarray | None = None
+    origin: np.ndarray | None = None
+    whitener: np.ndarray | None = None
+
+
+EUCLIDEAN = Metric("euclidean", "square", root=True)
+SQEUCLIDEAN = Metric("sqeuclidean", "square")
+CHEBYSHEV = Metric("chebyshev", "peak")
+
+
+def _chi2(xp: Any, x: Array, y: Array) -> Array:
+    gap, both = x - y, x + y
+    return gap * gap / xp.where(both > 0, both, xp.ones_like(both))
+
+
+#: Each term, as `term(xp, x, y)`. All are reduced by adding, except "peak", by the maximum. "power" is
+#: Minkowski's: with g the pair's largest |x − y| (1 if that is 0), its term is power(|x − y| / g, p) and
+#: its finish g × power(total, 1 / p), which neither overflows nor vanishes. "jaccard" reads rows of 0 and 1.
+TERMS: dict[str, Callable[[Any, Array, Array], Array]] = {
+    "square": lambda xp, x, y: (x - y) * (x - y),
+    "absolute": lambda xp, x, y: xp.abs(x - y),
+    "peak": lambda xp, x, y: xp.abs(x - y),
+    "power": lambda xp, x, y: xp.abs(x - y),
+    "unequal": lambda xp, x, y: xp.astype(x != y, xp.float64),
+    "jaccard": lambda xp, x, y: xp.abs(x - y) + xp.maximum(x, y) * UNION,
+    "chi2": _chi2,
+}
+
+
+def finish(xp: Any, total: Array, metric: Metric) -> Array:
+    """Distances from totals."""
+    if metric.term == "jaccard":
+        union = xp.trunc(total * (1 / UNION))
+        return (total - union * UNION) / xp.maximum(union, xp.ones_like(union))
+    if metric.divisor != 1:
+        total = total / metric.divisor
+    return xp.sqrt(total) if metric.root else total
+
+
+def power(xp: Any, base: Array, exponent: float) -> Array:
+    """base^exponent by squares and square roots, one per binary digit: no two libraries round `pow` alike."""
+    result, whole = xp.ones_like(base), math.floor(exponent)
+    factor, fraction = base, exponent - whole
+    while whole:
+        if whole % 2:
+            result = result * factor
+        whole //= 2
+        if whole:
+            factor = factor * factor
+    while fraction:
+        base, fraction = xp.sqrt(base), fraction * 2
+        if fraction >= 1:
+            result, fraction = result * base, fraction - 1
+    return result

@@ -1,0 +1,83 @@
+"""What estimators with a `metric` share: reading items, and assigning new ones to chosen items."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.metrics import Metric
+from gpuclust.cluster.base import Clusterer
+from gpuclust.data.source import Source
+from gpuclust.measures.items import Items, as_items, queries
+from gpuclust.measures.metrics import prepare
+from gpuclust.measures.series import is_table, unpack_series
+
+
+class MetricClusterer(Clusterer):
+    """An estimator that needs only distances. A fitted one has `metric_`, the fields of its `Metric`."""
+
+    metric: str
+    metric_params: dict[str, Any] | None
+    metric_: dict[str, Any]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
+        return tags
+
+    def _items(self, X: Any) -> Items:
+        """All of X, for fitting."""
+        items = as_items(X, self.metric, self.metric_params, self.backend)
+        self._note_columns(X, items.source, fitting=True)
+        if self.metric == "precomputed":
+            self.n_features_in_ = items.n
+        elif self.metric == "dtw":  # A series may have any length.
+            self.n_features_in_ = (items.rows.shape[1] - 1) // items.metric.channels
+        self.metric_ = dict(vars(items.metric))
+        return items
+
+
+class ExemplarClusterer(MetricClusterer):
+    """An estimator whose centres are some of its items."""
+
+    #: The centres as the user gave them: rows, a list of series, or None under "precomputed".
+    cluster_centers_: Any
+    #: Their prepared rows, on the host.
+    prepared_centers_: np.ndarray
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row's nearest centre, the lowest in a tie; -1 for a masked row.
+
+        Under "precomputed", X holds the distances from the new items to all the fitted ones.
+        """
+        check_is_fitted(self)
+        metric, centers = Metric(**self.metric_), self.prepared_centers_
+        if metric.name == "dtw" and not isinstance(X, Source):
+            items = queries(X, metric, self.backend, None)
+            return items.source.per_row(_label(items.backend, items.rows, centers, metric))
+        source = self._source(X, fitting=False)
+        numbering = source if hasattr(source, "kept") else None
+        return source.map(
+            lambda block: _label(block.backend, prepare(metric, block, numbering), centers, metric)
+        )
+
+    def _keep_centers(self, X: Any, items: Items, centers: np.ndarray) -> None:
+        """Record the items with these numbers as the centres."""
+        self.prepared_centers_ = items.backend.to_host(items.take(centers))
+        if items.matrix is not None:
+            self.cluster_centers_ = None
+        elif self.metric == "dtw" and not is_table(X):
+            self.cluster_centers_ = unpack_series(self.prepared_centers_, items.metric.channels)
+        else:
+            xp = items.backend.xp
+            self.cluster_centers_ = items.source.export(xp.astype(items.source.take(centers), xp.float64))
+        self.n_clusters_ = len(centers)
+
+
+def _label(backend: Any, rows: Array, centers: np.ndarray, metric: Metric) -> Array:
+    xp = backend.xp
+    if metric.name == "precomputed":
+        return xp.astype(xp.argmin(xp.take(rows, backend.asarray(centers[:, 0]), axis=1), axis=1), xp.int32)
+    return xp.astype(backend.nearest(rows, backend.asarray(centers), metric).indices[:, 0], xp.int32)

@@ -1,0 +1,133 @@
+"""n items under a metric: all that an algorithm which needs only distances has to know of its input."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.distances import Neighbors
+from gpuclust.data.inputs import in_memory
+from gpuclust.data.source import ArraySource
+from gpuclust.measures.metrics import check_metric, fit_metric, prepare
+from gpuclust.measures.precomputed import read_matrix, square_block
+from gpuclust.measures.series import is_table, pack_series
+from gpuclust.progress import task
+
+#: Some of the items: a slice with no step, their numbers (on the host or the backend), or None for all.
+Index = slice | Array | None
+
+
+@dataclass(frozen=True)
+class Items:
+    """Rows, series, or the items of a precomputed matrix. They are numbered from 0, without masked ones."""
+
+    #: The user's input; `per_row`, `user_rows` and `export` lead back to it.
+    source: ArraySource
+    metric: Metric
+    #: One prepared row per item. Under "precomputed" that is the item's number in `matrix`.
+    rows: Array
+    #: A precomputed matrix, square or condensed, of `source.n_rows` items.
+    matrix: Array | None = None
+    #: Whether the user's values were float32.
+    single: bool = False
+
+    @property
+    def backend(self) -> Backend:
+        return self.source.backend
+
+    @property
+    def n(self) -> int:
+        return self.rows.shape[0]
+
+    def take(self, index: Index) -> Array:
+        """The prepared rows of some items."""
+        if index is None or isinstance(index, slice):
+            return self.rows if index is None else self.rows[slice(*index.indices(self.n)), :]
+        return self.backend.xp.take(self.rows, self.backend.asarray(index), axis=0)
+
+    def subset(self, index: Index) -> "Items":
+        """Some of the items, numbered anew, under the same fitted metric and with the same `source`."""
+        return replace(self, rows=self.take(index))
+
+    def block(self, rows: Index = None, columns: Index = None) -> Array:
+        """A new float64 block of the distance matrix, on the backend. Neither side may be empty."""
+        return self._between(self.take(rows), self.take(columns))
+
+    def nearest(
+        self, rows: Index = None, among: Index = None, k: int = 1, groups: tuple[Array, Array] | None = None
+    ) -> Neighbors:
+        """As `Backend.nearest`. The indices count within `among`, and `groups` match `rows` and `among`."""
+        X, Y = self.take(rows), self.take(among)
+        if self.matrix is None:
+            return self.backend.nearest(X, Y, self.metric, k, groups)
+        return self.backend.nearest_in(
+            lambda piece: self._between(X[piece, :], Y), X.shape[0], Y.shape[0], k, groups
+        )
+
+    def condensed(self, advice: str = "Use fewer rows.", out: Any = None, dtype: Any = np.float64) -> Any:
+        """The upper triangle by rows, in a new host array or in `out`. `advice` ends a refusal for memory."""
+        n, start, at = self.n, 0, 0
+        if out is None:
+            needed = n * (n - 1) // 2 * np.dtype(dtype).itemsize
+            require_memory(needed, free_host_memory(), f"The distance matrix of {n:,} rows", advice)
+            out = np.empty(n * (n - 1) // 2, dtype)
+        with task("Distances", n - 1) as advance:
+            while start < n - 1:
+                stop = min(start + max(32, self.backend.block_elements // (n - start)), n - 1)
+                block = self.block(slice(start, stop), slice(start + 1, n))
+                block = (
+                    self.backend.to_host(block)
+                    if isinstance(out, np.ndarray)
+                    else self.backend.xp.astype(block, out.dtype)
+                )
+                for row in range(stop - start):
+                    out[at : at + block.shape[1] - row] = block[row, row:]
+                    at += block.shape[1] - row
+                advance(stop - start)
+                start = stop
+        return out
+
+    def _between(self, X: Array, Y: Array) -> Array:
+        if self.matrix is None:
+            return self.backend.pairwise(X, Y, self.metric)
+        return square_block(self.backend, self.matrix, self.source.n_rows, X[:, 0], Y[:, 0])
+
+
+def as_items(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Items:
+    """X, checked and on the backend, under the metric of this name fitted to it."""
+    unfitted = check_metric(metric, params)
+    if metric == "precomputed":
+        source, matrix = read_matrix(X, backend)
+        return Items(source, unfitted, source.backend.arange(source.n_rows)[:, None], matrix)
+    if metric == "dtw" and not is_table(X):
+        source, channels, single = pack_series(X, backend)
+        return Items(source, replace(unfitted, channels=channels), source.rows, single=single)
+    source = in_memory(X, backend)
+    return _table(source, fit_metric(metric, params, source), "X")
+
+
+def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X") -> Items:
+    """New rows or series under a metric that was fitted to others, which had `n_features` columns."""
+    if metric.name == "dtw" and not is_table(X):
+        source, channels, single = pack_series(X, backend, name)
+        items = Items(source, metric, source.rows, single=single)
+    else:
+        source, channels = in_memory(X, backend, name=name), 1
+        if metric.name != "dtw" and source.n_features != n_features:
+            raise ValueError(
+                f"{name} has {source.n_features} features, but is measured against {n_features}."
+            )
+        items = _table(source, metric, name)
+    if channels != metric.channels:
+        raise ValueError(
+            f"The series of {name} have {channels} channels, but are measured against {metric.channels}."
+        )
+    return items
+
+
+def _table(source: ArraySource, metric: Metric, name: str) -> Items:
+    single = source.rows.dtype == source.backend.xp.float32
+    return Items(source, metric, prepare(metric, source.block, source, name), single=single)

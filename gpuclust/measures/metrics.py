@@ -1,0 +1,143 @@
+"""The metrics by name: their parameters, what they learn from the data, and how they prepare rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
+from gpuclust.backend.portable import Backend
+from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.measures.covariances import moments, whiten
+
+_CITYBLOCK = Metric("cityblock", "absolute")
+
+#: Each metric before it has met data, and the parameters that it takes.
+METRICS: dict[str, tuple[Metric, tuple[str, ...]]] = {
+    "euclidean": (EUCLIDEAN, ("w",)),
+    "sqeuclidean": (SQEUCLIDEAN, ("w",)),
+    "cityblock": (_CITYBLOCK, ("w",)),
+    "manhattan": (_CITYBLOCK, ("w",)),
+    "chebyshev": (CHEBYSHEV, ("w",)),
+    "minkowski": (Metric("minkowski", "power"), ("p", "w")),
+    "mahalanobis": (Metric("mahalanobis", "square", root=True), ("cov", "VI")),
+    "hamming": (Metric("hamming", "unequal"), ("w",)),
+    "hamming_count": (Metric("hamming_count", "unequal"), ("w",)),
+    "jaccard": (Metric("jaccard", "jaccard"), ()),
+    # For unit rows 1 − cos = ‖u − v‖² / 2, which does not cancel at small angles.
+    "cosine": (Metric("cosine", "square", divisor=2.0), ()),
+    "correlation": (Metric("correlation", "square", divisor=2.0), ()),
+    "chi2": (Metric("chi2", "chi2"), ()),
+    "dtw": (Metric("dtw", "dtw"), ("radius",)),
+    "precomputed": (Metric("precomputed", "precomputed"), ()),
+}
+
+
+def check_metric(name: Any, params: Any = None) -> Metric:
+    """The metric of this name, with the parameters that need no data."""
+    metric, allowed = METRICS[check_choice("metric", name, METRICS)]
+    if not isinstance(params, dict | None):
+        raise ValueError(f"metric_params must be a dict or None, not {params!r}.")
+    params = params or {}
+    for key in params:
+        if key not in allowed:
+            takes = " and ".join(allowed) or "no parameters"
+            raise ValueError(f"The {name} metric takes {takes}, not {key!r}.")
+    if name == "minkowski":
+        p = check_number("p", params.get("p", 2), 0.1)
+        return {1: _CITYBLOCK, 2: EUCLIDEAN, math.inf: CHEBYSHEV}.get(p, replace(metric, p=p))
+    if params.get("radius") is not None:
+        return replace(metric, radius=min(check_count("radius", params["radius"], 0), 2**30))
+    return metric
+
+
+def fit_metric(name: Any, params: Any, source: Source) -> Metric:
+    """The metric of this name for these rows. Under DTW each row is a series of one channel."""
+    metric, params = check_metric(name, params), params or {}
+    if params.get("w") is not None:
+        metric = _weighted(metric, params["w"], source.n_features)
+    if name == "hamming":
+        return replace(
+            metric, divisor=float(source.n_features if metric.weights is None else metric.weights.sum())
+        )
+    return (
+        _mahalanobis(metric, params.get("cov"), params.get("VI"), source) if name == "mahalanobis" else metric
+    )
+
+
+def _weighted(metric: Metric, w: Any, d: int) -> Metric:
+    weights = to_numpy(w).astype(np.float64)
+    if weights.shape != (d,):
+        raise ValueError(f"w must have shape ({d},), one weight for each feature, not {weights.shape}.")
+    if not (np.all((weights >= 0) & (weights <= LARGEST_WEIGHT)) and weights.any()):
+        raise ValueError(f"w must hold numbers from 0 to {LARGEST_WEIGHT:g}, and not only 0.")
+    columns = np.flatnonzero(weights)
+    weights = None if metric.term == "peak" else weights[columns]
+    return replace(metric, weights=weights, columns=None if len(columns) == d else columns)
+
+
+def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metric:
+    d, noise = source.n_features, None
+    if cov is not None and inverse is not None:
+        raise ValueError("Give the mahalanobis metric cov or VI, not both.")
+    if cov is None and inverse is None:
+        if source.n_rows < 2:
+            raise ValueError("A covariance cannot be estimated from one row (n_samples=1). Give cov or VI.")
+        whole = moments(source, lambda b: b.backend.zeros(b.rows.shape[0], b.backend.xp.int32), 1)
+        cov, noise = whole.covariances[0], whole.noise
+    name, matrix = ("cov", cov) if inverse is None else ("VI", inverse)
+    matrix = np.atleast_2d(to_numpy(matrix))
+    if matrix.shape != (d, d):
+        raise ValueError(
+            f"{name} must have shape ({d}, {d}), as the rows have {d} features, not {matrix.shape}."
+        )
+    factors = whiten(matrix[None], name, noise, inverse=inverse is not None)
+    # Any origin gives the same distances; one among the rows keeps their digits, whatever the outliers.
+    spaced = source.take(np.unique(np.linspace(0, source.n_rows - 1, 101).astype(np.int64)))
+    origin = np.median(source.backend.to_host(spaced).astype(np.float64), axis=0)
+    return replace(metric, origin=origin, whitener=factors.whiteners[0, :, : max(factors.ranks[0], 1)].copy())
+
+
+def prepare(metric: Metric, block: Block, source: Source | None = None, name: str = "X") -> Array:
+    """A block's rows as the kernels of `metric` read them. `source` lets an error count masked rows."""
+    backend, rows, xp = block.backend, block.rows, block.backend.xp
+
+    def refuse(bad: Array, fault: str) -> None:
+        if xp.any(bad):
+            row = np.array(block.start + int(xp.argmax(xp.astype(bad, xp.uint8))))
+            row = source.user_rows(row) if isinstance(source, ArraySource) else row
+            raise ValueError(f"Row {row} of {name} {fault}.")
+
+    if metric.columns is not None:
+        return backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))
+    if metric.whitener is not None:
+        return backend.project(rows, backend.asarray(metric.origin), backend.asarray(metric.whitener))
+    if metric.name == "jaccard":
+        return xp.astype(rows != 0, xp.uint8)
+    if metric.name == "dtw":
+        lengths = backend.full((rows.shape[0], 1), rows.shape[1] // metric.channels, xp.float64)
+        return xp.concat([lengths, xp.astype(rows, xp.float64)], axis=1)
+    if metric.name in ("chi2", "precomputed"):
+        refuse(
+            xp.any(rows < 0, axis=1), f"holds a negative value, which metric={metric.name!r} does not take"
+        )
+    if metric.name in ("cosine", "correlation"):
+        rows = xp.astype(rows, xp.float64) if metric.name == "cosine" else _centred(rows, backend)
+        zero = backend.zeros((1, rows.shape[1]), xp.float64)
+        peaks = backend.pairwise(rows, zero, CHEBYSHEV)
+        kind = "all zeros" if metric.name == "cosine" else "constant"
+        refuse(peaks[:, 0] == 0, f"is {kind}, so it has no {metric.name} distance. Drop or mask it")
+        rows /= peaks
+        rows /= backend.pairwise(rows, zero, EUCLIDEAN)
+    return rows
+
+
+def _centred(rows: Array, backend: Backend) -> Array:
+    """Each row less its mean. Less its first value before that, a constant row comes to exactly 0."""
+    xp, d = backend.xp, rows.shape[1]
+    rows = xp.astype(rows, xp.float64) - xp.astype(rows[:, :1], xp.float64)
+    rows -= backend.project(rows, backend.zeros(d, xp.float64), backend.full((d, 1), 1.0, xp.float64)) / d
+    return rows

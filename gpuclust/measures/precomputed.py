@@ -1,0 +1,82 @@
+"""Distance matrices that the user has computed: square, or condensed as by `pdist`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.data.inputs import in_memory
+from gpuclust.data.source import ArraySource, Block
+
+#: The asymmetry, and the diagonal, that rounding may have left, as a share of the largest distance.
+_ROUNDING = 1e-4
+_TILE = 512
+
+
+def read_matrix(X: Any, backend: str | Backend) -> tuple[ArraySource, Array]:
+    """A source with a row per item, and the checked matrix on its backend."""
+    if np.ma.is_masked(X):
+        raise ValueError("A precomputed matrix cannot have masked cells. Drop those rows and columns.")
+    if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
+        X = X if hasattr(X, "__dlpack__") else np.asarray(X)
+    condensed = getattr(X, "ndim", 2) == 1
+    given = in_memory(X[None, :] if condensed else X, backend, name="The precomputed matrix")
+    chosen, matrix, xp = given.backend, given.rows, given.backend.xp
+    n = (1 + math.isqrt(1 + 8 * given.n_features)) // 2 if condensed else given.n_rows
+    if given.n_features != (n * (n - 1) // 2 if condensed else n):
+        shape = matrix.shape[1:] if condensed else matrix.shape
+        raise ValueError(
+            f"A precomputed matrix must be square, or condensed as by pdist, not of shape {shape}."
+        )
+    if xp.min(matrix) < 0:
+        row, column = divmod(int(xp.argmin(matrix)), given.n_features)
+        raise ValueError(
+            f"Negative values in data: the precomputed matrix holds {float(matrix[row, column]):g} at "
+            f"row {row}, column {column}."
+        )
+    if not condensed:
+        _check_symmetry(chosen, matrix)
+        return given, matrix
+    return ArraySource(Block(chosen, chosen.zeros((n, 1), xp.uint8)), None, None, given.native), matrix[0, :]
+
+
+def _check_symmetry(backend: Backend, matrix: Array) -> None:
+    xp, n = backend.xp, matrix.shape[0]
+    allowed = _ROUNDING * float(xp.max(matrix))
+    diagonal = xp.astype(xp.reshape(matrix, (-1,))[:: n + 1], xp.float64)
+    if xp.max(diagonal) > allowed:
+        row = int(xp.argmax(diagonal))
+        raise ValueError(
+            f"The precomputed matrix holds {float(diagonal[row]):g} on its diagonal, at row {row}. "
+            "It must hold distances, not similarities."
+        )
+    tiles = [slice(start, min(start + _TILE, n)) for start in range(0, n, _TILE)]
+    for at, rows in enumerate(tiles):
+        for columns in tiles[at:]:
+            gaps = xp.abs(
+                xp.astype(matrix[rows, columns], xp.float64) - xp.astype(matrix[columns, rows], xp.float64).T
+            )
+            if xp.max(gaps) > allowed:
+                row, column = divmod(int(xp.argmax(gaps)), gaps.shape[1])
+                raise ValueError(
+                    f"The precomputed matrix is not symmetric at row {rows.start + row}, column "
+                    f"{columns.start + column}. Use (D + D.T) / 2."
+                )
+
+
+def square_block(backend: Backend, matrix: Array, n: int, rows: Array, columns: Array) -> Array:
+    """The float64 distances between items, read from above the diagonal: exactly symmetric, and 0 on it."""
+    xp, flat = backend.xp, backend.xp.reshape(matrix, (-1,))
+    out = backend.zeros((rows.shape[0], columns.shape[0]), xp.float64)
+
+    def starts(items: Array) -> Array:
+        return items * n if matrix.ndim == 2 else items * (2 * n - items - 3) // 2 - 1
+
+    for piece in backend.pieces(*out.shape):
+        here = rows[piece][:, None]
+        places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
+        values = xp.reshape(xp.take(flat, xp.reshape(places, (-1,))), places.shape)
+        out[piece, :] = xp.where(here == columns, 0.0, xp.astype(values, xp.float64))
+    return out
