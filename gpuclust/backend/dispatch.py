@@ -1,14 +1,22 @@
 """Turns `backend=` into a backend."""
 
 import os
+import warnings
+from functools import cache
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
+from gpuclust.backend.cuda import CudaBackend
+from gpuclust.backend.cuda.diagnosis import diagnose
 from gpuclust.backend.portable import Backend
 
 BACKENDS = ("auto", "cuda", "cpu", "portable")
+
+
+class CudaUnavailableError(ValueError):
+    """The CUDA backend was asked for and cannot run. The message gives the cause and the remedy."""
 
 
 def get_backend(choice: str | Backend = "auto", like: Any = None) -> Backend:
@@ -25,6 +33,19 @@ def get_backend(choice: str | Backend = "auto", like: Any = None) -> Backend:
         if foreign and array_api_compat.is_array_api_obj(like):
             return Backend(array_api_compat.array_namespace(like), array_api_compat.device(like))
         return Backend()
-    from gpuclust.backend.cpu import CpuBackend
+    if choice != "cpu":
+        found = diagnose()
+        if found.usable:
+            return CudaBackend()
+        if choice == "cuda":
+            raise CudaUnavailableError(f'{origin} is "cuda", which cannot run. {found.cause} {found.remedy}')
+        if found.present:
+            _warn_once(f"gpuclust is running on the CPU. {found.cause} {found.remedy}")
+    from gpuclust.backend.cpu import CpuBackend  # Importing Numba takes time that a card need not wait for.
 
     return CpuBackend()
+
+
+@cache
+def _warn_once(message: str) -> None:
+    warnings.warn(f"{message} (GPUCLUST_BACKEND=cpu silences this.)", RuntimeWarning, stacklevel=3)

@@ -1,0 +1,92 @@
+// What all kernels share. They are compiled with --fmad=false: only an explicit fma is fused.
+#include "ptx.cuh"
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using i64 = long long;
+using u64 = unsigned long long;
+
+// Every block has THREADS threads, and every grid is a line of blocks that stride over the work.
+constexpr int THREADS = 256, WARPS = THREADS / 32;
+constexpr u32 ALL_LANES = ~0u;
+#define KERNEL_FITTING(blocks_per_multiprocessor) \
+  __global__ void __launch_bounds__(THREADS, blocks_per_multiprocessor)
+#define KERNEL KERNEL_FITTING(2)
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define INF32 __uint_as_float(0x7f800000u)
+#define INF64 __longlong_as_double(0x7ff0000000000000ll)
+
+DEVICE int lane() { return threadIdx.x % 32; }
+DEVICE int warp() { return threadIdx.x / 32; }
+DEVICE i64 grid_thread() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
+DEVICE i64 grid_threads() { return (i64)gridDim.x * THREADS; }
+template <class T>
+DEVICE T lesser(T a, T b) { return b < a ? b : a; }
+template <class T>
+DEVICE T greater(T a, T b) { return b > a ? b : a; }
+template <class T>
+DEVICE double widen(T value) { return value; }
+
+// The type of the `const void*` parameter before it, in the order of STORED_TYPES. The launcher fills it in.
+// Only the loop that reads the rows is compiled once for each type, not the whole kernel.
+enum Stored { UINT8, UINT16, INT16, FLOAT32, FLOAT64 };
+
+template <class Body>
+DEVICE void typed(const void* values, Stored type, Body body) {
+  if (type == FLOAT32) body((const float*)values);
+  else if (type == FLOAT64) body((const double*)values);
+  else if (type == UINT16) body((const u16*)values);
+  else if (type == INT16) body((const short*)values);
+  else body((const u8*)values);
+}
+
+struct Rows {
+  const void* values;
+  Stored type;
+  int d;
+
+  DEVICE double at(i64 row, int feature) const {
+    double value;
+    typed(values, type, [&](auto* X) { value = widen(X[row * d + feature]); });
+    return value;
+  }
+
+  // The reference distance: float64 squares, added in the order of the features.
+  DEVICE double distance(i64 row, const double* center) const {
+    double total = 0;
+    typed(values, type, [&](auto* X) {
+      _Pragma("unroll 2") for (int feature = 0; feature < d; ++feature) {
+        const double gap = widen(X[row * d + feature]) - center[feature];
+        total += gap * gap;
+      }
+    });
+    return total;
+  }
+};
+
+// Combines a value over each run of WIDTH lanes. Every lane gets the result.
+template <int WIDTH = 32, class T, class Combine>
+DEVICE T across_lanes(T value, Combine combine) {
+  UNROLL for (int step = 1; step < WIDTH; step *= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, step));
+  return value;
+}
+template <int WIDTH = 32, class T>
+DEVICE T lane_sum(T value) { return across_lanes<WIDTH>(value, [](T a, T b) { return a + b; }); }
+
+// The least value so far and its index; the lowest index wins a tie.
+struct Least {
+  static constexpr int NONE = 0x7fffffff;
+  double value = INF64;
+  int index = NONE;
+
+  DEVICE void offer(double other, int other_index) {
+    if (index == NONE || other < value || (other == value && other_index < index)) value = other, index = other_index;
+  }
+  template <int WIDTH = 32>
+  DEVICE void share() {
+    UNROLL for (int step = 1; step < WIDTH; step *= 2)
+      offer(__shfl_xor_sync(ALL_LANES, value, step), __shfl_xor_sync(ALL_LANES, index, step));
+  }
+};

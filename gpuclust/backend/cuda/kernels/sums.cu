@@ -1,0 +1,42 @@
+// Extents and exact sums by label.
+#include "ledger.cuh"
+
+// The largest size and the least non-zero size of some floats. They are compared as bit patterns, which
+// orders sizes, puts NaN above inf and flushes nothing. `found` starts as zeros, so the least size is kept
+// as the largest of the negated patterns.
+// Instances: u32 | u64
+template <class Bits>
+KERNEL extent(const Bits* values, i64 count, Bits* found) {
+  Bits peak = 0, negated = 0;
+  _Pragma("unroll 4") for (i64 i = grid_thread(); i < count; i += grid_threads()) {
+    const Bits size = values[i] << 1 >> 1;
+    peak = greater(peak, size);
+    negated = greater(negated, Bits(0) - size);
+  }
+  peak = across_lanes(peak, [](Bits a, Bits b) { return greater(a, b); });
+  negated = across_lanes(negated, [](Bits a, Bits b) { return greater(a, b); });
+  if (lane() < 2) atomicMax(found + lane(), lane() ? negated : peak);
+}
+
+template <class Term>
+DEVICE void sum_terms(Ledger ledger, const int* labels, i64 count, i64 n, Term term) {
+  ledger.open();
+  for (i64 item = grid_thread(); item - lane() < count; item += grid_threads())
+    ledger.post(count > n ? item % n : item, -1, item < count ? labels[item] : -1, term);
+  ledger.close(term);
+}
+
+// There are `count` labels: one for each of the n rows, or several such runs.
+KERNEL sum_rows(const void* X, Stored type, i64 n, int d, const double* weights, const int* labels, i64 count,
+                i64* digits, int places, double scale, int local_size) {
+  sum_terms({digits, places, d + 1, scale, local_size}, labels, count, n, WeightedRow{{X, type, d}, weights});
+}
+
+KERNEL sum_squared_gaps(const void* X, Stored type, i64 n, int d, const double* centers, const int* labels,
+                        i64* digits, int places, double scale, int local_size) {
+  const Rows rows{X, type, d};
+  sum_terms({digits, places, d, scale, local_size}, labels, n, n, [&](i64 row, int feature, int label) {
+    const double gap = rows.at(row, feature) - centers[(i64)label * d + feature];
+    return gap * gap;
+  });
+}
