@@ -1,7 +1,38 @@
 """The CPU's distances."""
 
-from gpuclust.backend.portable.distances import Distances
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable.distances import Distances, Neighbors
+from gpuclust_cpu.kernels import neighbors, pairwise, warping
+from gpuclust_cpu.kernels.metric_tiles import PRODUCT, TERMS, Rule
+
+
+def _rule(metric: Metric) -> Rule:
+    weights = np.empty(0) if metric.weights is None else pairwise.doubles(metric.weights)
+    return Rule(TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root))
 
 
 class CpuDistances(Distances):
-    """The CPU's distances."""
+    """One vectorised tile for every metric, another for DTW, and a tree of boxes for nearest rows."""
+
+    def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
+        if metric.term == "dtw":
+            return warping.warp(X, Y, metric.channels, metric.radius).astype(dtype, copy=False)
+        return pairwise.pairwise(X, Y, _rule(metric), np.dtype(dtype))
+
+    def nearest(
+        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
+    ) -> Neighbors:
+        if metric.term == "dtw" or len(X) < 4:  # Too few queries to fill the lanes.
+            return super().nearest(X, Y, metric, k, groups)
+        return Neighbors(*neighbors.nearest(X, Y, _rule(metric), k, groups))
+
+    def project(self, X: Array, origin: Array, matrix: Array) -> Array:
+        out, columns = np.empty((len(X), matrix.shape[1])), np.ascontiguousarray(matrix.T)
+        for piece in self.pieces(*X.shape):
+            out[piece] = pairwise.pairwise(X[piece] - origin, columns, Rule(PRODUCT, np.empty(0)), out.dtype)
+        return out

@@ -1,0 +1,178 @@
+"""The one tile that serves every metric.
+
+One operand is packed into *panels* of `PANEL` rows, feature by feature, so that a vector holds one feature
+of many rows; the other's values are broadcast. Each lane thus adds its terms in the order of the features,
+in float64 and without FMA, and has the bits of the portable definition. A tile is `ROWS` rows by one
+panel: eight independent totals, which hide the latency of an addition.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from gpuclust_cpu.compiling import inline
+from gpuclust_cpu.simd import LANES64, at, load, maximum, put, splat, sqrt, store, trunc, where_less
+
+PANEL = 2 * LANES64
+ROWS = 4
+
+#: "product" is no metric: it makes the tile a matrix product.
+TERMS = ("square", "absolute", "peak", "power", "unequal", "jaccard", "chi2", "product", "dtw")
+SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT, DTW = range(len(TERMS))
+_UNION = 2.0**26
+
+
+class Rule(NamedTuple):
+    """A metric as the kernels take it."""
+
+    term: int
+    #: Empty for none.
+    weights: np.ndarray
+    p: float = 0.0
+    divisor: float = 1.0
+    root: bool = False
+
+
+@intrinsic
+def any_less(typer: Any, x: Any, y: Any) -> Any:
+    """Whether x < y in any lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(x.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(x, x), emit
+
+
+@inline
+def pack(rows: np.ndarray, start: int, stop: int, panels: np.ndarray) -> None:
+    """Lay out some rows as panels. The last row fills the spare lanes."""
+    d = rows.shape[1]
+    for first in range(start, stop, PANEL):
+        for lane in range(PANEL):
+            source, target = min(first + lane, stop - 1) * d, (first - start) * d + lane
+            for feature in range(d):
+                put(panels, target + feature * PANEL, at(rows, source + feature))
+
+
+@inline
+def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
+    """A total with one more feature in it."""
+    gap, zero = x - y, splat(0.0)
+    if term == SQUARE:
+        value = gap * gap
+    elif term == UNEQUAL:
+        value = where_less(zero, abs(gap), splat(1.0), zero)
+    elif term == JACCARD:
+        value = abs(gap) + maximum(x, y) * splat(_UNION)
+    elif term == CHI2:
+        value = gap * gap / where_less(zero, x + y, x + y, splat(1.0))
+    elif term == PRODUCT:
+        value = x * y
+    else:
+        value = abs(gap)
+    return maximum(value, total) if term == PEAK else total + value * splat(weight)
+
+
+@inline
+def finish(rule: Rule, total: Any) -> Any:
+    """Distances from the totals of `tiles`. A greater total never gives a lesser distance."""
+    if rule.divisor != 1:
+        total = total / splat(rule.divisor)
+    return sqrt(total) if rule.root else total
+
+
+@inline
+def tiles(
+    rule: Rule, rows: np.ndarray, start: int, stop: int, panels: np.ndarray, first: int, totals: np.ndarray
+) -> None:
+    """Write the totals of some rows with the panel at offset `first`: `PANEL` numbers a row.
+
+    `totals` needs room for a multiple of `ROWS` rows. Each call of `_sweep` with a constant term is
+    compiled to a loop of its own; the last call serves any other term, and weights.
+    """
+    work, term = (rows, start, stop, panels, first, totals), rule.term
+    plain = rule.weights.size == 0
+    if plain and term == SQUARE:
+        _sweep(SQUARE, False, rule.weights, work)
+    elif plain and term == ABSOLUTE:
+        _sweep(ABSOLUTE, False, rule.weights, work)
+    elif term in (PEAK, POWER):
+        _sweep(PEAK, False, rule.weights, work)
+    else:
+        _sweep(term, not plain, rule.weights, work)
+    if term in (POWER, JACCARD):
+        for place in range(0, (stop - start) * PANEL, LANES64):
+            total = load(totals, place)
+            if term == POWER:
+                total = _minkowski(rule, rows, start + place // PANEL, panels, first + place % PANEL, total)
+            else:
+                union = trunc(total * splat(1 / _UNION))
+                total = (total - union * splat(_UNION)) / maximum(union, splat(1.0))
+            store(totals, place, total)
+
+
+@inline
+def products(rule: Rule, work: Any) -> None:
+    """As `tiles`, for the "product" term alone; `work` holds its other arguments."""
+    _sweep(PRODUCT, False, rule.weights, work)
+
+
+@inline
+def _sweep(term: int, weighted: bool, weights: np.ndarray, work: Any) -> None:
+    rows, start, stop, panels, first, totals = work
+    d, last = rows.shape[1], stop - 1
+    for row in range(start, stop, ROWS):
+        a, b, c, e = row * d, min(row + 1, last) * d, min(row + 2, last) * d, min(row + 3, last) * d
+        a0 = a1 = b0 = b1 = c0 = c1 = e0 = e1 = splat(0.0)
+        for feature in range(d):
+            y0, y1 = load(panels, first + feature * PANEL), load(panels, first + feature * PANEL + LANES64)
+            weight = at(weights, feature) if weighted else 1.0
+            x = splat(at(rows, a + feature))
+            a0, a1 = accumulate(term, a0, x, y0, weight), accumulate(term, a1, x, y1, weight)
+            x = splat(at(rows, b + feature))
+            b0, b1 = accumulate(term, b0, x, y0, weight), accumulate(term, b1, x, y1, weight)
+            x = splat(at(rows, c + feature))
+            c0, c1 = accumulate(term, c0, x, y0, weight), accumulate(term, c1, x, y1, weight)
+            x = splat(at(rows, e + feature))
+            e0, e1 = accumulate(term, e0, x, y0, weight), accumulate(term, e1, x, y1, weight)
+        place = (row - start) * PANEL
+        _keep(totals, place, a0, a1)
+        _keep(totals, place + PANEL, b0, b1)
+        _keep(totals, place + 2 * PANEL, c0, c1)
+        _keep(totals, place + 3 * PANEL, e0, e1)
+
+
+@inline
+def _keep(totals: np.ndarray, place: int, low: Any, high: Any) -> None:
+    store(totals, place, low)
+    store(totals, place + LANES64, high)
+
+
+@inline
+def _minkowski(rule: Rule, rows: np.ndarray, row: int, panels: np.ndarray, first: int, peak: Any) -> Any:
+    d, total = rows.shape[1], splat(0.0)
+    peak = where_less(total, peak, peak, splat(1.0))
+    for feature in range(d):
+        gap = abs(splat(at(rows, row * d + feature)) - load(panels, first + feature * PANEL))
+        total += _power(gap / peak, rule.p) * splat(at(rule.weights, feature) if rule.weights.size else 1.0)
+    return peak * _power(total, 1 / rule.p)
+
+
+@inline
+def _power(base: Any, exponent: float) -> Any:
+    result, factor, whole = splat(1.0), base, math.floor(exponent)
+    fraction = exponent - whole
+    while whole:
+        if whole & 1:
+            result *= factor
+        factor, whole = factor * factor, whole >> 1
+    while fraction:
+        base, fraction = sqrt(base), fraction * 2
+        if fraction >= 1:
+            result, fraction = result * base, fraction - 1
+    return result

@@ -1,0 +1,77 @@
+"""Blocks of the distance matrix, from the tile of `metric_tiles` or from DTW's own."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuclust_cpu import threads
+from gpuclust_cpu.compiling import kernel
+from gpuclust_cpu.kernels.metric_tiles import PANEL, POWER, ROWS, Rule, finish, pack, tiles
+from gpuclust_cpu.simd import LANES64, aligned, lane, load, put, store
+
+#: The values of a block that is converted to float64, and of one that is packed: it stays in the L2 cache.
+CONVERTED = 1 << 19
+_PACKED = 1 << 15
+#: The rows that meet one panel before the next is read. Each is a stream of writes.
+_STRIP = 2 * ROWS
+
+
+def doubles(rows: np.ndarray) -> np.ndarray:
+    """Rows in the one array type that the kernels are compiled for."""
+    return np.require(rows, np.float64, "CAW")
+
+
+def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.ndarray:
+    """The (n, m) distances."""
+    (n, d), m = X.shape, len(Y)
+    if m < min(PANEL, n):  # The lanes go across the longer side.
+        return np.ascontiguousarray(pairwise(Y, X, rule, dtype).T)
+    out = np.empty((n, m), dtype)
+    packed = max(_PACKED // d // PANEL, 1) * PANEL
+
+    def fill(rows: slice, columns: slice) -> None:
+        panels = aligned(min(packed, m + PANEL) * d + _STRIP * PANEL, np.float64)
+        _fill(
+            rule, doubles(X[rows]), doubles(Y[columns]), packed, panels, out, rows.start * m + columns.start
+        )
+
+    run_blocks(fill, n, m, d, 4 + d * (30 if rule.term == POWER else 1))
+    return out
+
+
+def run_blocks(fill: Callable[[slice, slice], None], n: int, m: int, d: int, cost: float) -> None:
+    """Call `fill(rows, columns)` on the threads, for blocks that cover an (n, m) matrix."""
+    pairs, most = threads.grain_for(n * m, cost), max(CONVERTED // d, PANEL)
+    height = min(max(pairs // m, min(256, pairs // PANEL), 1), n, most)
+    width = -(-min(max(pairs // height, 1), most) // PANEL) * PANEL
+    across = -(-m // width)
+
+    def work(_worker: int, block: int, _stop: int) -> None:
+        row, column = block // across * height, block % across * width
+        fill(slice(row, row + height), slice(column, column + width))
+
+    threads.run(work, -(-n // height) * across, 1)
+
+
+@kernel
+def _fill(
+    rule: Rule, X: np.ndarray, Y: np.ndarray, packed: int, scratch: np.ndarray, out: np.ndarray, corner: int
+) -> None:
+    (n, d), m = X.shape, len(Y)
+    totals, panels = scratch[: _STRIP * PANEL], scratch[_STRIP * PANEL :]
+    for left in range(0, m, packed):
+        right = min(left + packed, m)
+        pack(Y, left, right, panels)
+        for top in range(0, n, _STRIP):
+            bottom = min(top + _STRIP, n)
+            for column in range(left, right, PANEL):
+                tiles(rule, X, top, bottom, panels, (column - left) * d, totals)
+                for row in range(top, bottom):
+                    for half in range(0, PANEL, LANES64):
+                        distances = finish(rule, load(totals, (row - top) * PANEL + half))
+                        place, room = corner + row * out.shape[1] + column + half, right - column - half
+                        if room >= LANES64:
+                            store(out, place, distances)
+                        else:
+                            for each in range(room):
+                                put(out, place + each, lane(distances, each))
