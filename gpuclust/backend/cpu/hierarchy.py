@@ -1,7 +1,85 @@
-"""The CPU's hierarchy."""
+"""The CPU's nearest clusters and merges in a triangle."""
 
-from gpuclust.backend.portable.hierarchy import Hierarchy
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust_cpu import threads
+from gpuclust_cpu.compiling import read_only
+from gpuclust_cpu.kernels import hierarchy as kernels
+from gpuclust_cpu.sequential import boxtree
+from gpuclust_cpu.simd import LANES64
+
+#: The entries of a new triangle that are computed between two waits for all threads.
+MERGE_BLOCK = 1 << 22
 
 
 class CpuHierarchy(Hierarchy):
-    """The CPU's hierarchy."""
+    """Searches go through a tree of boxes; a triangle is streamed."""
+
+    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
+        return self.cluster_search(clusters)(queries, groups)
+
+    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
+        records = boxtree.records_of(*clusters)
+        tree = boxtree.build(records, np.arange(len(records)))
+        first, span = kernels.subtrees(tree)
+
+        def closest(queries: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not np.array_equal(records[:, boxtree.GROUP], groups):
+                records[:, boxtree.GROUP] = groups
+                boxtree.fill(tree, records)
+            order = np.argsort(tree.places[queries])
+            found, costs = np.empty(len(order), np.int64), np.empty(len(order))
+
+            def search(_: int, start: int, stop: int) -> None:
+                piece = order[start:stop]
+                found[piece], costs[piece] = kernels.closest_records(
+                    tree, first, span, records, queries[piece], boxtree.scratch()
+                )
+
+            threads.run(search, len(order), threads.grain_for(len(order), records.size / 4, kernels.BATCH))
+            return found, costs
+
+        return closest
+
+    def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
+        m, workers = len(softness), threads.thread_count()
+        padded = [np.append(values, np.full(LANES64, np.nan)) for values in (softness, groups)]
+        found, costs = np.full((2, workers, m + LANES64), np.inf)
+
+        def scan(worker: int, start: int, stop: int) -> None:
+            kernels.closest_in_rows(read_only(triangle), *padded, start, stop, found[worker], costs[worker])
+
+        threads.run(scan, m, max(1, (1 << 20) // m), workers)
+        lowest = costs.min(axis=0)
+        return np.where(costs == lowest, found, np.inf).min(axis=0)[:m].astype(np.int64), lowest[:m]
+
+    def merge_triangle(self, triangle: Array, m: int, unions: Unions, greatest: bool) -> Array:
+        k, arrays = len(unions.first), tuple(map(read_only, unions))
+        merged = np.flatnonzero(unions.first != unions.second)
+
+        def compute(start: int, stop: int, out: np.ndarray) -> None:
+            def rows(_: int, low: int, high: int) -> None:
+                skip = row_start(start + low, k) - row_start(start, k)
+                kernels.merged_rows(
+                    triangle, m, arrays, merged, greatest, start + low, start + high, out[skip:]
+                )
+
+            threads.run(rows, stop - start, max(1, (1 << 17) // (k - start)))
+
+        start = 0
+        while start < k - 1:
+            stop = min(start + max(1, MERGE_BLOCK // (k - start)), k - 1)
+            target = triangle[row_start(start, k) : row_start(stop, k)]
+            if row_start(stop, k) <= row_start(
+                int(unions.first[start]), m
+            ):  # Clear of all that is still read.
+                compute(start, stop, target)
+            else:
+                compute(start, stop, block := np.empty_like(target))
+                target[:] = block
+            start = stop
+        return triangle[: k * (k - 1) // 2]

@@ -70,17 +70,17 @@ class Hierarchy(Distances):
         """`closest_clusters` as a function of the queries and groups, so that a backend can keep an index."""
         return partial(self.closest_clusters, clusters)
 
-    def closest_in_triangle(self, triangle: Array, softness: Array) -> tuple[Array, Array]:
-        """For each cluster i: the j ≠ i of least distance / (softness[i] + softness[j]), and that cost.
+    def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
+        """For each cluster i: the j of least distance / (softness[i] + softness[j]), and that cost.
 
-        The lowest index wins a tie.
+        Only clusters of another group count, and there is one. The lowest index wins a tie.
         """
         m = softness.shape[0]
         every = self.arange(m)
 
         def costs(piece: slice) -> Array:
             cost = self._entries(triangle, m, every[piece], every) / (softness[piece][:, None] + softness)
-            return self.xp.where(every[piece][:, None] == every, math.inf, cost)
+            return self.xp.where(groups[piece][:, None] == groups, math.inf, cost)
 
         return self._least(map(costs, self.pieces(m, m)))
 

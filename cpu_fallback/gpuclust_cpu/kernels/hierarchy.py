@@ -1,0 +1,113 @@
+"""The CPU's kernels for rounds of merges. The portable backend defines what they compute."""
+
+import numpy as np
+
+from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.sequential.boxtree import FAN, LEAF, NO_COST, BoxTree, search
+from gpuclust_cpu.sequential.triangle import combine, entry, row_base
+from gpuclust_cpu.simd import LANES64, at, least, load, load64, minimum, put, splat, store, where_less
+
+#: Up to this many features, boxes prune so well that a query is best left to walk the whole tree.
+FEW_FEATURES = 8
+#: What stays in a core's second-level cache while a batch of queries passes over it.
+CACHED_BYTES = 1 << 19
+BATCH = 128
+
+
+def subtrees(tree: BoxTree) -> tuple[int, int]:
+    """The level of the tree at which searches start: its first node, and the places under each node."""
+    first, span, columns = len(tree.low), LEAF, tree.leaves.shape[1]
+    while first and (columns - 3 <= FEW_FEATURES or span * FAN * columns * 8 <= CACHED_BYTES):
+        first, span = (first - 1) // FAN, span * FAN
+    return first, span
+
+
+@kernel
+def closest_records(
+    tree: BoxTree, first: int, span: int, records: np.ndarray, queries: np.ndarray, work: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search for queries in the tree's order: each batch visits one subtree at a time, its own first."""
+    found, costs = np.full(len(queries), -1), np.full(len(queries), NO_COST)
+    count = (len(tree.members) + span - 1) // span
+    for start in range(0, len(queries), BATCH):
+        home = tree.places[queries[start]] // span
+        for step in range(count):
+            root = first + (home + step) % count
+            for q in range(start, min(start + BATCH, len(queries))):
+                found[q], costs[q] = search(tree, root, records, queries[q], found[q], costs[q], work)
+    return found, costs
+
+
+@kernel
+def closest_in_rows(
+    triangle: np.ndarray,
+    softness: np.ndarray,
+    groups: np.ndarray,
+    start: int,
+    stop: int,
+    found: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """Let each entry of these rows improve the best of its row and of its column, in one pass.
+
+    Rows come in ascending order, so a strict comparison keeps the lowest index. All arrays are float64,
+    and those of the clusters are padded by a vector, with a softness of NaN.
+    """
+    m, never = len(softness) - LANES64, splat(np.inf)
+    lanes = load(np.arange(float(LANES64)), 0)
+    for row in range(start, stop):
+        base, own, group = row_base(row, m), splat(softness[row]), splat(groups[row])
+        best, where = never, never
+        for column in range(row + 1, m, LANES64):
+            cost = load64(triangle, base + column, m - column) / (own + load(softness, column))
+            cost = where_less(splat(0.0), abs(load(groups, column) - group), cost, never)
+            before = load(costs, column)
+            store(found, column, where_less(cost, before, splat(float(row)), load(found, column)))
+            store(costs, column, minimum(cost, before))
+            best, where = minimum(cost, best), where_less(cost, best, splat(float(column)), where)
+        lowest = least(best)
+        if lowest < costs[row]:
+            found[row], costs[row] = least(where_less(splat(lowest), best, never, where + lanes)), lowest
+
+
+@kernel
+def merged_rows(
+    triangle: np.ndarray,
+    m: int,
+    unions: tuple[np.ndarray, ...],
+    merged: np.ndarray,
+    greatest: bool,
+    start: int,
+    stop: int,
+    out: np.ndarray,
+) -> None:
+    """Write rows `start` to `stop` of the new triangle to `out`. `merged` lists the unions of two."""
+    first, second, shares, shifts = unions
+    k = len(first)
+    base = -start - 1
+    for a in range(start, stop):
+        upper, lower = first[a], second[a]
+        if upper == lower:  # Most rows: a copy without the columns that left, then the merged columns.
+            source = row_base(upper, m)
+            for b in range(a + 1, k):
+                put(out, base + b, at(triangle, source + at(first, b)))
+            for b in merged:
+                if b > a:
+                    y = at(triangle, source + at(second, b))
+                    put(out, base + b, combine(at(out, base + b), y, at(shares, b), at(shifts, b), greatest))
+        else:
+            for b in range(a + 1, k):
+                x = _across(triangle, m, upper, unions, b, greatest)
+                y = _across(triangle, m, lower, unions, b, greatest)
+                put(out, base + b, combine(x, y, shares[a], shifts[a], greatest))
+        base += k - a - 2
+
+
+@inline
+def _across(
+    triangle: np.ndarray, m: int, row: int, unions: tuple[np.ndarray, ...], b: int, greatest: bool
+) -> float:
+    """The distance from an old cluster to a new one."""
+    first, second, shares, shifts = unions
+    x, y = at(triangle, entry(row, at(first, b), m)), at(triangle, entry(row, at(second, b), m))
+    return combine(x, y, at(shares, b), at(shifts, b), greatest)

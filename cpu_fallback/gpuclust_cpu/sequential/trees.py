@@ -1,0 +1,37 @@
+"""From a list of merges, each named by two rows, to SciPy's linkage matrix."""
+
+import numpy as np
+
+from gpuclust_cpu.compiling import inline, kernel
+
+
+@kernel
+def lift(pairs: np.ndarray, values: np.ndarray) -> None:
+    """Raise each merge's value to those of the merges under it.
+
+    A merge names the first rows of its clusters, the lower first, and comes after those under it.
+    """
+    latest = np.zeros(len(pairs) + 1)
+    for step in range(len(pairs)):
+        i, j = pairs[step, 0], pairs[step, 1]
+        latest[i] = values[step] = max(values[step], latest[i], latest[j])
+
+
+@kernel
+def number(pairs: np.ndarray, Z: np.ndarray) -> None:
+    """Write the cluster numbers and sizes of merges that are in order, and name any row of each cluster."""
+    n = len(pairs) + 1
+    parents, sizes = np.arange(2 * n - 1), np.ones(2 * n - 1)
+    for step in range(n - 1):
+        a, b = _root(parents, pairs[step, 0]), _root(parents, pairs[step, 1])
+        parents[a] = parents[b] = n + step
+        sizes[n + step] = sizes[a] + sizes[b]
+        Z[step, 0], Z[step, 1], Z[step, 3] = min(a, b), max(a, b), sizes[n + step]
+
+
+@inline
+def _root(parents: np.ndarray, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
