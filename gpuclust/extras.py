@@ -13,6 +13,5 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f'{purpose} needs {module.partition(".")[0]}. In the gpuclust folder, run: pip install ".[{extra}]"'
-        ) from error
+        remedy = f'In the gpuclust folder, run: pip install ".[{extra}]"'
+        raise MissingExtraError(f"{purpose} needs {module.partition('.')[0]}. {remedy}") from error

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 Kernel = Callable[..., Any]
@@ -42,3 +43,10 @@ class _Notice(event.Listener):
 
 
 event.register("numba:compile", _Notice())
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A read-only, C-contiguous view. Numba would compile a kernel again for each other kind of array."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,7 +1,7 @@
 """What every backend has before any primitive: an array namespace, a device, and ways on and off it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -47,6 +47,10 @@ class Arrays:
     def to_host(self, array: Array) -> np.ndarray:
         """A NumPy array. On a card this waits for all work, so loops call it once, on something small."""
         return to_numpy(array)
+
+    def upload(self, blocks: Iterable[np.ndarray]) -> Iterator[Array]:
+        """Each host block in turn, on this backend. A block is valid until the next is asked for."""
+        return (self.asarray(block) for block in blocks)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         return self.xp.zeros(shape, dtype=dtype, device=self.device)

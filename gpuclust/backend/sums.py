@@ -35,7 +35,7 @@ class Extent(NamedTuple):
 
     @classmethod
     def of(cls, peak: float, floor: float, digits: int) -> "Extent":
-        """From the largest and the least non-zero size (inf if none) of floats with `digits` binary digits."""
+        """From the largest and the least non-zero size (inf if none) of floats of `digits` bits."""
         if not 0 < floor < math.inf:
             return cls(peak, 1.0)
         return cls(peak, math.ldexp(1.0, max(math.frexp(floor)[1] - digits, -1074)))

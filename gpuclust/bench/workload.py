@@ -1,22 +1,10 @@
 """What a benchmark is made of. Each family of algorithms lists its workloads in `workloads/`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from gpuclust.backend.portable import Backend
-
-
-@dataclass(frozen=True)
-class Contestant:
-    """One way to do a job. Only `run` is timed."""
-
-    name: str
-    run: Callable[[], Any]
-    #: Ours has its backend; a peer has none.
-    backend: Backend | None = None
-    #: Whether it works on the card, which is then synchronised around it.
-    on_card: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +22,8 @@ class Job:
     check: Callable[[Any], dict[str, float]]
     #: As `peers`, for those that need a card.
     card_peers: dict[str, Callable[[], Callable[[], Any]]] | None = None
+    #: As `ours`, but the run starts from the host's copy of the data.
+    with_transfer: Callable[[Backend], Callable[[], Any]] | None = None
     #: The least bytes read, and the arithmetic operations, of the plain algorithm; 0 where that says little.
     traffic: float = 0
     operations: float = 0
@@ -47,6 +37,3 @@ class Workload:
     make: Callable[[float], Job]
     #: False for a job that takes so long that it is run once, after a warm-up on a small version.
     repeated: bool = True
-
-
-Workloads = Sequence[Workload]

@@ -105,7 +105,7 @@ def native_rows(X: Array, backend: Backend, name: str = "X") -> Array:
 def check_values(
     rows: Array, backend: Backend, kept: np.ndarray | None = None, first_row: int = 0, name: str = "X"
 ) -> Extent:
-    """The extent of `rows`, which must all be finite. `kept` and `first_row` place them in the user's table."""
+    """The extent of `rows`, which must all be finite. `kept` and `first_row` say where they lie in X."""
     extent = backend.extent(rows)
     if extent.peak <= LARGEST_VALUE:
         return extent

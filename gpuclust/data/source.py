@@ -1,7 +1,7 @@
 """Where the rows live. An algorithm sees them as blocks, and adds up what it finds in each."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -29,6 +29,14 @@ class Block:
     memo: dict[str, Any] = field(default_factory=dict)
     #: Where per-row state on the host should go, if not on the heap.
     allocate: Allocate | None = None
+
+    def keep(self, array: Array) -> Array:
+        """A per-row array for the memo, moved off the heap if the source asks for that."""
+        if self.allocate is None or not isinstance(array, np.ndarray):
+            return array
+        kept = self.allocate(array.shape, array.dtype)
+        kept[...] = array
+        return np.asarray(kept)
 
 
 def add(a: Any, b: Any) -> Any:
@@ -67,6 +75,10 @@ class Source(ABC):
         """`fn(block)` gives a value, or a row of values, per row. Returns them all, as the user's kind of
         array, with `fill` for masked rows.
         """
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """The blocks in order, on `self.backend`, for a pass that cannot be split."""
 
     @abstractmethod
     def transformed(self, fn: Callable[[Block], Array]) -> "Source":
@@ -117,6 +129,9 @@ class ArraySource(Source):
 
     def map(self, fn: Callable[[Block], Array], fill: float = -1) -> Any:
         return self.per_row(fn(self.block), fill)
+
+    def blocks(self) -> Iterator[Block]:
+        yield self.block
 
     def transformed(self, fn: Callable[[Block], Array]) -> "ArraySource":
         return ArraySource(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)

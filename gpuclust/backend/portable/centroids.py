@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from gpuclust.backend.arrays import Array, Arrays
-from gpuclust.backend.sums import DIGIT_BITS, Extent, Grid, Sums
+from gpuclust.backend.sums import DIGIT_BITS, ONES, Extent, Grid, Sums
 
 #: The most candidates that one round of greedy k-means++ tries.
 MAX_TRIALS = 8
@@ -143,7 +143,7 @@ class Centroids(Arrays):
 
         `trials` (r, t ≤ MAX_TRIALS) are int64 row numbers, and `closest` (r, n) is each row's reference
         distance to its nearest centre so far. With a trial added, a row costs
-        trunc(min(closest, its distance to the trial) × worth), an integer, so totals are exact.
+        trunc(min(closest, its distance to the trial) × worth), an integer under 2³¹, so totals are exact.
         Returns the (r,) row numbers of the first trials of least total, and `closest` with them added.
         """
         xp, (r, t), n = self.xp, trials.shape, X.shape[0]
@@ -167,8 +167,24 @@ class Centroids(Arrays):
         bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
         bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
         keys = stakes / (xp.astype((bits >> 40) + 1, xp.float64) * 2.0**-24)
-        winners = xp.argsort(-keys, stable=True)[: min(count, keys.shape[0])]
+        return self.largest(keys, count)
+
+    def largest(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """The indices of the `count` largest keys, the lowest index first in a tie, and those keys."""
+        xp, count = self.xp, min(count, keys.shape[0])
+        # The winners of a sample set a bar that only a few other rows pass.
+        sample = keys[:: max(1, min(64, keys.shape[0] // (4 * count)))]
+        bar = xp.sort(sample)[-count]
+        rivals = xp.nonzero(keys > bar)[0]
+        if rivals.shape[0] < count:
+            rivals = xp.concat([rivals, xp.nonzero(keys == bar)[0][: count - rivals.shape[0]]])
+        winners = xp.take(rivals, xp.argsort(-xp.take(keys, rivals), stable=True)[:count])
         return winners, xp.take(keys, winners)
+
+    def sum_exactly(self, X: Array, labels: Array, n_labels: int, weights: Array | None = None) -> Sums:
+        """`sum_by_label` on a grid that loses no digit of these values."""
+        extent = self.extent(X).union(ONES).times(ONES if weights is None else self.extent(weights[:, None]))
+        return self.sum_by_label(X, labels, n_labels, weights, Grid.covering(extent))
 
     def _sum_digits(self, terms: Array, labels: Array, n_labels: int, grid: Grid) -> Array:
         xp = self.xp

@@ -1,0 +1,232 @@
+"""K-means."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.portable import Backend
+from gpuclust.cluster.centroids import restarts
+from gpuclust.cluster.centroids.base import CentroidClusterer
+from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
+from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes
+from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd
+from gpuclust.cluster.centroids.passes import mean_variance
+from gpuclust.cluster.centroids.refine import breathe
+from gpuclust.cluster.centroids.seeding import given_centers, starts
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number
+from gpuclust.data.inputs import in_memory
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.measures.metrics import check_metric, prepare
+from gpuclust.progress import showing
+
+METRICS = ("euclidean", "cosine", "mahalanobis")
+
+
+class KMeans(CentroidClusterer):
+    """K-means by Lloyd's iteration. Labels are exactly those of float64 arithmetic, on every backend.
+
+    Parameters
+    ----------
+    n_clusters : int
+    init : "k-means++", "random", "maxmin" or array of shape (n_clusters, n_features)
+        Greedy k-means++ (past 20,000 rows, on a k-means|| summary of all of them), random rows, or a random
+        row and then each time the furthest.
+    n_init : int or "auto"
+        Restarts; the lowest objective is kept. "auto" is 10 for "random", 4 for metric="mahalanobis", else 1.
+    max_iter : int
+    tol : float
+        Stop when the centres' summed squared move is at most `tol` times the mean variance of the features.
+    metric : "euclidean", "cosine" or "mahalanobis"
+        "cosine" clusters directions, with centres of length 1. "mahalanobis" gives each cluster a covariance
+        of its own, of determinant 1.
+    metric_params : None
+        These metrics have no parameters.
+    refine : bool
+        Leave local minima by adding centres where the error is largest and removing the least needed
+        (Fritzke's breathing k-means). Under "mahalanobis" it improves the Euclidean starts.
+    checkpoint : path, optional
+        A file that holds the latest iteration while the fit runs. The same fit, started again, goes on from it.
+    random_state : int, numpy.random.Generator or None
+    backend : "auto", "cuda", "cpu" or "portable"
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    cluster_centers_ : float64 array of shape (n_clusters_, n_features)
+    labels_ : int32 array; -1 for a masked row
+    inertia_ : float
+        The weighted sum of squared distances to the centres; for "cosine", of 1 - cos.
+    covariances_, whiteners_ : arrays of shape (n_clusters_, n_features, n_features)
+        Only for "mahalanobis". A whitener W has W Wᵀ = the inverse covariance.
+    n_clusters_ : int
+        Less than `n_clusters`, with a warning, if there are too few distinct rows.
+    n_iter_ : int
+    backend_ : str
+
+    Examples
+    --------
+    >>> from gpuclust import KMeans
+    >>> model = KMeans(2, init=[[0], [1]]).fit([[0], [1], [10], [11]])
+    >>> model.labels_.tolist(), model.cluster_centers_.tolist()
+    ([0, 0, 1, 1], [[0.5], [10.5]])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        refine: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.metric = metric
+        self.metric_params = metric_params
+        self.refine = refine
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X, each counted `sample_weight` times."""
+        self._check_parameters()
+        with showing(self.verbose):
+            source = self._prepared(self._source(X, sample_weight, fitting=True))
+            check_enough_rows(source.n_rows, self.n_clusters)
+            given = self._given_centers(source)
+            with checkpointed(self, source, given) as checkpoint:
+                self._keep(source, self._search(source, given, checkpoint))
+        if self.n_clusters_ < self.n_clusters:
+            cause = "Raise max_iter" if self.n_iter_ == self.max_iter else "X has too few distinct rows"
+            message = f"Found {self.n_clusters_} clusters, not n_clusters={self.n_clusters}. {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _check_parameters(self) -> None:
+        check_count("n_clusters", self.n_clusters)
+        check_count("max_iter", self.max_iter)
+        check_number("tol", self.tol)
+        check_choice("metric", self.metric, METRICS)
+        if self.n_init != "auto":
+            check_count('n_init, if not "auto",', self.n_init)
+        if self.metric_params:
+            raise ValueError(f"metric_params must be empty: KMeans has none for metric={self.metric!r}.")
+
+    def _given_centers(self, source: Source) -> Array | None:
+        given = given_centers(self.init, source)
+        if given is None:
+            return None
+        if len(given) != self.n_clusters:
+            raise ValueError(f"init has {len(given)} centres, but n_clusters={self.n_clusters}.")
+        if self.metric == "cosine":
+            given = prepare(check_metric("cosine"), in_memory(given, "portable").block, name="init")
+        return source.backend.asarray(given)
+
+    def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint) -> Fit:
+        tolerance = self.tol and self.tol * mean_variance(source)
+        run = partial(lloyd, max_iter=self.max_iter, tolerance=tolerance, checkpoint=checkpoint)
+        means, count = (
+            Means(source, spherical=self.metric == "cosine"),
+            1 if given is not None else self._restarts(),
+        )
+        refined = partial(breathe, source, run=partial(run, means), rng=checkpoint.generator(1))
+        if self.metric == "mahalanobis":
+            shaped, rng = Ellipsoids(source), checkpoint.generator(2)
+            plain = self._starts(source, given, (count + 1) // 2, checkpoint)
+            if self.refine:
+                plain = [refined(run(means, start)).partition.centers for start in plain]
+            states = [
+                *map(shaped.state, plain),
+                *(shaped.whitened_start(self.init, self.n_clusters, rng) for _ in range(count // 2)),
+            ]
+            return _best(source, (run(shaped, state) for state in states), count)
+        candidates = self._starts(source, given, count, checkpoint)
+        fit = _best(source, (run(means, start) for start in candidates), len(candidates))
+        return refined(fit) if self.refine else fit
+
+    def _restarts(self) -> int:
+        if isinstance(self.n_init, str):
+            return 10 if self.init == "random" else 4 if self.metric == "mahalanobis" else 1
+        return self.n_init
+
+    def _starts(self, source: Source, given: Array | None, count: int, checkpoint: Checkpoint) -> list[Array]:
+        if given is not None:
+            return [given]
+        found = checkpoint.once(
+            lambda: starts(source, self.init, self.n_clusters, count, checkpoint.generator(0))
+        )
+        found = source.backend.asarray(found)
+        step = source.n_rows * source.n_features * self.n_clusters
+        if count > 1 and self.metric == "euclidean" and step <= restarts.SMALL_STEP:
+            return [
+                found[
+                    restarts.most_promising(source, found, self.max_iter, self.tol * mean_variance(source)),
+                    ...,
+                ]
+            ]
+        return list(source.backend.xp.unstack(found))
+
+    def _prepared(self, source: Source) -> Source:
+        return source.transformed(_unit_rows(source)) if self.metric == "cosine" else source
+
+    def _partition(self) -> Partition:
+        return (
+            Shapes(self.cluster_centers_, self.whiteners_)
+            if self.metric == "mahalanobis"
+            else super()._partition()
+        )
+
+    def _objective(self, costs: np.ndarray) -> float:
+        return float(costs.sum()) / (2 if self.metric == "cosine" else 1)  # |x - c|² = 2 - 2 cos at length 1.
+
+    def _distances(self, source: Source) -> Callable[[Block], Array]:
+        if self.metric == "euclidean":
+            return super()._distances(source)
+        centers, unit_rows = self.cluster_centers_, _unit_rows(source)
+        if self.metric == "cosine":
+            return lambda block: (
+                block.backend.squared_distances(unit_rows(block), block.backend.asarray(centers)) / 2
+            )
+        shapes = centers, self.whiteners_
+        return lambda block: block.backend.xp.sqrt(
+            block.backend.squared_mahalanobis(block.rows, *map(block.backend.asarray, shapes))
+        )
+
+    def _keep(self, source: Source, fit: Fit) -> None:
+        if isinstance(fit.partition, Shapes):
+            whiteners = to_numpy(fit.partition.whiteners)[fit.sizes > 0]
+            inverses = np.linalg.pinv(whiteners)
+            self.whiteners_ = source.export(whiteners)
+            self.covariances_ = source.export(inverses.transpose(0, 2, 1) @ inverses)
+        super()._keep(source, fit)
+
+
+def _unit_rows(source: Source) -> Callable[[Block], Array]:
+    return partial(
+        prepare, check_metric("cosine"), source=source if isinstance(source, ArraySource) else None
+    )
+
+
+def _best(source: Source, fits: Iterator[Fit], count: int) -> Fit:
+    """The first fit of least objective. Each is scored as soon as it ends, while its labels are at hand."""
+    return next(fits) if count == 1 else min(fits, key=lambda fit: fit.costs(source).sum())

@@ -1,0 +1,151 @@
+"""Lloyd's iteration (Lloyd, 1982): the one loop behind every K-means, and its step for plain means."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.sums import Sums
+from gpuclust.cluster.centroids.checkpoint import Checkpoint
+from gpuclust.cluster.centroids.passes import Assignment, Picks, costs_by_label, furthest_rows, tally
+from gpuclust.data.source import Block, Source
+from gpuclust.progress import task
+
+
+class Partition(Protocol):
+    """A rule that labels rows, such as an `Assignment`."""
+
+    @property
+    def centers(self) -> Array: ...
+
+    def labels(self, block: Block) -> Array: ...
+
+    def measure(self, block: Block) -> tuple[Array, Array]: ...
+
+
+class Step(NamedTuple):
+    """The rows assigned once, and what follows from that."""
+
+    partition: Partition
+    #: The weight of each cluster, on the host.
+    sizes: np.ndarray
+    #: The next state: for plain means, the centres.
+    next: Array
+    #: The summed squared move of the centres to the next state; inf if an empty cluster has taken a row.
+    shift: float
+
+
+class Model(Protocol):
+    """What a cluster is."""
+
+    @property
+    def source(self) -> Source: ...
+
+    def step(self, state: Array, last: Step | None) -> Step: ...
+
+
+class Fit(NamedTuple):
+    """The last assignment of a run."""
+
+    partition: Partition
+    sizes: np.ndarray
+    n_iter: int
+
+    def costs(self, source: Source) -> np.ndarray:
+        """Each cluster's share of the objective. It takes a pass."""
+        return costs_by_label(source, self.partition.measure, len(self.sizes))
+
+
+def lloyd(
+    model: Model, start: Array, max_iter: int, tolerance: float, checkpoint: Checkpoint | None = None
+) -> Fit:
+    """Iterate until the centres' summed squared move is at most `tolerance`; then assign once more."""
+    stage = (checkpoint or Checkpoint()).stage()
+    n_iter, settled = int(stage.saved.get("n_iter", 0)), bool(stage.saved.get("settled", False))
+    with task("K-means", max_iter) as advance:
+        advance(n_iter)
+        step = model.step(model.source.backend.asarray(stage.saved.get("state", start)), None)
+        while n_iter < max_iter and (not settled or step.shift == math.inf):
+            n_iter, settled = n_iter + 1, step.shift <= tolerance
+            stage.save(n_iter=n_iter, settled=settled, state=step.next)
+            if step.shift > 0:
+                step = model.step(step.next, step)
+            advance()
+    return Fit(step.partition, step.sizes, n_iter)
+
+
+@dataclass(frozen=True)
+class Means:
+    """A cluster is the mean of its rows; with `spherical`, that mean scaled to length 1."""
+
+    source: Source
+    spherical: bool = False
+
+    def step(self, state: Array, last: Step | None) -> Step:
+        backend, xp = self.source.backend, self.source.backend.xp
+        before = last and last.partition
+        assignment = before.then(state) if isinstance(before, Assignment) else Assignment(state)
+        sums = tally(self.source, assignment).sums
+        means, weights = self._means(sums, state)
+        moves = backend.squared_errors(means, state, xp.astype(backend.arange(state.shape[0]), xp.int32))
+        sizes, moves = backend.to_host(xp.stack([weights, moves]))  # The iteration's only read-back.
+        if not sizes.all() and (refilled := self._refill(assignment, sums, np.flatnonzero(sizes == 0))):
+            return Step(assignment, sizes, self._means(refilled, state)[0], math.inf)
+        return Step(assignment, sizes, means, float(moves.sum()))
+
+    def _means(self, sums: Sums, centers: Array) -> tuple[Array, Array]:
+        backend = self.source.backend
+        totals = sums.values(backend)
+        means = means_of(backend, totals, centers)
+        return unit_length(backend, means, centers) if self.spherical else means, totals[:, -1]
+
+    def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:
+        """The sums once each empty cluster has taken one of the furthest rows; None if no row is apart."""
+        backend, xp = self.source.backend, self.source.backend.xp
+
+        picks, k = rows_apart(self.source, assignment, len(empty)), assignment.centers.shape[0]
+        if not picks.keys.shape[0]:
+            return None
+        takers = backend.asarray(empty[: picks.keys.shape[0]], xp.int32)
+        taken = backend.sum_by_label(picks.rows, takers, k, picks.weights, self.source.grid)
+        return (
+            sums + taken + backend.sum_by_label(picks.rows, picks.labels, k, -picks.weights, self.source.grid)
+        )
+
+
+def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
+    """The rows furthest from their centres, for empty clusters to take."""
+
+    def apart(block: Block) -> tuple[Array, Array]:
+        # The mean of equal rows may miss them by a rounding. Taking one would start an endless swap.
+        backend, xp = block.backend, block.backend.xp
+        labels, errors = partition.measure(block)
+        noise = 2.0**-100 * squared_lengths(backend, backend.asarray(partition.centers))
+        return labels, errors * xp.astype(errors > xp.take(noise, labels), xp.float64)
+
+    return furthest_rows(source, apart, most)
+
+
+def means_of(backend: Backend, totals: Array, otherwise: Array) -> Array:
+    """The means, from sums whose last column is the weight. A cluster with none keeps its `otherwise`."""
+    return _divided(backend, totals[..., :-1], totals[..., -1:], otherwise)
+
+
+def squared_lengths(backend: Backend, rows: Array) -> Array:
+    xp = backend.xp
+    return backend.squared_errors(
+        rows, backend.zeros((1, rows.shape[1]), xp.float64), backend.zeros(rows.shape[0], xp.int32)
+    )
+
+
+def unit_length(backend: Backend, rows: Array, otherwise: Array) -> Array:
+    """float64 rows scaled to length 1. A row of zeros becomes its `otherwise`."""
+    return _divided(backend, rows, backend.xp.sqrt(squared_lengths(backend, rows))[:, None], otherwise)
+
+
+def _divided(backend: Backend, values: Array, by: Array, otherwise: Array) -> Array:
+    xp, some = backend.xp, by > 0
+    return backend.asarray(xp.where(some, values / xp.where(some, by, xp.ones_like(by)), otherwise))

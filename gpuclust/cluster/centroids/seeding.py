@@ -1,0 +1,166 @@
+"""Starts for K-means and ISODATA. Which start is used depends on the data's size, never on where it lives."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.portable.centroids import MAX_TRIALS
+from gpuclust.backend.sums import Sums
+from gpuclust.cluster.centroids.lloyd import Means, lloyd, means_of
+from gpuclust.cluster.centroids.passes import furthest_rows, gathered, one_cluster, pick_rows
+from gpuclust.data.checks import check_choice
+from gpuclust.data.inputs import in_memory
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.progress import task
+
+STARTS = ("k-means++", "random", "maxmin")
+#: With more rows than this, and than 20 for each cluster, k-means++ runs on a summary of them.
+PLUS_PLUS_ROWS = 20_000
+_ROUNDS = 5
+
+
+def given_centers(init: Any, source: Source) -> np.ndarray | None:
+    """The centres in an `init` parameter, checked; None if it names a start."""
+    if isinstance(init, str) or init is None or callable(init):
+        check_choice("init, if not an array of centres,", init, STARTS)
+        return None
+    centers = in_memory(to_numpy(init), "portable", name="init").rows.astype(np.float64)
+    if centers.shape[1] != source.n_features:
+        raise ValueError(f"init has {centers.shape[1]} features, but X has {source.n_features}.")
+    return centers
+
+
+def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generator) -> Array:
+    """`count` starts of k centres, as (count, k, d)."""
+    xp = source.backend.xp
+    if init == "random":
+        return _random_rows(source, k, count, rng)
+    if init == "maxmin":
+        return xp.stack([_max_min(source, k, rng) for _ in range(count)])
+    if source.n_rows <= max(PLUS_PLUS_ROWS, 20 * k):
+        return _plus_plus(gathered(source), k, count, rng)
+    summary = _summarize(source, k, rng)
+    found = _plus_plus(summary, k, count, rng)
+    return xp.stack([lloyd(Means(summary), start, 10, 0.0).partition.centers for start in xp.unstack(found)])
+
+
+def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -> Array:
+    """Different rows, with chances that follow their weights."""
+    xp = source.backend.xp
+    if source.weight_extent is None:
+        rows = np.concatenate([rng.choice(source.n_rows, k, replace=False) for _ in range(count)])
+        return xp.reshape(xp.astype(source.take(rows), xp.float64), (count, k, source.n_features))
+    draws = [_draw(source, None, k, rng) for _ in range(count)]
+    return xp.stack([xp.take(rows, source.backend.arange(k) % rows.shape[0], axis=0) for rows in draws])
+
+
+def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), for a batch of restarts at a time.
+
+    Chances are whole numbers, up to 2³⁰ for the likeliest row, so that every backend draws the same rows.
+    """
+    backend, xp, n = source.backend, source.backend.xp, source.n_rows
+    weights = backend.full(n, 1.0, xp.float64) if source.block.weights is None else source.block.weights
+    weights = weights / xp.max(weights)
+    uniforms = backend.asarray(rng.random((count, k, min(2 + int(math.log(k)), MAX_TRIALS))))
+    chosen = []
+    with task("k-means++", count * k) as advance:
+        for batch in backend.pieces(count, n * MAX_TRIALS):
+            r = batch.stop - batch.start
+            firsts, closest = backend.arange(r)[:, None] * n, backend.full((r, n), 1.0, xp.float64)
+            centers = []
+            for center in range(k):
+                worth = weights * (2.0**30 / (xp.max(closest * weights, axis=1, keepdims=True) + 1e-290))
+                chances = xp.astype(closest * worth, xp.int64)
+                running, totals = (
+                    xp.cumulative_sum(xp.reshape(chances, (-1,))),
+                    xp.sum(chances, axis=1, keepdims=True),
+                )
+                draws = xp.astype(uniforms[batch, center, :] * xp.astype(totals, xp.float64), xp.int64)
+                targets = xp.reshape(running[n - 1 :: n][:, None] - totals + draws, (-1,))
+                trials = (xp.reshape(xp.searchsorted(running, targets, side="right"), (r, -1)) - firsts) % n
+                if center == 0:  # Nothing to be greedy about yet.
+                    trials, closest, worth = backend.asarray(trials[:, :1]), closest * math.inf, worth * 0.0
+                best, closest = backend.best_trial(source.rows, trials, closest, worth)
+                centers.append(best)
+                advance(r)
+            chosen.append(xp.reshape(xp.stack(centers, axis=1), (-1,)))
+    rows = xp.take(source.rows, xp.concat(chosen), axis=0)
+    return xp.reshape(xp.astype(rows, xp.float64), (count, k, source.n_features))
+
+
+@dataclass(frozen=True)
+class _Cover:
+    """A set of centres that only grows, so that a block need only look at the new ones."""
+
+    centers: Array
+    run: str = field(default_factory=lambda: uuid4().hex)
+
+    def measure(self, block: Block) -> tuple[Array, Array]:
+        backend, xp, k = block.backend, block.backend.xp, self.centers.shape[0]
+        run, seen, state = block.memo.pop("centroids", (None, 0, None))
+        if run != self.run or seen > k:
+            seen, state = 0, None
+        if seen < k:
+            new = backend.asarray(self.centers[seen:, :])
+            labels = backend.nearest_center(block.rows, new) if k - seen > 1 else one_cluster(block)
+            errors = backend.squared_errors(block.rows, new, labels)
+            if state is None:
+                state = block.keep(labels), block.keep(errors)
+            else:  # In place, and by arithmetic, which is faster than a choice that cannot be predicted.
+                labels += seen - state[0]
+                state[0][...] += labels * xp.astype(errors < state[1], xp.int32)
+                state[1][...] = xp.minimum(errors, state[1])
+        block.memo["centroids"] = self.run, k, state
+        return state
+
+    def plus(self, source: Source, rows: Array) -> "_Cover":
+        return _Cover(source.backend.xp.concat([self.centers, rows]), self.run)
+
+
+def _draw(source: Source, cover: _Cover | None, most: int, rng: np.random.Generator) -> Array:
+    """Up to `most` rows, with chances that follow weight × squared distance to the cover."""
+    seed = int(rng.integers(2**63))
+
+    def choose(block: Block) -> tuple[Array, Array, Array]:
+        labels, stakes = cover.measure(block) if cover else (one_cluster(block), block.weights)
+        if cover and block.weights is not None:
+            stakes = stakes * block.weights
+        return *block.backend.lottery(stakes, block.start, seed, most), labels
+
+    return pick_rows(source, choose, most).rows
+
+
+def _max_min(source: Source, k: int, rng: np.random.Generator) -> Array:
+    """A random row, and then each time the row furthest from the centres so far (Gonzalez, 1985)."""
+    cover = _Cover(_random_rows(source, 1, 1, rng)[0, ...])
+    with task("max-min", k - 1) as advance:
+        for _ in range(k - 1):
+            rows = furthest_rows(source, cover.measure, 1).rows
+            cover = cover.plus(source, rows if rows.shape[0] else cover.centers[:1, :])
+            advance()
+    return cover.centers
+
+
+def _summarize(source: Source, k: int, rng: np.random.Generator) -> ArraySource:
+    """k-means|| (Bahmani and others, 2012): draw a few rows, and keep the mean and weight of those nearest each.
+
+    Every row is measured in every round, and a far one is all but sure to be drawn, however small its group.
+    """
+    cover = _Cover(_random_rows(source, 1, 1, rng)[0, ...])
+    with task("k-means||", _ROUNDS + 1) as advance:
+        for _ in range(_ROUNDS):
+            cover = cover.plus(source, _draw(source, cover, max(k, 32), rng))
+            advance()
+        size, grid = cover.centers.shape[0], source.grid
+
+        def add_up(block: Block) -> Sums:
+            return block.backend.sum_by_label(block.rows, cover.measure(block)[0], size, block.weights, grid)
+
+        totals = source.reduce(add_up).values(source.backend)
+    means = means_of(source.backend, totals, cover.centers)
+    return ArraySource(Block(source.backend, means, source.backend.asarray(totals[:, -1])))
