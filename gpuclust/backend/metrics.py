@@ -44,6 +44,8 @@ class Metric:
     columns: np.ndarray | None = None
     origin: np.ndarray | None = None
     whitener: np.ndarray | None = None
+    #: The texts that the fitted rows held, which a Hamming metric reads as their places here.
+    words: np.ndarray | None = None
 
 
 EUCLIDEAN = Metric("euclidean", "square", root=True)

@@ -3,13 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.data.source import Source
-from gpuclust.measures.items import Items, as_items, queries
+from gpuclust.data.source import ArraySource, Source
+from gpuclust.measures.items import Items, as_items, is_plain, queries
 from gpuclust.measures.metrics import prepare
 from gpuclust.measures.series import is_table, unpack_series
 
@@ -27,13 +28,13 @@ class MetricClusterer(Clusterer):
         tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
         return tags
 
-    def _items(self, X: Any) -> Items:
-        """All of X, for fitting."""
-        items = as_items(X, self.metric, self.metric_params, self.backend)
+    def _items(self, X: Any, source: ArraySource | None = None) -> Items:
+        """All of X, for fitting. `source` is X, if that has been read."""
+        items = as_items(source or X, self.metric, self.metric_params, self.backend)
         self._note_columns(X, items.source, fitting=True)
         if self.metric == "precomputed":
             self.n_features_in_ = items.n
-        elif self.metric == "dtw":  # A series may have any length.
+        elif self.metric == "dtw":  # The longest series; new ones may have any length.
             self.n_features_in_ = (items.rows.shape[1] - 1) // items.metric.channels
         self.metric_ = dict(vars(items.metric))
         return items
@@ -53,30 +54,43 @@ class ExemplarClusterer(MetricClusterer):
         Under "precomputed", X holds the distances from the new items to all the fitted ones.
         """
         check_is_fitted(self)
+        metric = Metric(**self.metric_)
+        if metric.name == "precomputed" or (is_plain(X, metric.name) and metric.name != "dtw"):
+            return self._assign(self._source(X, fitting=False))
+        if isinstance(X, Source) and metric.channels == 1:
+            return self._assign(X)
+        if metric.name != "dtw":
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
+        items = queries(X, metric, self.backend, self.n_features_in_)
+        return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
+
+    def _assign(self, source: Source) -> Any:
         metric, centers = Metric(**self.metric_), self.prepared_centers_
-        if metric.name == "dtw" and not isinstance(X, Source):
-            items = queries(X, metric, self.backend, None)
-            return items.source.per_row(_label(items.backend, items.rows, centers, metric))
-        source = self._source(X, fitting=False)
-        numbering = source if hasattr(source, "kept") else None
+        kept = source.kept if isinstance(source, ArraySource) else None
+        numbers = None if kept is None else np.flatnonzero(kept)
         return source.map(
-            lambda block: _label(block.backend, prepare(metric, block, numbering), centers, metric)
+            lambda block: _label(block.backend, prepare(metric, block, numbers), centers, metric)
         )
 
-    def _keep_centers(self, X: Any, items: Items, centers: np.ndarray) -> None:
-        """Record the items with these numbers as the centres."""
+    def _keep(self, X: Any, items: Items, centers: np.ndarray, labels: Array) -> Any:
+        """Record the labels, and the items that are their centres. Returns those as the user counts them."""
+        source, places = items.source, items.source.user_rows(centers)
         self.prepared_centers_ = items.backend.to_host(items.take(centers))
         if items.matrix is not None:
             self.cluster_centers_ = None
+        elif items.metric.words is not None:
+            self.cluster_centers_ = np.asarray(X)[places].astype(str)
         elif self.metric == "dtw" and not is_table(X):
             self.cluster_centers_ = unpack_series(self.prepared_centers_, items.metric.channels)
         else:
-            xp = items.backend.xp
-            self.cluster_centers_ = items.source.export(xp.astype(items.source.take(centers), xp.float64))
-        self.n_clusters_ = len(centers)
+            self.cluster_centers_ = source.export(
+                items.backend.asarray(source.take(centers), items.backend.xp.float64)
+            )
+        self.labels_, self.n_clusters_ = source.per_row(labels), len(centers)
+        return source.export(places)
 
 
-def _label(backend: Any, rows: Array, centers: np.ndarray, metric: Metric) -> Array:
+def _label(backend: Backend, rows: Array, centers: np.ndarray, metric: Metric) -> Array:
     xp = backend.xp
     if metric.name == "precomputed":
         return xp.astype(xp.argmin(xp.take(rows, backend.asarray(centers[:, 0]), axis=1), axis=1), xp.int32)

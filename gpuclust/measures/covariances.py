@@ -24,29 +24,40 @@ class Whitening(NamedTuple):
 
 
 def whiten(
-    matrices: np.ndarray, name: str, noise: np.ndarray | None = None, inverse: bool = False
+    matrices: np.ndarray,
+    name: str,
+    noise: np.ndarray | None = None,
+    inverse: bool = False,
+    labels: np.ndarray | None = None,
 ) -> Whitening:
     """Factor (k, d, d) covariances (or, with `inverse`, their inverses) in one batched call.
 
     That is done on the host, so that every backend works from the same bits. Ranks are judged on the
     correlation scale, where units do not matter. `noise` (k, d) is the variance that rounding alone has
-    put into each feature. `name.format(i)` names matrix i in an error.
+    put into each feature. `name.format(labels[i])` names matrix i in an error; the labels default to i.
     """
+
+    def require(fine: np.ndarray, fault: str) -> None:
+        if not fine.all():
+            raise ValueError(
+                f"{name.format(fine.argmin() if labels is None else labels[fine.argmin()])} {fault}."
+            )
+
     d = matrices.shape[-1]
     precision = 4 * np.finfo(np.float32 if matrices.dtype == np.float32 else np.float64).eps + d * 2.0**-49
     matrices = matrices.astype(np.float64)
-    _require(np.isfinite(matrices).all(axis=(1, 2)), name, "holds NaN or inf")
+    require(np.isfinite(matrices).all(axis=(1, 2)), "holds NaN or inf")
     variances = np.diagonal(matrices, axis1=1, axis2=2)
-    _require((variances >= 0).all(axis=1), name, "has a negative number on its diagonal")
+    require((variances >= 0).all(axis=1), "has a negative number on its diagonal")
     spreads = np.sqrt(np.where(variances > 0, variances, 1))
     correlations = matrices / spreads[:, :, None] / spreads[:, None, :]
     mirrored = correlations.transpose(0, 2, 1)
-    _require((np.abs(correlations - mirrored) <= 1e-4).all(axis=(1, 2)), name, "is not symmetric")
+    require((np.abs(correlations - mirrored) <= 1e-4).all(axis=(1, 2)), "is not symmetric")
     values, vectors = np.linalg.eigh((correlations + mirrored) / 2)
     values, vectors = values[:, ::-1], vectors[:, :, ::-1] * (variances > 0)[:, :, None]
     floor = precision * values[:, :1]
     # A singular matrix that was printed to six digits has eigenvalues this far on either side of 0.
-    _require((values >= -1e-5 * values[:, :1]).all(axis=1), name, "is not positive semi-definite")
+    require((values >= -1e-5 * values[:, :1]).all(axis=1), "is not positive semi-definite")
     if noise is not None:
         floor = floor + np.minimum(np.einsum("kf,kfj->kj", noise / spreads**2, vectors**2), 1e-6)
     real = values > floor
@@ -56,11 +67,6 @@ def whiten(
     order = np.argsort(~real, axis=1, kind="stable")[:, None, :]
     log_determinants = np.log(values).sum(axis=1) + 2 * np.log(spreads).sum(axis=1)
     return Whitening(np.take_along_axis(factors, order, axis=2), log_determinants, real.sum(axis=1))
-
-
-def _require(fine: np.ndarray, name: str, fault: str) -> None:
-    if not fine.all():
-        raise ValueError(f"{name.format(np.argmin(fine))} {fault}.")
 
 
 def scatter_grid(source: Source) -> Grid:

@@ -1,5 +1,6 @@
 """n items under a metric: all that an algorithm which needs only distances has to know of its input."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +10,17 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
+from gpuclust.backend.sums import ONES, Grid
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource
+from gpuclust.measures.categories import encode, has_text
 from gpuclust.measures.metrics import check_metric, fit_metric, prepare
-from gpuclust.measures.precomputed import read_matrix, square_block
+from gpuclust.measures.precomputed import copy_block, read_matrix, square_block
 from gpuclust.measures.series import is_table, pack_series
 from gpuclust.progress import task
 
-#: Some of the items: a slice with no step, their numbers (on the host or the backend), or None for all.
+#: Some of the items: a slice with no step, their numbers (on the host or the backend), a `subset`, or None
+#: for all.
 Index = slice | Array | None
 
 
@@ -33,6 +37,8 @@ class Items:
     matrix: Array | None = None
     #: Whether the user's values were float32.
     single: bool = False
+    #: False for a subset.
+    in_order: bool = True
 
     @property
     def backend(self) -> Backend:
@@ -44,16 +50,21 @@ class Items:
 
     def take(self, index: Index) -> Array:
         """The prepared rows of some items."""
+        if isinstance(index, Items):
+            return index.rows
         if index is None or isinstance(index, slice):
             return self.rows if index is None else self.rows[slice(*index.indices(self.n)), :]
         return self.backend.xp.take(self.rows, self.backend.asarray(index), axis=0)
 
     def subset(self, index: Index) -> "Items":
         """Some of the items, numbered anew, under the same fitted metric and with the same `source`."""
-        return replace(self, rows=self.take(index))
+        return replace(self, rows=self.take(index), in_order=False)
 
     def block(self, rows: Index = None, columns: Index = None) -> Array:
         """A new float64 block of the distance matrix, on the backend. Neither side may be empty."""
+        whole = self.matrix is not None and self.matrix.ndim == 2 and self.in_order
+        if whole and isinstance(rows, slice | None) and isinstance(columns, slice | None):
+            return copy_block(self.backend, self.matrix, rows, columns)
         return self._between(self.take(rows), self.take(columns))
 
     def nearest(
@@ -67,28 +78,42 @@ class Items:
             lambda piece: self._between(X[piece, :], Y), X.shape[0], Y.shape[0], k, groups
         )
 
-    def condensed(self, advice: str = "Use fewer rows.", out: Any = None, dtype: Any = np.float64) -> Any:
+    def condensed(self, advice: str = "Use fewer rows.", out: Any = None) -> Any:
         """The upper triangle by rows, in a new host array or in `out`. `advice` ends a refusal for memory."""
-        n, start, at = self.n, 0, 0
+        n, at = self.n, 0
         if out is None:
-            needed = n * (n - 1) // 2 * np.dtype(dtype).itemsize
-            require_memory(needed, free_host_memory(), f"The distance matrix of {n:,} rows", advice)
-            out = np.empty(n * (n - 1) // 2, dtype)
+            size = n * (n - 1) // 2
+            require_memory(8 * size, free_host_memory(), f"The distance matrix of {n:,} rows", advice)
+            out = np.empty(size)
+        for _, distances in self.upper_rows(isinstance(out, np.ndarray), out.dtype):
+            out[at : at + distances.shape[0]] = distances
+            at += distances.shape[0]
+        return out
+
+    def upper_rows(self, on_host: bool, dtype: Any = None) -> Iterator[tuple[int, Array]]:
+        """Each item but the last, and its distances to the later ones: on the host, or else in `dtype`."""
+        backend, n, start = self.backend, self.n, 0
         with task("Distances", n - 1) as advance:
             while start < n - 1:
-                stop = min(start + max(32, self.backend.block_elements // (n - start)), n - 1)
+                # What a block has below the diagonal is wasted, so it is kept low.
+                stop = min(start + max(16, min(backend.block_elements // (n - start), n // 24)), n - 1)
                 block = self.block(slice(start, stop), slice(start + 1, n))
-                block = (
-                    self.backend.to_host(block)
-                    if isinstance(out, np.ndarray)
-                    else self.backend.xp.astype(block, out.dtype)
-                )
+                block = backend.to_host(block) if on_host else backend.asarray(block, dtype)
                 for row in range(stop - start):
-                    out[at : at + block.shape[1] - row] = block[row, row:]
-                    at += block.shape[1] - row
+                    yield start + row, block[row, row:]
                 advance(stop - start)
                 start = stop
-        return out
+
+    def column_pieces(self) -> Iterator[slice]:
+        """Cut the columns of the matrix into blocks of all rows that are wide enough to fill the vectors."""
+        width = max(self.backend.block_elements // self.n // 16, 1) * 16
+        return (slice(start, min(start + width, self.n)) for start in range(0, self.n, width))
+
+    def sums_by_label(self, labels: Array, k: int, columns: Index) -> Array:
+        """The (k, b) exact sums of the distances from the items of each int32 label to some items."""
+        backend, block = self.backend, self.block(None, columns)
+        grid = Grid.covering(backend.extent(block).union(ONES))
+        return backend.sum_by_label(block, labels, k, None, grid).values(backend)[:, :-1]
 
     def _between(self, X: Array, Y: Array) -> Array:
         if self.matrix is None:
@@ -105,8 +130,16 @@ def as_items(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
     if metric == "dtw" and not is_table(X):
         source, channels, single = pack_series(X, backend)
         return Items(source, replace(unfitted, channels=channels), source.rows, single=single)
+    X, words = (X, None) if is_plain(X, metric) else encode(X)
     source = in_memory(X, backend)
-    return _table(source, fit_metric(metric, params, source), "X")
+    return _table(source, replace(fit_metric(metric, params, source), words=words), "X")
+
+
+def is_plain(X: Any, metric: Any) -> bool:
+    """Whether under this metric X is a table of numbers, and not a matrix, a collection of series or text."""
+    if metric in ("hamming", "hamming_count"):
+        return not has_text(X)
+    return is_table(X) if metric == "dtw" else metric != "precomputed"
 
 
 def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X") -> Items:
@@ -115,6 +148,8 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
         source, channels, single = pack_series(X, backend, name)
         items = Items(source, metric, source.rows, single=single)
     else:
+        if metric.words is not None:
+            X = encode(X, metric.words)[0]
         source, channels = in_memory(X, backend, name=name), 1
         if metric.name != "dtw" and source.n_features != n_features:
             raise ValueError(
@@ -130,4 +165,5 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
 
 def _table(source: ArraySource, metric: Metric, name: str) -> Items:
     single = source.rows.dtype == source.backend.xp.float32
-    return Items(source, metric, prepare(metric, source.block, source, name), single=single)
+    numbers = None if source.kept is None else np.flatnonzero(source.kept)
+    return Items(source, metric, prepare(metric, source.block, numbers, name), single=single)

@@ -10,7 +10,7 @@ from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import moments, whiten
 
 _CITYBLOCK = Metric("cityblock", "absolute")
@@ -101,15 +101,16 @@ def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metr
     return replace(metric, origin=origin, whitener=factors.whiteners[0, :, : max(factors.ranks[0], 1)].copy())
 
 
-def prepare(metric: Metric, block: Block, source: Source | None = None, name: str = "X") -> Array:
-    """A block's rows as the kernels of `metric` read them. `source` lets an error count masked rows."""
+def prepare(metric: Metric, block: Block, numbers: np.ndarray | None = None, name: str = "X") -> Array:
+    """A block's rows as the kernels of `metric` read them. An error calls them by `numbers`, if given."""
     backend, rows, xp = block.backend, block.rows, block.backend.xp
 
     def refuse(bad: Array, fault: str) -> None:
         if xp.any(bad):
-            row = np.array(block.start + int(xp.argmax(xp.astype(bad, xp.uint8))))
-            row = source.user_rows(row) if isinstance(source, ArraySource) else row
-            raise ValueError(f"Row {row} of {name} {fault}.")
+            row = int(xp.argmax(xp.astype(bad, xp.uint8)))
+            raise ValueError(
+                f"Row {block.start + row if numbers is None else numbers[row]} of {name} {fault}."
+            )
 
     if metric.columns is not None:
         return backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))

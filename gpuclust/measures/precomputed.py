@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, require_memory
 from gpuclust.backend.portable import Backend
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
@@ -37,12 +37,12 @@ def read_matrix(X: Any, backend: str | Backend) -> tuple[ArraySource, Array]:
             f"row {row}, column {column}."
         )
     if not condensed:
-        _check_symmetry(chosen, matrix)
-        return given, matrix
+        return given, matrix if _is_exact(chosen, matrix) else _mirrored(chosen, matrix)
     return ArraySource(Block(chosen, chosen.zeros((n, 1), xp.uint8)), None, None, given.native), matrix[0, :]
 
 
-def _check_symmetry(backend: Backend, matrix: Array) -> None:
+def _is_exact(backend: Backend, matrix: Array) -> bool:
+    """Whether it is symmetric and 0 on the diagonal to the last bit. Worse than by rounding is an error."""
     xp, n = backend.xp, matrix.shape[0]
     allowed = _ROUNDING * float(xp.max(matrix))
     diagonal = xp.astype(xp.reshape(matrix, (-1,))[:: n + 1], xp.float64)
@@ -52,31 +52,60 @@ def _check_symmetry(backend: Backend, matrix: Array) -> None:
             f"The precomputed matrix holds {float(diagonal[row]):g} on its diagonal, at row {row}. "
             "It must hold distances, not similarities."
         )
+    exact = not xp.any(diagonal > 0)
     tiles = [slice(start, min(start + _TILE, n)) for start in range(0, n, _TILE)]
     for at, rows in enumerate(tiles):
         for columns in tiles[at:]:
             gaps = xp.abs(
                 xp.astype(matrix[rows, columns], xp.float64) - xp.astype(matrix[columns, rows], xp.float64).T
             )
-            if xp.max(gaps) > allowed:
+            worst = float(xp.max(gaps))
+            exact = exact and not worst
+            if worst > allowed:
                 row, column = divmod(int(xp.argmax(gaps)), gaps.shape[1])
                 raise ValueError(
                     f"The precomputed matrix is not symmetric at row {rows.start + row}, column "
                     f"{columns.start + column}. Use (D + D.T) / 2."
                 )
+    return exact
+
+
+def _mirrored(backend: Backend, matrix: Array) -> Array:
+    """A copy with 0 on the diagonal and, below it, what is above it."""
+    xp, n = backend.xp, matrix.shape[0]
+    needed = n * n * xp.finfo(xp.float32 if matrix.dtype == xp.float32 else xp.float64).bits // 8
+    advice = "Make it symmetric yourself, with 0 on the diagonal."
+    require_memory(needed, backend.free_memory(), "Mending the rounding in the precomputed matrix", advice)
+    mirrored = xp.zeros_like(matrix)
+    for rows in backend.pieces(n, n):
+        mirrored[rows, :] = xp.triu(matrix[rows, :], k=rows.start + 1) + xp.tril(
+            matrix[:, rows].T, k=rows.start - 1
+        )
+    return mirrored
+
+
+def copy_block(backend: Backend, matrix: Array, rows: slice | None, columns: slice | None) -> Array:
+    """A block of a square matrix, as a new float64 array."""
+    view = matrix[tuple(slice(*(side or slice(None)).indices(matrix.shape[0])) for side in (rows, columns))]
+    return backend.asarray(backend.xp.astype(view, backend.xp.float64))
 
 
 def square_block(backend: Backend, matrix: Array, n: int, rows: Array, columns: Array) -> Array:
-    """The float64 distances between items, read from above the diagonal: exactly symmetric, and 0 on it."""
+    """The float64 distances between the items with these numbers, from a square or condensed matrix."""
     xp, flat = backend.xp, backend.xp.reshape(matrix, (-1,))
     out = backend.zeros((rows.shape[0], columns.shape[0]), xp.float64)
 
     def starts(items: Array) -> Array:
-        return items * n if matrix.ndim == 2 else items * (2 * n - items - 3) // 2 - 1
+        return items * (2 * n - items - 3) // 2 - 1
 
     for piece in backend.pieces(*out.shape):
         here = rows[piece][:, None]
-        places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
-        values = xp.reshape(xp.take(flat, xp.reshape(places, (-1,))), places.shape)
-        out[piece, :] = xp.where(here == columns, 0.0, xp.astype(values, xp.float64))
+        if matrix.ndim == 2:
+            places = here * n + columns
+        else:
+            places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
+        values = backend.asarray(
+            xp.reshape(xp.take(flat, xp.reshape(places, (-1,))), places.shape), xp.float64
+        )
+        out[piece, :] = values if matrix.ndim == 2 else xp.where(here == columns, 0.0, values)
     return out

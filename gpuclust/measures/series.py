@@ -20,9 +20,9 @@ def is_table(X: Any) -> bool:
 
 
 def pack_series(X: Any, backend: str | Backend, name: str = "X") -> tuple[ArraySource, int, bool]:
-    """Prepared rows of a list of series or an (n, steps, channels) array; the channels; whether all are float32.
+    """The prepared rows of some series, their number of channels, and whether all are float32.
 
-    As in a table, a series with a masked value is left out.
+    X is a list or an (n, steps, channels) array. As in a table, a series with a masked value is left out.
     """
     chosen = get_backend(backend, X)
     native = not isinstance(X, np.ndarray) and hasattr(X, "__dlpack__") and chosen.owns(X)
@@ -57,7 +57,7 @@ def _check(series: Any, name: str) -> np.ndarray:
     bad = np.argwhere(~(np.abs(steps, dtype=np.float64) <= LARGEST_VALUE))
     if len(bad):
         raise ValueError(
-            f"{name} holds {steps[tuple(bad[0])]} at step {bad[0, 0]}; values must be within ±{LARGEST_VALUE:g}. "
+            f"{name} holds {steps[tuple(bad[0])]} at step {bad[0, 0]}; the limit is ±{LARGEST_VALUE:g}. "
             "Give series of unequal length as a list, without padding."
         )
     return steps

@@ -117,9 +117,9 @@ def tiles(
 
 
 @inline
-def products(rule: Rule, work: Any) -> None:
-    """As `tiles`, for the "product" term alone; `work` holds its other arguments."""
-    _sweep(PRODUCT, False, rule.weights, work)
+def products(rows: np.ndarray, start: int, stop: int, panel: np.ndarray, totals: np.ndarray) -> None:
+    """As `tiles`, with dot products for totals."""
+    _sweep(PRODUCT, False, panel, (rows, start, stop, panel, 0, totals))  # The weights are not read.
 
 
 @inline

@@ -24,7 +24,7 @@ from gpuclust_cpu.kernels.metric_tiles import (
     pack,
     tiles,
 )
-from gpuclust_cpu.kernels.pairwise import CONVERTED, doubles
+from gpuclust_cpu.kernels.pairwise import doubles, rows_per_piece
 from gpuclust_cpu.simd import (
     LANES64,
     aligned,
@@ -92,8 +92,7 @@ def nearest(
         count = min(together, n - first)
         if tree:
             sequence = order if X is Y else first + spatial_order(doubles(X[first : first + count]), PANEL)
-        grain = threads.grain_for(count, (m + 20) * (d + 4), PANEL)
-        threads.run(search, count, min(grain, max(CONVERTED // d // PANEL, 1) * PANEL))
+        threads.run(search, count, rows_per_piece(count, d, (m + 20) * (d + 4)))
     return indices, distances
 
 

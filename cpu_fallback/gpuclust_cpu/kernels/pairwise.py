@@ -10,7 +10,7 @@ from gpuclust_cpu.kernels.metric_tiles import PANEL, POWER, ROWS, Rule, finish, 
 from gpuclust_cpu.simd import LANES64, aligned, lane, load, put, store
 
 #: The values of a block that is converted to float64, and of one that is packed: it stays in the L2 cache.
-CONVERTED = 1 << 19
+_CONVERTED = 1 << 19
 _PACKED = 1 << 15
 #: The rows that meet one panel before the next is read. Each is a stream of writes.
 _STRIP = 2 * ROWS
@@ -19,6 +19,11 @@ _STRIP = 2 * ROWS
 def doubles(rows: np.ndarray) -> np.ndarray:
     """Rows in the one array type that the kernels are compiled for."""
     return np.require(rows, np.float64, "CAW")
+
+
+def rows_per_piece(n: int, d: int, cost: float) -> int:
+    """As `threads.grain_for`, in whole panels and few enough rows to convert at once."""
+    return min(threads.grain_for(n, cost, PANEL), max(_CONVERTED // d // PANEL, 1) * PANEL)
 
 
 def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.ndarray:
@@ -41,7 +46,7 @@ def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.nd
 
 def run_blocks(fill: Callable[[slice, slice], None], n: int, m: int, d: int, cost: float) -> None:
     """Call `fill(rows, columns)` on the threads, for blocks that cover an (n, m) matrix."""
-    pairs, most = threads.grain_for(n * m, cost), max(CONVERTED // d, PANEL)
+    pairs, most = threads.grain_for(n * m, cost), max(_CONVERTED // d, PANEL)
     height = min(max(pairs // m, min(256, pairs // PANEL), 1), n, most)
     width = -(-min(max(pairs // height, 1), most) // PANEL) * PANEL
     across = -(-m // width)

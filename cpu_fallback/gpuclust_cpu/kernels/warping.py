@@ -65,7 +65,7 @@ def _sweep(
     masked: bool,
     cells: np.ndarray,
 ) -> None:
-    """Leave the last row of the table in `cells`, step j at j + 1. `masked` says that the lanes' bands differ."""
+    """Leave the last row of the table in `cells`, step j at j + 1. `masked`: the lanes' bands differ."""
     x, (shortest, longest), never = row * X.shape[1], lengths, splat(np.inf)
     length = int(at(X, x))
     if radius < 0:

@@ -1,0 +1,60 @@
+"""The gains of medoid swaps, a candidate to a lane, and each row's two nearest medoids.
+
+Gains are sums of whole numbers, which are exact while they matter, so threads may share the rows freely.
+"""
+
+import numpy as np
+
+from gpuclust_cpu import threads
+from gpuclust_cpu.compiling import kernel, read_only
+from gpuclust_cpu.simd import LANES64, aligned, at, load, load64, minimum, splat, store, trunc
+
+Ranks = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def gains(block: np.ndarray, ranks: Ranks, k: int, scale: float, limit: float) -> np.ndarray:
+    """The (k, b) ticks saved by each swap; 0 where none are."""
+    (n, b), ranks = block.shape, (read_only(ranks[0]), read_only(ranks[1]), read_only(ranks[2]))
+    block, workers = read_only(block), min(threads.thread_count(), 1 + n * b // 200_000)
+    sums = aligned((workers, k + 1, -(-b // LANES64) * LANES64), np.float64)
+
+    def work(worker: int, start: int, stop: int) -> None:
+        _add_up(block, ranks, start, stop, scale, limit, sums[worker])
+
+    threads.run(work, n, -(-n // workers), workers)
+    both = sums.sum(axis=0)[:, :b]
+    return np.maximum(both[k] - both[:k], 0)
+
+
+@kernel
+def _add_up(
+    block: np.ndarray, ranks: Ranks, start: int, stop: int, scale: float, limit: float, sums: np.ndarray
+) -> None:
+    """Add what each medoid's rows lose to its line of `sums`, and what all rows save to the last line."""
+    (labels, nearest, second), b, width = ranks, block.shape[1], sums.shape[1]
+    for row in range(start, stop):
+        near = minimum(trunc(splat(at(nearest, row) * scale)), splat(limit))
+        far = minimum(trunc(splat(at(second, row) * scale)), splat(limit))
+        lost, saved = at(labels, row) * width, sums.size - width
+        for column in range(0, b, LANES64):
+            offered = trunc(load64(block, row * b + column, b - column) * splat(scale))
+            kept = minimum(offered, near)
+            store(sums, saved + column, load(sums, saved + column) + (near - kept))
+            store(sums, lost + column, load(sums, lost + column) + (minimum(offered, far) - kept))
+
+
+@kernel
+def rerank(distances: np.ndarray, old: np.ndarray, slot: int, ranks: Ranks) -> None:
+    """Bring `ranks` up to date, now that line `slot` of the (k, n) distances is no longer `old`.
+
+    A row for which the medoid neither was nor is among the nearest two is left alone.
+    """
+    labels, nearest, second = ranks
+    for row in range(distances.shape[1]):
+        if min(old[row], distances[slot, row]) <= second[row]:
+            label, least, next_least = 0, np.inf, np.inf
+            for medoid in range(len(distances)):
+                distance = distances[medoid, row]
+                label = medoid if distance < least else label
+                least, next_least = min(least, distance), min(next_least, max(least, distance))
+            labels[row], nearest[row], second[row] = label, least, next_least

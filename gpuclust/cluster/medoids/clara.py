@@ -1,0 +1,207 @@
+"""CLARA: PAM on samples, judged on all rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.distances import Neighbors
+from gpuclust.backend.sums import Sums
+from gpuclust.cluster.medoids.pam import Candidates, swap_eagerly
+from gpuclust.cluster.medoids.search import MedoidClusterer, Search
+from gpuclust.data.checks import check_count, check_enough_rows, generator
+from gpuclust.data.inputs import as_source
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.measures.items import Items, is_plain
+from gpuclust.measures.labels import kept_rows
+from gpuclust.measures.metrics import fit_metric, prepare
+from gpuclust.measures.scores import as_number, exact_sum
+from gpuclust.progress import showing, task
+
+
+class Score(NamedTuple):
+    """How some medoids serve a run of rows."""
+
+    cost: Sums
+    #: The greatest distance to a nearest medoid, and the first row that has it.
+    worst: float
+    worst_row: int
+
+    @classmethod
+    def of(cls, backend: Backend, found: Neighbors, start: int = 0) -> "Score":
+        distances = found.distances[:, 0]
+        row = int(backend.xp.argmax(distances))
+        return cls(exact_sum(backend, distances), float(distances[row]), start + row)
+
+    def then(self, later: "Score") -> "Score":
+        worse = later if later.worst > self.worst else self
+        return Score(self.cost + later.cost, worse.worst, worse.worst_row)
+
+
+class Population(NamedTuple):
+    """All that CLARA asks of its rows, whether they are in memory or in many blocks."""
+
+    n: int
+    #: The items with these numbers.
+    draw: Callable[[np.ndarray], Items]
+    #: The score of all rows under these medoids.
+    score: Callable[[Items], Score]
+
+    @classmethod
+    def of_items(cls, items: Items) -> "Population":
+        return cls(
+            items.n, items.subset, lambda medoids: Score.of(items.backend, items.nearest(None, medoids))
+        )
+
+    @classmethod
+    def of_blocks(cls, source: Source, metric: Metric) -> "Population":
+        def draw(rows: np.ndarray) -> Items:
+            sample = ArraySource(Block(source.backend, source.take(rows)), source.extent)
+            return Items(sample, metric, prepare(metric, sample.block, numbers=rows))
+
+        def score(medoids: Items) -> Score:
+            return source.reduce(partial(_score, metric, source.backend.to_host(medoids.rows)), Score.then)
+
+        return cls(source.n_rows, draw, score)
+
+
+def _score(metric: Metric, medoids: np.ndarray, block: Block) -> Score:
+    backend = block.backend
+    return Score.of(
+        backend, backend.nearest(prepare(metric, block), backend.asarray(medoids), metric), block.start
+    )
+
+
+def clara(
+    rows: Population, k: int, n_samplings: int, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """The best medoids of several samples, each of which holds the best so far; and their cost."""
+    best, least = np.empty(0, np.int64), np.inf
+    with task("CLARA samples", n_samplings) as advance:
+        for _ in range(n_samplings):
+            drawn = rng.choice(rows.n, size, replace=False)
+            numbers = np.union1d(best, drawn[~np.isin(drawn, best)][: size - len(best)])
+            sample = rows.draw(numbers)
+            search = Search(sample, rng.choice(size, k, replace=False))
+            swap_eagerly(search, Candidates(sample), None)
+            medoids, cost = _judge(
+                rows, _distinct(sample.subset(np.sort(search.medoids)), numbers[np.sort(search.medoids)]), k
+            )
+            if cost < least:
+                best, least = medoids, cost
+            advance()
+    return best, least
+
+
+def _distinct(medoids: Items, numbers: np.ndarray) -> np.ndarray:
+    """The numbers of the medoids that are their own nearest, and so have a row."""
+    return numbers[medoids.backend.to_host(medoids.nearest().indices)[:, 0] == np.arange(medoids.n)]
+
+
+def _judge(rows: Population, numbers: np.ndarray, k: int) -> tuple[np.ndarray, float]:
+    """Medoids and their cost. Where a sample had under k distinct rows, the worst-served rows are added."""
+    while True:
+        medoids = rows.draw(numbers)
+        score = rows.score(medoids)
+        if len(numbers) == k or not score.worst:
+            return numbers, as_number(medoids.backend, score.cost)
+        numbers = np.union1d(numbers, [score.worst_row])
+
+
+class CLARA(MedoidClusterer):
+    """k-medoids for many rows: FasterPAM on samples, whose medoids are then scored on all rows.
+
+    Time and memory are linear in the rows, which may be streamed.
+
+    Parameters
+    ----------
+    n_clusters : int
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    metric_params : dict, optional
+    n_samplings : int
+        The samples. Each after the first holds the best medoids so far.
+    sample_size : int, optional
+        By default 1,000 rows, or 20 for each cluster if that is more.
+    random_state : int, Generator or None
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+
+    Attributes
+    ----------
+    labels_, n_clusters_, backend_, medoid_indices_, cluster_centers_, inertia_
+        As for `PAM`.
+
+    References
+    ----------
+    L. Kaufman and P. J. Rousseeuw, Finding Groups in Data, Wiley, 1990.
+
+    Examples
+    --------
+    >>> from gpuclust import CLARA
+    >>> CLARA(2, random_state=0).fit([[0], [1], [3], [10], [11], [15]]).cluster_centers_.tolist()
+    [[1.0], [11.0]]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        n_samplings: int = 5,
+        sample_size: int | None = None,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_samplings = n_samplings
+        self.sample_size = sample_size
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> "CLARA":
+        """Cluster the rows of X. `y` is ignored."""
+        k, n_samplings = (
+            check_count("n_clusters", self.n_clusters),
+            check_count("n_samplings", self.n_samplings),
+        )
+        size = (
+            max(1000, 20 * k) if self.sample_size is None else check_count("sample_size", self.sample_size, k)
+        )
+        rng = generator(self.random_state)
+
+        def search(rows: Population) -> tuple[np.ndarray, float]:
+            check_enough_rows(rows.n, k)
+            return clara(rows, k, n_samplings, min(size, rows.n), rng)
+
+        with showing(self.verbose):
+            source = as_source(X, self.backend) if is_plain(X, self.metric) else None
+            if source is None or isinstance(source, ArraySource):
+                items = self._items(X, source)
+                self._keep_medoids(X, items, search(Population.of_items(items))[0])
+            else:
+                self._fit_blocks(X, source, search)
+        return self
+
+    def _fit_blocks(
+        self, X: Any, source: Source, search: Callable[[Population], tuple[np.ndarray, float]]
+    ) -> None:
+        self._note_columns(X, source, fitting=True)
+        metric = fit_metric(self.metric, self.metric_params, source)
+        rows = Population.of_blocks(source, metric)
+        numbers, self.inertia_ = search(rows)
+        medoids, kept = rows.draw(numbers), kept_rows(source)
+        self._note_shortfall(medoids.n)
+        self.metric_, self.n_clusters_ = dict(vars(metric)), medoids.n
+        self.prepared_centers_ = source.backend.to_host(medoids.rows)
+        self.cluster_centers_ = source.backend.to_host(medoids.source.rows).astype(np.float64)
+        self.medoid_indices_ = numbers if kept is None else np.flatnonzero(kept)[numbers]
+        self.labels_ = self._assign(source)

@@ -1,0 +1,108 @@
+"""CLARANS: k-medoids by random swaps."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.portable import Backend
+from gpuclust.cluster.medoids.search import MedoidClusterer, Search
+from gpuclust.data.checks import check_count, check_enough_rows, generator
+from gpuclust.measures.items import Items
+from gpuclust.progress import showing, task
+
+
+def wander(items: Items, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
+    """From random medoids, try random swaps and make each that helps, until `max_neighbors` in a row fail.
+
+    Trials are scored a block at a time. Each takes one number from `rng` and is judged against the medoids
+    of its own turn, so the width of a block does not change the result.
+    """
+    search = Search(items, rng.choice(items.n, k, replace=False))
+    width, failures = next(items.column_pieces()).stop, 0
+    with task("CLARANS swaps") as advance:
+        while failures < max_neighbors and k < items.n:
+            count = min(width, max_neighbors - failures)
+            slots, candidates = np.divmod((rng.random(count) * k * items.n).astype(np.int64), items.n)
+            block, first = items.block(None, candidates), 0
+            while first < count:
+                helpful = first + np.flatnonzero(search.gains(block)[slots, np.arange(count)][first:])
+                if not len(helpful):
+                    failures += int(np.isin(candidates[first:], search.medoids, invert=True).sum())
+                    break
+                trial = int(helpful[0])
+                search.swap(int(slots[trial]), int(candidates[trial]), block[:, trial])
+                first, failures = trial + 1, 0
+                advance()
+    search.employ_idle()
+    return search
+
+
+class CLARANS(MedoidClusterer):
+    """k-medoids by a randomised search over all rows, which never holds the distance matrix.
+
+    Parameters
+    ----------
+    n_clusters : int
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    metric_params : dict, optional
+    n_local : int
+        The searches; the least cost is kept.
+    max_neighbors : int, optional
+        A search ends when this many random swaps in a row have not helped. By default the paper's
+        1.25% of the k(n − k) possible swaps, and at least 250.
+    random_state : int, Generator or None
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+
+    Attributes
+    ----------
+    labels_, n_clusters_, backend_, medoid_indices_, cluster_centers_, inertia_
+        As for `PAM`.
+
+    References
+    ----------
+    R. T. Ng and J. Han, Efficient and effective clustering methods for spatial data mining, VLDB 1994.
+
+    Examples
+    --------
+    >>> from gpuclust import CLARANS
+    >>> CLARANS(2, random_state=0).fit([[0], [1], [3], [10], [11], [15]]).medoid_indices_.tolist()
+    [1, 4]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        n_local: int = 2,
+        max_neighbors: int | None = None,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_local = n_local
+        self.max_neighbors = max_neighbors
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> "CLARANS":
+        """Cluster the rows of X. `y` is ignored."""
+        k, n_local = check_count("n_clusters", self.n_clusters), check_count("n_local", self.n_local)
+        patience = None if self.max_neighbors is None else check_count("max_neighbors", self.max_neighbors)
+        seeds = generator(self.random_state).integers(2**63, size=n_local)
+        with showing(self.verbose):
+            items = self._items(X)
+            check_enough_rows(items.n, k)
+            patience = patience or max(250, math.ceil(k * (items.n - k) / 80))
+            searches = (wander(items, k, patience, np.random.default_rng(seed)) for seed in seeds)
+            _, medoids = min(((each.cost(), each.medoids) for each in searches), key=lambda result: result[0])
+        self._keep_medoids(X, items, medoids)
+        return self

@@ -1,0 +1,194 @@
+"""Partitioning around medoids: the classic algorithm, and FasterPAM."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.cluster.medoids.search import MedoidClusterer, Search, tick_scale
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, generator
+from gpuclust.measures.items import Items
+from gpuclust.progress import showing, task
+
+METHODS = ("fasterpam", "classic")
+
+
+class Candidates:
+    """The distance matrix as blocks of columns. Those that fit in half the free memory are kept."""
+
+    def __init__(self, items: Items) -> None:
+        self.items, self._room = items, items.backend.free_memory() // 2
+        self._kept: dict[int, Array] = {}
+
+    def __iter__(self) -> Iterator[tuple[int, Array]]:
+        """Each block, after the number of its first column."""
+        with task("Candidates", self.items.n) as advance:
+            for piece in self.items.column_pieces():
+                block = self._kept.get(piece.start)
+                if block is None:
+                    block = self.items.block(None, piece)
+                    if 8 * block.size <= self._room:
+                        self._kept[piece.start], self._room = block, self._room - 8 * block.size
+                yield piece.start, block
+                advance(block.shape[1])
+
+
+def build(candidates: Candidates, k: int) -> Search:
+    """BUILD: the best single medoid, and then k − 1 times the item that lowers the cost most."""
+    items, backend, xp = candidates.items, candidates.items.backend, candidates.items.backend.xp
+    alone = Search(items, np.zeros(1, np.int64))
+    swap_best(alone, candidates, 2)  # The second pass has ticks fine enough for the first one's result.
+    medoids, ranks = alone.medoids.tolist(), alone.ranks
+    for _ in range(1, k):
+        # With no loss for leaving the one slot, a swap gains what an addition does.
+        ranks, scale = ranks._replace(second=ranks.nearest), tick_scale(ranks.nearest, xp)
+        gains = xp.concat([backend.swap_gains(block, ranks, 1, scale)[0, :] for _, block in candidates])
+        medoids.append(int(xp.argmax(gains)))
+        ranks = ranks._replace(
+            nearest=xp.minimum(ranks.nearest, items.block(np.array(medoids[-1:]), None)[0, :])
+        )
+    return Search(items, np.array(medoids))
+
+
+def swap_best(search: Search, candidates: Candidates, max_passes: int | None) -> tuple[int, bool]:
+    """Make the best swap of all until none helps. Returns the passes made, and whether that point came."""
+    for passes in itertools.count(1):
+        best, move = 0.0, None
+        for start, block in candidates:
+            gains = search.gains(block).T
+            column, slot = divmod(int(gains.argmax()), gains.shape[1])
+            if gains[column, slot] > best:
+                best, move = gains[column, slot], (slot, start + column, block[:, column])
+        if move is not None:
+            search.swap(*move)
+        if move is None or passes == max_passes:
+            break
+    return passes, move is None
+
+
+def swap_eagerly(search: Search, candidates: Candidates, max_passes: int | None) -> tuple[int, bool]:
+    """Take the items in turn, each into its best slot if that helps, until a whole round has not helped.
+
+    A block is scored at once. After a swap it is scored again, and read on from the next column. So the
+    swaps are those of one item at a time, whatever the width of a block. Returns as `swap_best`.
+    """
+    n, fruitless = search.items.n, 0
+    for passes in itertools.count(1):
+        for start, block in candidates:
+            column = 0
+            while column < block.shape[1]:
+                gains = search.gains(block)
+                helpful = column + np.flatnonzero(gains[:, column:].any(axis=0))
+                if not len(helpful):
+                    fruitless += block.shape[1] - column
+                    break
+                column = int(helpful[0])
+                search.swap(int(gains[:, column].argmax()), start + column, block[:, column])
+                column, fruitless = column + 1, 0
+            if fruitless >= n:
+                return passes, True
+        if passes == max_passes:
+            break
+    return passes, False
+
+
+class PAM(MedoidClusterer):
+    """k-medoids: the k rows that make the sum of distances to the nearest of them least, by local search.
+
+    The distance matrix is kept as far as it fits, and the rest is computed again at each pass.
+
+    Parameters
+    ----------
+    n_clusters : int
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    metric_params : dict, optional
+    method : {"fasterpam", "classic"}
+        "fasterpam" starts from random rows and makes each helpful swap at once. "classic" starts from
+        BUILD and makes only the best swap of each pass, as R's `pam` does.
+    n_init : int
+        The starts; the least cost is kept. Under "classic", those after the first are random.
+    max_iter : int, optional
+        The most passes over the candidates from one start. By default, until no swap helps.
+    random_state : int, Generator or None
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+
+    Attributes
+    ----------
+    labels_, n_clusters_, backend_
+    medoid_indices_ : array of shape (n_clusters_,)
+        The rows that are medoids, in rising order.
+    cluster_centers_ : array of shape (n_clusters_, d), list of series, or None under "precomputed"
+    inertia_ : float
+        The sum of the distances to the nearest medoid.
+    n_iter_ : int
+        The passes of the start that was kept.
+
+    References
+    ----------
+    L. Kaufman and P. J. Rousseeuw, Finding Groups in Data, Wiley, 1990.
+    E. Schubert and P. J. Rousseeuw, Fast and eager k-medoids clustering, Information Systems 101, 2021.
+
+    Examples
+    --------
+    >>> from gpuclust import PAM
+    >>> model = PAM(2, random_state=0).fit([[0], [1], [3], [10], [11], [15]])
+    >>> model.medoid_indices_.tolist(), model.inertia_
+    ([1, 4], 8.0)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        method: str = "fasterpam",
+        n_init: int = 1,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.metric_params = metric_params
+        self.method = method
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> "PAM":
+        """Cluster the rows of X. `y` is ignored."""
+        k, n_init = check_count("n_clusters", self.n_clusters), check_count("n_init", self.n_init)
+        max_passes = None if self.max_iter is None else check_count("max_iter", self.max_iter)
+        classic, rng = check_choice("method", self.method, METHODS) == "classic", generator(self.random_state)
+        with showing(self.verbose), task("PAM starts", n_init) as advance:
+            items = self._items(X)
+            check_enough_rows(items.n, k)
+            candidates, results = Candidates(items), []
+            for start in range(n_init):
+                search = (
+                    build(candidates, k)
+                    if classic and not start
+                    else Search(items, rng.choice(items.n, k, replace=False))
+                )
+                passes, settled = (swap_best if classic else swap_eagerly)(search, candidates, max_passes)
+                search.employ_idle()
+                results.append((search.cost(), search.medoids, passes, settled))
+                advance()
+        _, medoids, self.n_iter_, settled = min(results, key=lambda result: result[0])
+        if not settled:
+            warnings.warn(
+                f"Swaps still helped after max_iter={max_passes} passes.", ConvergenceWarning, stacklevel=2
+            )
+        self._keep_medoids(X, items, medoids)
+        return self

@@ -1,0 +1,125 @@
+"""The leader algorithm: one pass, and a new cluster wherever a row is far from every centre so far."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.cluster.by_distance import ExemplarClusterer
+from gpuclust.data.checks import check_number
+from gpuclust.measures.items import Items
+from gpuclust.progress import showing, task
+from gpuclust_cpu.sequential.leaders import elect
+
+#: The most rows of one window that may be far from all older centres; their distances form a square.
+_CANDIDATES = 1024
+
+
+def lead(items: Items, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and the labels that taking the rows one by one gives, found a window of rows at a time."""
+    backend, n = items.backend, items.n
+    centers, labels = np.zeros(1, np.int64), np.zeros(n, np.int32)
+    start, window = 1, _CANDIDATES
+    with task("Leader", n - 1) as advance:
+        while start < n:
+            found = items.nearest(slice(start, min(start + window, n)), centers)
+            nearest, distances = (backend.to_host(each)[:, 0] for each in found)
+            candidates = start + np.flatnonzero(distances > threshold)
+            stop = int(candidates[_CANDIDATES]) if len(candidates) > _CANDIDATES else start + len(nearest)
+            labels[start:stop] = nearest[: stop - start]
+            if len(candidates := candidates[:_CANDIDATES]):
+                new = candidates[elect(backend.to_host(items.block(candidates, candidates) <= threshold))]
+                nearest, to_new = _nearest_earlier(items, start, stop, new)
+                labels[start:stop] = np.where(
+                    to_new < distances[: stop - start], len(centers) + nearest, labels[start:stop]
+                )
+                centers = np.concatenate([centers, new])
+            advance(stop - start)
+            start, window = stop, min(2 * (stop - start), backend.block_elements)
+    return centers, labels
+
+
+def _nearest_earlier(
+    items: Items, start: int, stop: int, centers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of the window, the nearest of those centres that do not come after it."""
+    backend, places = items.backend, items.backend.asarray(centers)
+
+    def block(piece: slice) -> Array:
+        first, last = start + piece.start, start + piece.stop
+        return backend.xp.where(
+            places > backend.arange(first, last)[:, None], math.inf, items.block(slice(first, last), places)
+        )
+
+    found = backend.nearest_in(block, stop - start, len(centers), 1, None)
+    return backend.to_host(found.indices)[:, 0], backend.to_host(found.distances)[:, 0]
+
+
+def mean_distance(items: Items) -> float:
+    """The mean distance between up to 512 evenly spaced items."""
+    distances = items.subset(np.unique(np.linspace(0, items.n - 1, 512).astype(np.int64))).condensed()
+    return math.fsum(distances) / max(len(distances), 1)
+
+
+class Leader(ExemplarClusterer):
+    """Clustering by the nearest-neighbour rule, in one pass over the rows.
+
+    Row 0 is the first centre. In order, a row further than `threshold` from every centre so far becomes a
+    centre; any other joins the nearest centre that exists at that moment. So the result depends on the
+    order of the rows, and `predict`, which sees all centres, may differ from `labels_`.
+
+    Parameters
+    ----------
+    threshold : float, optional
+        T, in the units of the metric. By default, the mean distance between up to 512 evenly spaced rows.
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    metric_params : dict, optional
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+
+    Attributes
+    ----------
+    labels_, n_clusters_, backend_
+    center_indices_ : array of shape (n_clusters_,)
+        The rows that became centres.
+    cluster_centers_ : array of shape (n_clusters_, d), list of series, or None under "precomputed"
+    threshold_ : float
+
+    References
+    ----------
+    J. A. Hartigan, Clustering Algorithms, Wiley, 1975.
+
+    Examples
+    --------
+    >>> from gpuclust import Leader
+    >>> Leader(threshold=3).fit_predict([[0], [3], [4], [9], [2.5]]).tolist()
+    [0, 0, 1, 2, 1]
+    """
+
+    def __init__(
+        self,
+        threshold: float | None = None,
+        *,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.threshold = threshold
+        self.metric = metric
+        self.metric_params = metric_params
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> "Leader":
+        """Cluster the rows of X. `y` is ignored."""
+        threshold = None if self.threshold is None else check_number("threshold", self.threshold)
+        with showing(self.verbose):
+            items = self._items(X)
+            self.threshold_ = mean_distance(items) if threshold is None else threshold
+            centers, labels = lead(items, self.threshold_)
+        self.center_indices_ = self._keep(X, items, centers, labels)
+        return self

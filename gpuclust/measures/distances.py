@@ -1,0 +1,146 @@
+"""Distance matrices, in SciPy's shapes and under its names."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.backend.portable import Backend
+from gpuclust.measures.items import Items, as_items, queries
+from gpuclust.progress import showing, task
+
+_ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
+
+
+def cdist(
+    X: Any,
+    Y: Any = None,
+    metric: str = "euclidean",
+    *,
+    out: Any = None,
+    backend: str | Backend = "auto",
+    verbose: bool = False,
+    **params: Any,
+) -> Any:
+    """The distance from each row of X to each row of Y.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n, d) and (m, d)
+        Y defaults to X. Under "dtw" each may also be a list of series of any lengths, or an array of
+        shape (n, steps, channels). The Hamming metrics also take text.
+    metric : str
+        "euclidean", "sqeuclidean", "cityblock" or "manhattan", "chebyshev", "minkowski", "mahalanobis",
+        "hamming", "hamming_count", "jaccard", "cosine", "correlation", "chi2" or "dtw".
+    out : float array of shape (n, m), optional
+        Filled block by block and returned. It may be a memory map larger than the memory.
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+        Show a progress bar.
+    **params
+        `p` for "minkowski"; `w`, weights of the features, for that family and the Hamming metrics; `cov`
+        or its inverse `VI` for "mahalanobis" (default: the covariance of X alone); `radius` for "dtw".
+
+    Returns
+    -------
+    array of shape (n, m)
+        float32 if X and Y both are, else float64. A masked row's distances are NaN.
+
+    Examples
+    --------
+    >>> from gpuclust import cdist
+    >>> cdist([[0, 0], [3, 4]], [[0, 0]]).tolist()
+    [[0.0], [5.0]]
+    >>> cdist([[0, 1, 2]], [[0, 0, 1, 1, 4]], "dtw").tolist()
+    [[2.0]]
+    """
+    with showing(verbose):
+        rows = columns = _read(X, metric, params, backend)
+        if Y is not None and Y is not X:
+            columns = queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
+        chosen, shape = rows.backend, (_user_count(rows), _user_count(columns))
+        dtype = "float32" if rows.single and columns.single else "float64"
+        stays = rows.source.native and out is None and shape == (rows.n, columns.n)
+        if out is None:
+            _require_room(shape, dtype, chosen.free_memory() if stays else free_host_memory())
+        if stays or (out is None and chosen.xp is np and shape == (rows.n, columns.n) and not verbose):
+            return chosen.pairwise(rows.rows, columns.rows, rows.metric, getattr(chosen.xp, dtype))
+        out = np.empty(shape, dtype) if out is None else _check_out(out, shape, rows, columns)
+        _fill(out, rows, columns)
+        return out
+
+
+def pdist(
+    X: Any,
+    metric: str = "euclidean",
+    *,
+    out: Any = None,
+    backend: str | Backend = "auto",
+    verbose: bool = False,
+    **params: Any,
+) -> Any:
+    """The n(n − 1)/2 distances between the rows of X: those above the diagonal of `cdist(X)`, by rows.
+
+    The parameters are those of `cdist`.
+
+    Examples
+    --------
+    >>> from gpuclust import pdist
+    >>> pdist([[0, 0], [1, 2], [4, 2]], "manhattan").tolist()
+    [3.0, 6.0, 3.0]
+    """
+    with showing(verbose):
+        items = _read(X, metric, params, backend)
+        chosen, n, native = items.backend, _user_count(items), items.source.native
+        shape, dtype = (n * (n - 1) // 2,), "float32" if items.single else "float64"
+        if out is not None:
+            _check_out(out, shape, items)
+        else:
+            _require_room(shape, dtype, chosen.free_memory() if native else free_host_memory())
+            out = chosen.zeros(shape, getattr(chosen.xp, dtype)) if native else np.empty(shape, dtype)
+        if n == items.n:
+            return items.condensed(out=out)
+        out[...], kept = np.nan, items.source.user_rows(np.arange(items.n))
+        for row, distances in items.upper_rows(on_host=True):
+            out[kept[row] * (2 * n - kept[row] - 3) // 2 - 1 + kept[row + 1 :]] = distances
+        return out
+
+
+def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -> Items:
+    if metric == "precomputed":
+        raise ValueError("metric='precomputed' is for estimators: there are no distances left to compute.")
+    return as_items(X, metric, params, backend)
+
+
+def _user_count(items: Items) -> int:
+    return items.n if items.source.kept is None else len(items.source.kept)
+
+
+def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:
+    what = f"A matrix of {' × '.join(f'{side:,}' for side in shape)} distances"
+    require_memory(np.prod(shape, dtype=object) * np.dtype(dtype).itemsize, free, what, _ADVICE)
+
+
+def _check_out(out: Any, shape: tuple[int, ...], *inputs: Items) -> np.ndarray:
+    if not (isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable):
+        raise ValueError("out must be a writeable NumPy array or memory map of floats.")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, not {out.shape}.")
+    if any(
+        isinstance(each.rows, np.ndarray) and np.may_share_memory(out, each.source.rows) for each in inputs
+    ):
+        raise ValueError("out must not overlap the input.")
+    return out
+
+
+def _fill(out: np.ndarray, rows: Items, columns: Items) -> None:
+    backend, masked = rows.backend, out.shape != (rows.n, columns.n)
+    dtype = backend.xp.float32 if out.dtype == np.float32 else None
+    if masked:
+        out[...] = np.nan
+        kept_rows, kept_columns = (each.source.user_rows(np.arange(each.n)) for each in (rows, columns))
+    with task("Distances", rows.n) as advance:
+        for piece in backend.pieces(rows.n, columns.n // 4):
+            block = backend.to_host(backend.pairwise(rows.take(piece), columns.rows, rows.metric, dtype))
+            out[np.ix_(kept_rows[piece], kept_columns) if masked else piece] = block
+            advance(len(block))

@@ -1,0 +1,126 @@
+"""How good a labelling is."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.sums import ONES, Grid, Sums
+from gpuclust.data.inputs import as_source
+from gpuclust.data.source import Block
+from gpuclust.measures.items import Items, as_items
+from gpuclust.measures.labels import encode_labels, labeller_of
+from gpuclust.progress import showing, task
+
+
+def exact_sum(backend: Backend, values: Array) -> Sums:
+    """The sum of some float64 values. Those of blocks add up, and `as_number` reads the result."""
+    column, labels = values[:, None], backend.zeros(values.shape[0], backend.xp.int32)
+    return backend.sum_by_label(column, labels, 1, None, Grid.covering(backend.extent(column).union(ONES)))
+
+
+def as_number(backend: Backend, total: Sums) -> float:
+    return float(total.values(backend)[0, 0])
+
+
+def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
+    """J, the sum of the squared distances from the rows to the means of their clusters.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    labels : array-like of shape (n,), or a fitted model
+        Rows with a negative, masked or missing label are left out.
+    backend : {"auto", "cuda", "cpu", "portable"}
+
+    Examples
+    --------
+    >>> from gpuclust import sse
+    >>> sse([[0], [2], [10], [14]], [0, 0, 1, 1])
+    10.0
+    """
+    source = as_source(X, backend)
+    classes, labeller = labeller_of(labels, source)
+    k, grid = len(classes), Grid.covering(source.extent.union(ONES))
+    sums = source.reduce(
+        lambda block: block.backend.sum_by_label(block.rows, labeller(block), k + 1, None, grid)
+    )
+    totals = source.backend.to_host(sums.values(source.backend))
+    means = totals[:, :-1] / np.maximum(totals[:, -1:], 1)
+
+    def errors(block: Block) -> Sums:
+        chosen, codes = block.backend, labeller(block)
+        squares = chosen.squared_errors(block.rows, chosen.asarray(means), codes)
+        return exact_sum(chosen, chosen.xp.where(codes < k, squares, 0.0))
+
+    return as_number(source.backend, source.reduce(errors))
+
+
+def silhouette(
+    X: Any,
+    labels: Any,
+    metric: str = "euclidean",
+    *,
+    metric_params: dict[str, Any] | None = None,
+    per_row: bool = False,
+    backend: str | Backend = "auto",
+    verbose: bool = False,
+) -> Any:
+    """The mean silhouette width, from every pair of rows, without holding the distance matrix.
+
+    A row's width is (b − a) / max(a, b): a is its mean distance to the others of its cluster, and b its
+    least mean distance to another cluster. A row alone in its cluster has the width 0.
+
+    Parameters
+    ----------
+    X : array-like
+        Rows, series or a distance matrix, as `metric` requires.
+    labels : array-like of shape (n,)
+        Rows with a negative, masked or missing label are left out.
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    metric_params : dict, optional
+    per_row : bool
+        Return each row's width, NaN for those left out.
+    backend : {"auto", "cuda", "cpu", "portable"}
+    verbose : bool
+
+    References
+    ----------
+    P. J. Rousseeuw, Silhouettes, Journal of Computational and Applied Mathematics 20, 1987.
+
+    Examples
+    --------
+    >>> from gpuclust import silhouette
+    >>> silhouette([[0], [1], [4], [9]], [0, 0, 1, -1], per_row=True).round(2).tolist()
+    [0.75, 0.67, 0.0, nan]
+    """
+    with showing(verbose):
+        items = as_items(X, metric, metric_params, backend)
+        classes, codes = encode_labels(labels, items.source)
+        if len(classes) < 2:
+            raise ValueError("A silhouette needs 2 clusters or more, but the labels name 1.")
+        named = np.flatnonzero(codes < len(classes))
+        widths = np.full(items.n, np.nan)
+        widths[named] = _widths(
+            items if len(named) == items.n else items.subset(named), codes[named], len(classes)
+        )
+    return items.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
+
+
+def _widths(items: Items, codes: np.ndarray, k: int) -> np.ndarray:
+    backend, xp = items.backend, items.backend.xp
+    labels, sizes = backend.asarray(codes), np.bincount(codes).astype(np.float64)
+    clusters, counts = xp.astype(backend.arange(k), xp.int32)[:, None], backend.asarray(sizes)[:, None]
+    own, other = backend.zeros(items.n, xp.float64), backend.zeros(items.n, xp.float64)
+    with task("Silhouette", items.n) as advance:
+        for piece in items.column_pieces():
+            sums = items.sums_by_label(labels, k, piece)
+            inside = clusters == labels[piece]
+            own[piece] = xp.sum(xp.where(inside, sums, 0.0), axis=0)
+            other[piece] = xp.min(xp.where(inside, math.inf, sums / counts), axis=0)
+            advance(piece.stop - piece.start)
+    a, b = backend.to_host(own) / np.maximum(sizes[codes] - 1, 1), backend.to_host(other)
+    return np.divide(b - a, np.maximum(a, b), out=np.zeros(items.n), where=(sizes[codes] > 1) & (a != b))

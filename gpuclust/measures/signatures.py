@@ -1,0 +1,211 @@
+"""Class signatures: counts, means and covariances, and what analysts do with them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.portable import Backend
+from gpuclust.data.checks import check_choice, check_number
+from gpuclust.data.inputs import as_source
+from gpuclust.data.source import Block, Source
+from gpuclust.measures.covariances import Whitening, moments, whiten
+from gpuclust.measures.labels import labeller_of
+from gpuclust.measures.mahalanobis import check_classes
+from gpuclust.progress import showing
+
+RULES = ("likelihood", "mahalanobis", "euclidean")
+
+
+class Signatures:
+    """The count, mean and covariance of each of k classes, held on the host.
+
+    Parameters
+    ----------
+    counts : array-like of shape (k,)
+    means : array-like of shape (k, d)
+    covariances : array-like of shape (k, d, d)
+        With divisor count − 1.
+    classes : array-like of shape (k,), optional
+        The label of each class; by default 0 to k − 1.
+    noise : array-like of shape (k, d), optional
+        The variance that the rounding of the rows accounts for. `from_labels` sets it, so that a float32
+        column which is the sum of two others is not taken for a feature of its own.
+
+    References
+    ----------
+    J. A. Richards, Remote Sensing Digital Image Analysis, Springer.
+
+    Examples
+    --------
+    >>> from gpuclust import Signatures
+    >>> tight_and_wide = Signatures.from_labels([[-1], [0], [1], [0], [10], [20]], [0, 0, 0, 1, 1, 1])
+    >>> tight_and_wide.classify([[4]]).tolist(), tight_and_wide.classify([[4]], "euclidean").tolist()
+    ([1], [0])
+    """
+
+    def __init__(
+        self, counts: Any, means: Any, covariances: Any, classes: Any = None, noise: Any = None
+    ) -> None:
+        self.means, self.covariances = check_classes(means, covariances)
+        k = len(self.means)
+        self.counts = np.array(to_numpy(counts))
+        self.classes = np.arange(k) if classes is None else np.array(to_numpy(classes))
+        self.noise = np.zeros_like(self.means) if noise is None else np.array(noise, np.float64)
+        for name, shape in ("counts", (k,)), ("classes", (k,)), ("noise", self.means.shape):
+            if getattr(self, name).shape != shape:
+                raise ValueError(
+                    f"{name} must have shape {shape} to match the means, not {getattr(self, name).shape}."
+                )
+        if self.counts.dtype.kind not in "iuf" or not np.all((self.counts >= 1) & np.isfinite(self.counts)):
+            raise ValueError("counts must be numbers, 1 or more.")
+
+    def __repr__(self) -> str:
+        return f"<Signatures of {len(self.means)} classes in {self.means.shape[1]} features>"
+
+    @classmethod
+    def from_labels(
+        cls, X: Any, labels: Any, *, backend: str | Backend = "auto", verbose: bool = False
+    ) -> "Signatures":
+        """Measure the classes of labelled rows.
+
+        `labels` is one label per row (numbers or text), or a fitted model, which then labels the rows block
+        by block. Rows with a negative, masked or missing label are left out, as are classes with no row.
+        """
+        with showing(verbose):
+            source = as_source(X, backend)
+            if hasattr(labels, "predict") and hasattr(X, "columns"):
+                labels = labels.predict(X)  # The model checks the names of the columns, which blocks lack.
+            classes, labeller = labeller_of(labels, source)
+            found = moments(source, labeller, len(classes) + 1)
+        used = np.flatnonzero(found.counts[:-1])
+        if not len(used):
+            raise ValueError("No row has a label: each is negative.")
+        return cls(
+            found.counts[used], found.means[used], found.covariances[used], classes[used], found.noise[used]
+        )
+
+    def classify(
+        self,
+        X: Any,
+        rule: str = "likelihood",
+        *,
+        reject: float | None = None,
+        regularization: float = 0.0,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> Any:
+        """The class of each row, the first in a tie; -1 (None among text) if it is masked or rejected.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        rule : {"likelihood", "mahalanobis", "euclidean"}
+            The greatest Gaussian likelihood with equal priors, the least Mahalanobis distance under each
+            class's own covariance, or the nearest mean.
+        reject : float from 0 to 1, optional
+            Reject a row that lies further from its class than all but this share of a Gaussian class would.
+        regularization : float from 0 to 1
+            Move each covariance this far toward the pooled one, which mends classes that are singular.
+        backend : {"auto", "cuda", "cpu", "portable"}
+        verbose : bool
+        """
+        check_choice("rule", rule, RULES)
+        reject = None if reject is None else check_number("reject", reject, 0, 1)
+        means, offsets, whiteners, limit = self.means, np.zeros(len(self.means)), None, np.inf
+        if rule != "euclidean" or reject:
+            features, _, factors = self._factor(regularization)
+            whiteners = np.zeros((*means.shape, len(features)))
+            whiteners[:, features] = factors.whiteners
+            offsets = factors.log_determinants if rule == "likelihood" else offsets
+            limit = special.chdtri(len(features), reject) if reject else limit
+        whole = self.classes.dtype.kind in "iu"
+        names = self.classes if whole else np.arange(len(means))
+        names = names.astype(np.int32 if np.abs(names).max() < 2**31 else np.int64)
+
+        def label(block: Block) -> Array:
+            chosen, xp, centers = block.backend, block.backend.xp, block.backend.asarray(means)
+            if rule == "euclidean":
+                codes = chosen.nearest_center(block.rows, centers)
+                squares = _squares_to(block, centers, whiteners, codes) if reject else None
+            else:
+                codes, squares = chosen.nearest_mahalanobis(
+                    block.rows, centers, chosen.asarray(whiteners), chosen.asarray(offsets)
+                )
+            found = xp.take(chosen.asarray(names), codes)
+            return xp.where(squares > float(limit), -1, found) if reject else found
+
+        with showing(verbose):
+            labels = self._source(X, backend).map(label)
+        return labels if whole else np.append(self.classes.astype(object), [None])[to_numpy(labels)]
+
+    def separability(self, *, regularization: float = 0.0) -> np.ndarray:
+        """The (k, k) Jeffries-Matusita distances 2(1 − e^−B), B being Bhattacharyya's: from 0 (alike) to 2."""
+        features, covariances, factors = self._factor(regularization)
+        means, k = self.means[:, features], len(self.means)
+        bhattacharyya = np.zeros((k, k))
+        for i in range(k - 1):
+            mixed = whiten((covariances[i] + covariances[i + 1 :]) / 2, "A mean of two covariances")
+            gaps = np.einsum("kd,kdr->kr", means[i + 1 :] - means[i], mixed.whiteners)
+            shapes = (
+                mixed.log_determinants - (factors.log_determinants[i] + factors.log_determinants[i + 1 :]) / 2
+            )
+            bhattacharyya[i, i + 1 :] = np.maximum((gaps**2).sum(axis=1) / 8 + shapes / 2, 0)
+        return 2 * np.abs(np.expm1(-bhattacharyya - bhattacharyya.T))
+
+    def _source(self, X: Any, backend: str | Backend) -> Source:
+        source = as_source(X, backend)
+        if source.n_features != self.means.shape[1]:
+            raise ValueError(
+                f"X has {source.n_features} features, but the signatures have {self.means.shape[1]}."
+            )
+        return source
+
+    def _factor(self, regularization: float) -> tuple[np.ndarray, np.ndarray, Whitening]:
+        """The free features, and the classes' covariances over those with their factors, all of full rank.
+
+        A pseudo-inverse would not do here: it makes rows far off a flat class look near to it.
+        """
+        share = check_number("regularization", regularization, 0, 1)
+        name, d = "The covariance of class {}", self.means.shape[1]
+        factors = whiten(self.covariances, name, self.noise, labels=self.classes)
+        if not share and (factors.ranks == d).all():
+            return np.arange(d), self.covariances, factors
+        weights = (self.counts - 1) / max((self.counts - 1).sum(), 1)
+        pooled = np.einsum("k,kij->ij", weights, self.covariances).astype(self.covariances.dtype)
+        features = self._free_features(pooled, weights @ self.noise)
+        covariances = ((1 - share) * self.covariances + share * pooled)[:, features][:, :, features]
+        factors = whiten(covariances, name, self.noise[:, features], labels=self.classes)
+        if (factors.ranks < len(features)).any():
+            flat = np.argmax(factors.ranks < len(features))
+            raise ValueError(
+                f"The covariance of class {self.classes[flat]} ({self.counts[flat]} rows) is singular: its rank is "
+                f"{factors.ranks[flat]} of {len(features)}. Raise regularization, say to 0.01, or use the euclidean rule."
+            )
+        return features, covariances, factors
+
+    def _free_features(self, pooled: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Features of which, in every class alike, the others are a linear function."""
+        gaps = self.means - self.means[0]
+        both = np.stack([pooled, pooled + gaps.T @ gaps / len(gaps)]).astype(pooled.dtype)
+        within, overall = whiten(
+            both, "The pooled covariance", np.stack([noise, self.noise.max(axis=0)])
+        ).ranks
+        if overall > within or not within:
+            raise ValueError(
+                f"The covariances of class {self.classes[0]} and of every other are singular: some feature "
+                "does not vary within any class. Leave it out, or use the euclidean rule."
+            )
+        spreads = np.sqrt(np.where(np.diag(pooled) > 0, np.diag(pooled), 1))
+        return np.sort(linalg.qr(pooled / spreads / spreads[:, None], mode="r", pivoting=True)[1][:within])
+
+
+def _squares_to(block: Block, means: Array, whiteners: np.ndarray | None, codes: Array) -> Array:
+    """Each row's squared Mahalanobis distance to the class that its code names."""
+    backend, xp, factors = block.backend, block.backend.xp, block.backend.asarray(whiteners)
+    squares = backend.zeros(codes.shape[0], xp.float64)
+    for piece in backend.pieces(codes.shape[0], means.shape[0]):
+        to_all = backend.squared_mahalanobis(block.rows[piece, :], means, factors)
+        squares[piece] = xp.take_along_axis(to_all, codes[piece][:, None], axis=1)[:, 0]
+    return squares
