@@ -1,0 +1,102 @@
+"""The `gpuclust` command.
+
+So that `--help` answers at once, the modules that define commands import nothing heavy until one runs.
+"""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+import gpuclust
+from gpuclust.cli import centroids, exemplars, hierarchies, tools
+from gpuclust.cli.doctor import doctor
+from gpuclust.cli.options import flattened
+from gpuclust.cli.terminal import notice, notices
+from gpuclust.extras import MissingExtraError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="rich",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS = {
+    "Centres": [centroids.kmeans, centroids.isodata, centroids.choose_k, exemplars.leader, exemplars.maxmin],
+    "Medoids": [exemplars.pam, exemplars.clara, exemplars.clarans],
+    "Hierarchies and shapes": [
+        hierarchies.agglomerative,
+        hierarchies.diana,
+        hierarchies.birch,
+        hierarchies.cure,
+        hierarchies.rock,
+        hierarchies.chameleon,
+    ],
+    "Tools": [tools.predict, tools.distances, doctor],
+}
+for _panel, _functions in _COMMANDS.items():
+    for _function in _functions:
+        app.command(rich_help_panel=_panel)(flattened(_function))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gpuclust {gpuclust.__version__}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Exact, fast clustering of tables, scenes and arrays, on a CUDA card or the CPU.
+
+    For example: gpuclust isodata scene.tif -k 8 -o classes.tif --plot classes.png
+    """
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 2 after a mistake or a failed file, 130 after Ctrl-C."""
+    try:
+        with notices(), _terminating_like_ctrl_c():
+            status = app(arguments, prog_name="gpuclust", standalone_mode=False) or 0
+    except KeyboardInterrupt:
+        status = 130
+    except (ValueError, OSError, MissingExtraError) as error:
+        return _fail(
+            f"{error.filename}: {error.strerror}." if getattr(error, "filename", None) else str(error)
+        )  # type: ignore[union-attr]
+    except MemoryError as error:
+        return _fail(f"Out of memory. {error} Pass --sample to fit on fewer rows.")
+    except typer.BadParameter.__mro__[1] as error:  # Any usage error; typer does not export the class.
+        return _fail(error.format_message())
+    if status == 130:
+        notice("Interrupted. No output was written or changed.")
+    return status
+
+
+def _fail(message: str) -> int:
+    notice(f"Error: {message}")
+    return 2
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    """So that a job which a scheduler ends removes its unfinished files too."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,113 @@
+"""kmeans, isodata and choose-k."""
+
+from typing import Annotated, Literal
+
+from gpuclust.cli.options import (
+    Backend,
+    Checkpoint,
+    Classifying,
+    Clusters,
+    Features,
+    Input,
+    Job,
+    Json,
+    Plot,
+    Sample,
+    Scheduler,
+    Seed,
+    given,
+    option,
+)
+
+Start = Annotated[Literal["k-means++", "random", "maxmin"], option("How the first centres are chosen.")]
+Iterations = Annotated[int | None, option("The most iterations.", min=1, metavar="N")]
+Restarts = Annotated[
+    int | None, option("Keep the best of N starts.", "--n-init", "--restarts", min=1, metavar="N")
+]
+
+
+def kmeans(
+    *,
+    k: Clusters = 8,
+    init: Start = "k-means++",
+    n_init: Restarts = None,
+    max_iter: Iterations = None,
+    tol: Annotated[
+        float | None, option("Stop when centres move less than this share.", min=0, metavar="T")
+    ] = None,
+    metric: Annotated[Literal["euclidean", "cosine", "mahalanobis"], option("The distance.")] = "euclidean",
+    refine: Annotated[bool, option("Leave local minima by adding and removing centres.", "--refine")] = False,
+    classifying: Classifying,
+    job: Job,
+    scheduler: Scheduler = None,
+    checkpoint: Checkpoint = None,
+) -> None:
+    """K-means: k compact clusters, at any size of data."""
+    from gpuclust.cli.pipeline import cluster
+
+    params = given(n_clusters=k, init=init, n_init=n_init, max_iter=max_iter, tol=tol, checkpoint=checkpoint)
+    cluster(
+        job,
+        "KMeans",
+        params | {"metric": metric, "refine": refine},
+        classifying=classifying,
+        scheduler=scheduler,
+    )
+
+
+def isodata(
+    *,
+    k: Annotated[int, option("The number of classes to aim at.", "-k", "--clusters", min=1, metavar="K")] = 8,
+    min_clusters: Annotated[int | None, option("Merge no further; default k/2.", min=1, metavar="N")] = None,
+    max_clusters: Annotated[int | None, option("Split no further; default 2k.", min=1, metavar="N")] = None,
+    initial_clusters: Annotated[int | None, option("Start with N; default k.", min=1, metavar="N")] = None,
+    min_size: Annotated[int | None, option("Drop smaller classes.", min=1, metavar="N")] = None,
+    max_std: Annotated[float | None, option("Split classes that spread more.", min=0, metavar="S")] = None,
+    min_distance: Annotated[
+        float | None, option("Merge centres that are nearer.", min=0, metavar="D")
+    ] = None,
+    max_merges: Annotated[int | None, option("The most merges in an iteration.", min=0, metavar="N")] = None,
+    split_factor: Annotated[
+        float | None, option("A split's step, in deviations.", min=0, metavar="F")
+    ] = None,
+    init: Start = "k-means++",
+    max_iter: Iterations = None,
+    tol: Annotated[
+        float | None, option("Stop when under this share of rows moves.", min=0, metavar="T")
+    ] = None,
+    classifying: Classifying,
+    job: Job,
+    scheduler: Scheduler = None,
+    checkpoint: Checkpoint = None,
+) -> None:
+    """ISODATA: about k classes, split and merged as the data needs.
+
+    Thresholds that are left out come from the data.
+    """
+    from gpuclust.cli.pipeline import cluster
+
+    counts = given(min_clusters=min_clusters, max_clusters=max_clusters, initial_clusters=initial_clusters)
+    rules = given(min_size=min_size, max_std=max_std, min_distance=min_distance, max_merges=max_merges)
+    loop = given(init=init, max_iter=max_iter, tol=tol, split_factor=split_factor, checkpoint=checkpoint)
+    params = {"target_clusters": k} | counts | rules | loop
+    cluster(job, "ISODATA", params, classifying=classifying, scheduler=scheduler)
+
+
+def choose_k(
+    *,
+    least: Annotated[int, option("The least K to try.", "--min", min=1, metavar="K")] = 1,
+    most: Annotated[int, option("The greatest K to try.", "--max", min=2, metavar="K")] = 12,
+    input: Input,
+    features: Features,
+    plot: Plot = None,
+    json: Json = False,
+    sample: Sample = None,
+    seed: Seed = 0,
+    backend: Backend = "auto",
+) -> None:
+    """Run K-means for a range of K, and find where the SSE bends."""
+    from gpuclust.cli.measuring import run_choose_k
+    from gpuclust.cli.options import Output
+
+    job = Job(input, features, Output(None, plot, json), None, sample, seed, backend)
+    run_choose_k(job, range(least, most + 1))

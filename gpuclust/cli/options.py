@@ -1,0 +1,171 @@
+"""The options that commands share, in groups. A command takes a group as one parameter."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def _in(panel: str) -> Callable[..., Any]:
+    return lambda text, *names, **more: typer.Option(*names, help=text, rich_help_panel=panel, **more)
+
+
+option, _input, _features, _output, _running = map(
+    _in, ("Algorithm", "Input", "Features", "Output", "Running")
+)
+
+Clusters = Annotated[int, option("How many clusters.", "-k", "--clusters", min=1, metavar="K")]
+Backend = Annotated[Literal["auto", "cuda", "cpu", "portable"], _running("Where the arithmetic runs.")]
+Seed = Annotated[int, _running("The seed of all random choices.", min=0, metavar="N")]
+Sample = Annotated[int | None, _running("Fit on N random rows, not on all.", min=1, metavar="N")]
+Json = Annotated[bool, _output("Print the summary as one JSON object.", "--json")]
+Plot = Annotated[Path | None, _output("Draw the result: .png, .svg or .pdf.", metavar="FILE")]
+Names = Annotated[str | None, _output("The column that names the rows.", metavar="COLUMN")]
+Matrix = Annotated[Path, _output("The matrix: .npy, .csv, .tsv or .xlsx.", "-o", "--output", metavar="FILE")]
+
+
+@dataclass(frozen=True)
+class Input:
+    """The files to read, and how."""
+
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A table, a .npy array, a raster or photo, or one raster per band.", metavar="FILES..."
+        ),
+    ]
+    columns: Annotated[
+        list[str] | None,
+        _input(
+            "The features: names, numbers from 1 or ranges, as in a,b,5-7.",
+            "--columns",
+            "--bands",
+            metavar="LIST",
+        ),
+    ] = None
+    exclude: Annotated[list[str] | None, _input("Columns or bands to leave out.", metavar="LIST")] = None
+    nodata: Annotated[float | None, _input("A value that marks a missing one.", metavar="VALUE")] = None
+    header_row: Annotated[int | None, _input("The row of column names; 0 for none.", min=0, metavar="N")] = (
+        None
+    )
+    separator: Annotated[str | None, _input("A character, or tab, or space.", metavar="CHAR")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, _input("The decimal sign.")] = None
+    encoding: Annotated[str | None, _input("Such as utf-8, cp1250 or gbk.", metavar="NAME")] = None
+    sheet: Annotated[str | None, _input("A workbook's sheet: its name or number.", metavar="NAME")] = None
+
+
+@dataclass(frozen=True)
+class Features:
+    """What is done to the features first."""
+
+    scale: Annotated[Literal["minmax", "zscore"] | None, _features("Bring the features to one scale.")] = None
+    weights: Annotated[
+        str | None, _features("Multiply the scaled features: 1,2,0.5 or name=2,other=0.5.", metavar="LIST")
+    ] = None
+    binarize: Annotated[float | None, _features("Values above T become 1, the rest 0.", metavar="T")] = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where the results go."""
+
+    output: Annotated[
+        Path | None,
+        _output("The class map, or the table with a cluster column.", "-o", "--output", metavar="FILE"),
+    ] = None
+    plot: Plot = None
+    json: Json = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every clustering command takes."""
+
+    input: Input
+    features: Features
+    out: Output
+    save: Annotated[Path | None, _output("Save the model, for gpuclust predict.", metavar="FILE")] = None
+    sample: Sample = None
+    seed: Seed = 0
+    backend: Backend = "auto"
+
+
+@dataclass(frozen=True)
+class Distance:
+    """A metric and its parameters."""
+
+    metric: Annotated[
+        str,
+        option(
+            "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, mahalanobis, cosine, correlation, chi2, "
+            "hamming, hamming_count, jaccard, dtw or precomputed.",
+            metavar="NAME",
+        ),
+    ] = "euclidean"
+    p: Annotated[float | None, option("The power of minkowski.", "-p", "--p", metavar="P")] = None
+    radius: Annotated[int | None, option("How far dtw may warp, in steps.", min=0, metavar="N")] = None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """As estimators take them."""
+        return {"metric": self.metric, "metric_params": given(p=self.p, radius=self.radius) or None}
+
+
+@dataclass(frozen=True)
+class Classifying:
+    """A second labelling, by the clusters' signatures."""
+
+    classify: Annotated[
+        Literal["likelihood", "mahalanobis", "euclidean"] | None,
+        option("Label the rows anew by the clusters' means and covariances."),
+    ] = None
+    reject: Annotated[
+        float | None,
+        option("With --classify, leave rows this improbable unclassed.", min=0, max=1, metavar="P"),
+    ] = None
+    regularization: Annotated[
+        float | None, option("With --classify, what is added to singular covariances.", min=0, metavar="R")
+    ] = None
+
+
+Scheduler = Annotated[str | None, _running("Run on the Dask cluster at this address.", metavar="ADDRESS")]
+Checkpoint = Annotated[
+    Path | None, _running("Keep the fit's state here, and resume from it.", metavar="FILE")
+]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Without the options that were left out, so that the library's defaults hold."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
+    """`command` as typer needs it: with the options of its groups as parameters of its own."""
+
+    @wraps(command)
+    def flat(**values: Any) -> Any:
+        return _call(command, values)
+
+    leaves = [leaf.replace(kind=leaf.KEYWORD_ONLY) for leaf in _leaves(command)]
+    flat.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
+    flat.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
+    return flat
+
+
+def _leaves(function: Any) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(function).parameters.values():
+        yield from _leaves(each.annotation) if is_dataclass(each.annotation) else [each]
+
+
+def _call(function: Any, values: dict[str, Any]) -> Any:
+    parameters = inspect.signature(function).parameters.values()
+    return function(
+        **{
+            p.name: _call(p.annotation, values) if is_dataclass(p.annotation) else values[p.name]
+            for p in parameters
+        }
+    )

@@ -1,0 +1,52 @@
+"""predict and distances."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuclust.cli.options import (
+    Backend,
+    Distance,
+    Features,
+    Input,
+    Job,
+    Json,
+    Matrix,
+    Names,
+    Output,
+    Plot,
+    option,
+)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from --save or gpuclust.save.", metavar="MODEL")],
+    input: Input,
+    out: Output,
+    backend: Backend = "auto",
+) -> None:
+    """Label new data with a saved model. Columns are matched by name."""
+    from gpuclust.cli.pipeline import run_predict
+
+    run_predict(model, input, out, backend)
+
+
+def distances(
+    *,
+    distance: Distance,
+    to: Annotated[Path | None, option("Measure to the rows of this file instead.", metavar="FILE")] = None,
+    condensed: Annotated[bool, option("Only the upper triangle, as SciPy's pdist.", "--condensed")] = False,
+    input: Input,
+    features: Features,
+    output: Matrix,
+    plot: Plot = None,
+    json: Json = False,
+    names: Names = None,
+    backend: Backend = "auto",
+) -> None:
+    """Write the matrix of distances between all rows."""
+    from gpuclust.cli.measuring import run_distances
+
+    job = Job(input, features, Output(output, plot, json), backend=backend)
+    run_distances(job, distance, to, condensed, names)

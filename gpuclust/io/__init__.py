@@ -1,0 +1,1 @@
+"""Files: tables, rasters and arrays as rows in blocks; their labels; and saved models."""

@@ -1,0 +1,158 @@
+"""An input as the commands see it: named features, rows in blocks, and a way to write their labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuclust.data.checks import LARGEST_VALUE
+from gpuclust.io.reading import Reading, select
+
+#: The size that readers give their blocks.
+BLOCK_BYTES = 32 << 20
+
+#: In a block of labels, a row that was not clustered. An outlier is -1.
+LEFT_OUT = -2
+
+
+#: How a note about columns that are not features begins.
+UNUSED = "Left out of the features"
+
+
+class Dataset(ABC):
+    """A table, an image or an array. Opening one reads no more than it must to know these fields."""
+
+    #: The file's name, for messages.
+    name: str
+    #: Everything that could be a feature, and the positions of those that are.
+    columns: list[str]
+    chosen: list[int]
+    #: Whether the file gives those names. If not, they only number the columns.
+    named: bool = False
+    #: (rows,) or, for an image, (height, width). Pixels are rows, from the top left.
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    #: Whether blocks are DataFrames of text, not arrays.
+    categorical = False
+    #: What the reader decided that the user should know, a sentence each.
+    notes: list[str]
+    #: The endings of the files that `write` can make.
+    suffixes: tuple[str, ...]
+    #: What an image's features show, such as "red", where its file says.
+    roles: Sequence[str] = ()
+    #: What the first cluster is called in the output.
+    first_label = 0
+
+    @property
+    def features(self) -> list[str]:
+        return [self.columns[index] for index in self.chosen]
+
+    @property
+    def n_rows(self) -> int:
+        """All rows, those with a missing value included."""
+        return int(np.prod(self.shape))
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Any]:
+        """The features of all rows, in order. A block with a missing value is a masked array."""
+
+    @abstractmethod
+    def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
+        """Write the labels, which come in the same blocks as the rows. `colors` is RGB, one per cluster."""
+
+    def check_output(self, path: Path) -> None:  # noqa: B027  (Most have nothing to refuse.)
+        """Refuse an output that cannot hold this input's labels."""
+
+    def use(self, chosen: list[int]) -> None:
+        """Take these columns for the features, whatever was chosen before."""
+        self.chosen, self.notes = chosen, [note for note in self.notes if not note.startswith(UNUSED)]
+
+    def row_names(self, column: str | None = None) -> Sequence[str]:
+        """A name for each row: from `column`, or else its number from 0."""
+        if column is not None:
+            raise ValueError(f"--names needs a table with a column of names; {self.name} has none.")
+        return _Numbers(self.shape)
+
+    def place(self, row: int, feature: int) -> str:
+        """Where a value is, as the user would look for it."""
+        if len(self.shape) == 2:
+            return (
+                "pixel row {}, column {} (from 0), ".format(*divmod(row, self.shape[1]))
+                + self.features[feature]
+            )
+        return f"row {row} (from 0), {self.features[feature]}"
+
+    def _choose(self, reading: Reading, usual: Sequence[int], noun: str) -> None:
+        """Take the columns that were asked for, or else the `usual` ones, less the excluded."""
+        excluded = set(select(reading.exclude, self.columns, self.name, noun))
+        asked = select(reading.columns, self.columns, self.name, noun)
+        self.chosen = [index for index in asked or usual if index not in excluded]
+        if not self.chosen:
+            raise ValueError(f"{self.name} has no {noun} left to cluster.")
+
+    def _masked(
+        self, rows: np.ndarray, start: int, nodata: Sequence[float | None], missing: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`rows`, masked where they are `missing`, NaN or their feature's `nodata`. The rest must be finite."""
+        missing = np.zeros(len(rows), bool) if missing is None else missing
+        for feature, value in enumerate(nodata):
+            if value is not None:
+                with np.errstate(over="ignore"):  # The value is rounded to the rows' type, as GDAL does.
+                    missing |= rows[:, feature] == float(value)
+        if rows.dtype.kind == "f" and rows.size:
+            limit = min(LARGEST_VALUE, float(np.finfo(rows.dtype).max))
+            if not -limit <= rows.min() <= rows.max() <= limit:  # NaN fails this too.
+                missing |= np.isnan(rows).any(axis=1)
+                wrong = (np.abs(rows) > limit) & ~missing[:, None]
+                if wrong.any():
+                    row, feature = divmod(int(wrong.argmax()), rows.shape[1])
+                    raise ValueError(
+                        f"{self.name} holds {rows[row, feature]:g} at {self.place(start + row, feature)}, which "
+                        f"is too large to cluster. If it marks a missing value, pass --nodata={rows[row, feature]}."
+                    )
+        if not missing.any():
+            return rows
+        return np.ma.MaskedArray(rows, np.broadcast_to(missing[:, None], rows.shape))
+
+
+class _Numbers(Sequence[str]):
+    """The numbers of rows, or the "row,column" of pixels, made only as they are asked for."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape, self._rows = shape, range(int(np.prod(shape)))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, row: Any) -> Any:
+        return ",".join(map(str, np.unravel_index(self._rows[row], self._shape)))
+
+
+def present(block: Any) -> tuple[Any, np.ndarray]:
+    """The rows of a block that have every value, and which they are."""
+    if not isinstance(block, np.ndarray):
+        kept = block.notna().all(axis=1).to_numpy()
+        return block[kept], kept
+    if not isinstance(block, np.ma.MaskedArray):
+        return block, np.ones(len(block), bool)
+    kept = ~np.ma.getmaskarray(block)[:, 0]
+    return block.data.compress(kept, axis=0), kept
+
+
+def write_npy(
+    path: Path, shape: tuple[int, ...], dtype: np.dtype | type, blocks: Iterable[np.ndarray]
+) -> None:
+    """Write an array block by block. Unlike a memory map, this reports a full disk as an error."""
+    with path.open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).data)
+
+
+def write_labels_npy(path: Path, dataset: Dataset, labels: Iterable[np.ndarray]) -> None:
+    write_npy(
+        path, dataset.shape, np.int32, (np.maximum(block, -1) + dataset.first_label for block in labels)
+    )

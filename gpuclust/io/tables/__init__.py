@@ -1,0 +1,1 @@
+"""Tables: text, workbooks and Parquet. `table` holds what they share."""

@@ -1,0 +1,96 @@
+"""Parquet files, read and written in batches."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuclust.extras import require
+from gpuclust.io import dataset
+from gpuclust.io.reading import Reading, distinct
+from gpuclust.io.tables.table import Table
+from gpuclust.io.tables.writers import WRITERS, cell_labels
+
+
+class ParquetTable(Table):
+    """The first batch decides which columns are features."""
+
+    named = True
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.name, self.reading, self.notes = path, path.name, reading, []
+        self.decimal = reading.decimal
+        with self._opened() as file:
+            self._schema, self.shape = file.schema_arrow, (file.metadata.num_rows,)
+        self.columns = self._schema.names
+        if not self.n_rows or distinct(self.columns) != self.columns:
+            raise ValueError(f"{self.name} has {'two columns of one name' if self.n_rows else 'no rows'}.")
+        self._step = max(1, dataset.BLOCK_BYTES // (8 * len(self.columns)))
+        self._choose_features(next(self.frames(list(range(len(self.columns))))))
+        if self.categorical:  # Categories come in one block.
+            self._step = self.n_rows
+
+    @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        """float32 where that holds every feature; a float, so that NaN can stand for a null."""
+        narrow = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}
+        fits = all(str(self._schema.field(index).type) in narrow for index in self.chosen)
+        return np.dtype("float32" if fits else "float64")
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        arrow = require("pyarrow", "tables", "Reading Parquet")
+        parquet = require("pyarrow.parquet", "tables", "Reading Parquet")
+        try:
+            # Without a buffer size, a row group is read whole.
+            with parquet.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file:
+                yield file
+        except (arrow.ArrowException, OSError) as error:
+            raise ValueError(f"{self.name} is cut short, damaged or not Parquet: {error}") from error
+
+    def batches(self, names: list[str] | None = None) -> Iterator[Any]:
+        """Runs of equal length, whichever columns are read and wherever the row groups end."""
+        arrow, rest = require("pyarrow", "tables", "Reading Parquet"), []
+        with self._opened() as file:
+            for batch in file.iter_batches(self._step, columns=names):
+                table = arrow.Table.from_batches([*rest, batch])
+                if len(table) >= self._step:
+                    yield table.slice(0, self._step)
+                    table = table.slice(self._step)
+                rest = table.to_batches()
+            if sum(map(len, rest)):
+                yield arrow.Table.from_batches(rest)
+
+    def frames(self, columns: list[int]) -> Iterator[pd.DataFrame]:
+        start = 1
+        for batch in self.batches([self.columns[index] for index in columns]):
+            frame = pd.DataFrame({index: _series(batch[self.columns[index]]) for index in columns})
+            yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
+            start += len(frame)
+
+    def texts(self, columns: list[int]) -> pd.DataFrame:
+        with self._opened() as file:
+            table = file.read([self.columns[index] for index in columns])
+        cells = {index: table[self.columns[index]].to_pylist() for index in columns}
+        return pd.DataFrame({n: ["" if c is None else str(c) for c in each] for n, each in cells.items()})
+
+    def place(self, row: int, feature: int) -> str:
+        return f"row {row + 1}, column {self.features[feature]!r}"
+
+    def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
+        pieces = (piece for batch in self.batches() for piece in batch.to_batches(1 << 14))
+        rows = (row for piece in pieces for row in zip(*(each.to_pylist() for each in piece), strict=True))
+        labelled = ([*row, label] for row, label in zip(rows, cell_labels(labels), strict=True))
+        WRITERS[path.suffix.lower()](path, [*self.columns, self.label_name], labelled)
+
+
+def _series(column: Any) -> pd.Series:
+    types = require("pyarrow", "tables", "Reading Parquet").types
+    if types.is_nested(column.type):  # Lists and structures are not numbers; nor can pandas compare them.
+        return pd.Series(np.where(column.is_null(), None, f"a {column.type}"))
+    if types.is_decimal(column.type):
+        column = column.cast("string").cast("float64")
+    return column.to_pandas()

@@ -1,0 +1,215 @@
+"""A table laid out in a sheet of cells, perhaps with titles above it and totals below."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from gpuclust.extras import require
+from gpuclust.io.dataset import LEFT_OUT
+from gpuclust.io.reading import Reading, distinct, plain
+from gpuclust.io.tables.header import HEAD_CELLS, HEAD_ROWS, Row, find_layout
+from gpuclust.io.tables.numbers import decimal_sign, is_blank, kind, number
+from gpuclust.io.tables.table import Table
+from gpuclust.io.tables.writers import WRITERS, cell_labels
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|suma|итого|合计|总计|合計) ?:?")
+
+
+class Cells(Protocol):
+    """A sheet, whatever file holds it."""
+
+    notes: list[str]
+    #: None for a workbook.
+    separator: str | None
+
+    def rows(self) -> Iterator[Row]:
+        """Every row, empty ones included."""
+
+    def frame(self, first: int, width: int, decimal: str) -> pd.DataFrame:
+        """The rows from `first` on, in `width` columns or more. Plain numbers have a number type."""
+
+    def copy(self, path: Path, width: int, added: Iterator[Any]) -> bool:
+        """If `path` is of this file's format, copy the file with a cell added to each row (None: none)."""
+
+
+class SheetTable(Table):
+    """A text file or a workbook, held in memory."""
+
+    def __init__(self, path: Path, cells: Cells, reading: Reading) -> None:
+        self.name, self.cells, self.reading, self.notes = path.name, cells, reading, list(cells.notes)
+        head = _head(cells.rows(), reading.header_row or 0)
+        self.header, self.first = find_layout(head, reading.header_row, self.name)
+        self.named, self.points_may_group = self.header is not None, cells.separator == ";"
+        body = [row for row in head[self.first :] if not all(map(is_blank, row))]
+        if not body:
+            raise ValueError(f"{self.name} has no rows of data below its first row.")
+        names = self._header_cells(head, body)
+        self.decimal = reading.decimal or (self._decimal(body) if reading.cells != "categories" else ".")
+        frame = cells.frame(self.first, max(map(len, [names, *body])), self.decimal or ".")
+        frame.index += self.first + 1
+        self.width = frame.shape[1]
+        self._frame = self._trimmed(frame, names)
+        titles = [" ".join(_text(cell).split()) for cell in names] + [""] * self.width
+        self.columns = distinct([titles[n] or f"column {n + 1}" for n in range(self._frame.shape[1])])
+        self._note_layout(head)
+        self._drop_totals()
+        self.shape = (len(self._frame),)
+        self._choose_features(self._frame)
+
+    def _header_cells(self, head: Sequence[Row], body: Sequence[Row]) -> Row:
+        """The header, with a gap in front if, as R writes it, the column of row names has no name."""
+        self._gap = False
+        above = self.first - 1 if self.header is None else self.header
+        if above < 0 or not (names := head[above]) or any(len(row) != len(names) + 1 for row in body):
+            return [] if self.header is None else head[self.header]
+        leading = [row[0] for row in body]
+        counted = [_text(cell).strip() for cell in leading] == [str(n + 1) for n in range(len(body))]
+        if self.header is None and self.cells.separator == "," and self.reading.separator is None:
+            if all(cell.strip().lstrip("-").isdecimal() for row in body for cell in row):
+                raise ValueError(
+                    f"{self.name} could be one column with decimal commas, or two columns below a title. "
+                    "Pass --separator ';' for the first, or --separator ',' for the second."
+                )
+        elif self.header is not None and not all(is_blank(row[-1]) for row in body):
+            self._gap = counted or all(kind(cell) == "word" for cell in leading)
+        return [] if self.header is None else [""] * self._gap + list(names)
+
+    def _decimal(self, body: Sequence[Row]) -> str | None:
+        """From the first rows, where they settle it. If not, the features' own cells will have to."""
+        cells = [cell for row in body for cell in row]
+        if self.cells.separator == ",":  # Only quoted cells have commas, and those are judged when read.
+            return None if all(number(c, ".") == number(c, ",") or "," in c for c in cells if c) else "."
+        try:
+            return decimal_sign(cells, self.name, self.points_may_group)
+        except ValueError:
+            if any(isinstance(cell, str) and "," in cell and kind(cell) == "number" for cell in cells):
+                return None
+            raise
+
+    def _trimmed(self, frame: pd.DataFrame, names: Row) -> pd.DataFrame:
+        """Without empty rows, and without the empty columns that trailing separators make."""
+        while frame.shape[1] > 1 and all(map(is_blank, names[frame.shape[1] - 1 :])):
+            if frame.iloc[:, -1].notna().any():
+                break
+            frame = frame.iloc[:, :-1]
+        if names and frame.shape[1] > len(names):
+            row = frame.iloc[:, len(names) :].notna().any(axis=1).idxmax()
+            raise ValueError(
+                f"Row {row} of {self.name} has more cells than the {len(names)} of the header in row "
+                f"{(self.header or 0) + 1}. Put quotes around a cell with a separator in it, or pass "
+                "--separator or --header-row."
+            )
+        if all(frame[column].hasnans for column in sorted(frame, key=lambda n: frame[n].dtype.kind != "f")):
+            # Only the cells can tell an empty row from one that says "NA" throughout.
+            blank = set(frame.index[frame.isna().all(axis=1)])
+            rows = islice(enumerate(self.cells.rows(), 1), max(blank, default=0))
+            frame = frame.drop([n for n, row in rows if n in blank and all(map(is_blank, row))])
+        return frame
+
+    def _note_layout(self, head: Sequence[Row]) -> None:
+        top = self.first if self.header is None else self.header
+        if self.header is None:
+            self.notes.append(f"There is no header; the data starts in row {self.first + 1}.")
+        elif any(not is_blank(cell) for row in head[:top] for cell in row):
+            self.notes.append(f"The header is row {top + 1}; the rows above it are not data.")
+        if self.first > top + 1:
+            self.notes.append(f"Row {self.first} has words for numbers, as units would be; it is not data.")
+
+    def _drop_totals(self) -> None:
+        """Leave out a last row that is called a total, or that is the sum of the others in every column."""
+        last, above = self._frame.iloc[-1], self._frame.iloc[:-1]
+        called = any(isinstance(cell, str) and _TOTAL.fullmatch(plain(cell)) for cell in last)
+        sums = [
+            np.isclose(above[n].sum(), last[n], rtol=1e-6, atol=0)
+            for n in above
+            if above[n].dtype.kind in "iuf" and last[n] != 0 and pd.notna(last[n])
+        ]
+        repeated = called and any(above[n].eq(last[n]).any() for n in above if isinstance(last[n], str))
+        if (called and not repeated and len(above) > 1) or (len(above) > 4 and len(sums) > 1 and all(sums)):
+            self.notes.append(f"Row {last.name} holds totals; it is not data.")
+            self._frame = above
+
+    def frames(self, columns: list[int]) -> Iterator[pd.DataFrame]:
+        yield self._frame[columns]
+
+    def _typed(self, columns: Iterable[int]) -> dict[int, list[Any]]:
+        wanted = set(self._frame.index)
+        rows = [row for n, row in enumerate(self.cells.rows(), 1) if n in wanted]
+        return {n: [row[n] if n < len(row) else None for row in rows] for n in columns}
+
+    def texts(self, columns: list[int]) -> pd.DataFrame:
+        cells = {n: [_text(cell) for cell in column] for n, column in self._typed(columns).items()}
+        return pd.DataFrame(cells, self._frame.index)
+
+    def batches(self) -> Iterator[Any]:
+        arrow = require("pyarrow", "tables", "Writing Parquet")
+        arrays = []
+        for index, cells in self._typed(range(len(self.columns))).items():
+            cells = [None if is_blank(cell) else self._value(cell, index) for cell in cells]
+            if index in self.chosen and not self.categorical:
+                cells = [None if kind(cell) == "missing" else cell for cell in cells]
+            if (types := set(map(type, cells)) - {type(None)}) != {int, float} and len(types) > 1:
+                cells = [cell if cell is None else _text(cell) for cell in cells]
+            arrays.append(arrow.array(cells))
+        yield arrow.table(arrays, self.columns)
+
+    def _value(self, cell: Any, column: int) -> Any:
+        """A cell for a format that has types: a number if it is a feature's, or if that loses nothing."""
+        if not isinstance(cell, str) or self.cells.separator is None:
+            return cell
+        value = number(cell, self.decimal or ".")
+        if value is None or not np.isfinite(value) or cell.strip().isalpha():
+            return cell
+        if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", cell.strip()):
+            return int(cell)
+        return (
+            value if (column in self.chosen and not self.categorical) or repr(value) == cell.strip() else cell
+        )
+
+    def place(self, row: int, feature: int) -> str:
+        return f"row {self._frame.index[row]}, column {self.features[feature]!r}"
+
+    def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
+        marks = np.full(self._frame.index[-1], LEFT_OUT, np.int32)
+        marks[self._frame.index - 1] = np.concatenate(list(labels))
+        added: list[Any] = list(cell_labels([marks]))
+        for row in self._frame.index[marks[self._frame.index - 1] == LEFT_OUT]:
+            added[row - 1] = ""
+        if self.header is not None:
+            added[self.header] = self.label_name
+        if self._gap or not self.cells.copy(path, self.width, iter(added)):
+            WRITERS[path.suffix.lower()](
+                path, None, self._converted(iter(added), path.suffix.lower() == ".xlsx")
+            )
+
+    def _converted(self, added: Iterator[Any], typed: bool) -> Iterator[list[Any]]:
+        for index, cells in enumerate(self.cells.rows()):
+            row = [""] * (self._gap and index == self.header) + list(cells)
+            if typed:
+                row = [
+                    None if c == "" else self._value(c, n) if index >= self.first else c
+                    for n, c in enumerate(row)
+                ]
+            if (mark := next(added, None)) is not None:
+                row += [None] * (self.width - len(row)) + [None if mark == "" else mark]
+            yield row
+
+
+def _head(rows: Iterator[Row], skipped: int) -> list[Row]:
+    head: list[Row] = list(islice(rows, skipped))
+    count = cells = 0
+    for row in rows:
+        head.append(row)
+        count, cells = count + any(not is_blank(cell) for cell in row), cells + len(row)
+        if count >= HEAD_ROWS or (cells >= HEAD_CELLS and count >= 20):
+            break
+    return head
+
+
+def _text(cell: Any) -> str:
+    return "" if cell is None else str(cell)

@@ -1,0 +1,79 @@
+"""One sheet of an .xlsx workbook."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from gpuclust.extras import require
+from gpuclust.io.reading import Reading, select
+from gpuclust.io.tables.header import Row
+from gpuclust.io.tables.numbers import is_blank
+
+
+class WorkbookCells:
+    """The values that the spreadsheet last showed, on the sheet asked for or else the first with any."""
+
+    separator: str | None = None
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path = path
+        try:
+            self._read(reading.sheet)
+        except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, EOFError) as error:
+            raise ValueError(
+                f"{path.name} is cut short, damaged, locked or not a workbook: {error}"
+            ) from error
+
+    def _load(self, **options: bool) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # About styles and extensions that it does not know.
+            return require("openpyxl", "tables", "Reading a workbook").load_workbook(self.path, **options)
+
+    def _read(self, wanted: str | None) -> None:
+        book = self._load(read_only=True, data_only=True)
+        try:
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            if wanted is not None:
+                titles = [sheet.title for sheet in book.worksheets]
+                sheets = [book.worksheets[select([wanted], titles, self.path.name, "sheet")[0]]]
+            for sheet in sheets:
+                sheet.reset_dimensions()  # Some programs write wrong ones, which would hide rows.
+                self.title, self._rows = sheet.title, [_trimmed(row) for row in sheet.values]
+                if any(self._rows):
+                    break
+            self.notes = [f"Read the sheet {self.title!r}; --sheet picks another."] * (len(sheets) > 1)
+        finally:
+            book.close()
+        width = max(map(len, self._rows), default=0)
+        self._rows = [row + [None] * (width - len(row)) for row in self._rows]
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+    def frame(self, first: int, width: int, decimal: str) -> pd.DataFrame:
+        rows = [[None if is_blank(cell) else cell for cell in row] for row in self._rows[first:]]
+        return pd.DataFrame(rows, columns=range(width))
+
+    def copy(self, path: Path, width: int, added: Iterator[Any]) -> bool:
+        """With its other sheets and its formats. Formulas become their values, which no library can recompute."""
+        if path.suffix.lower() != ".xlsx":
+            return False
+        book = self._load(data_only=True, rich_text=True)
+        for cell in chain.from_iterable(book[self.title].iter_rows(min_col=width + 1, max_col=width + 1)):
+            if (mark := next(added, None)) not in (None, "") and type(cell).__name__ != "MergedCell":
+                cell.value = mark
+        book.save(path)
+        return True
+
+
+def _trimmed(row: Row) -> list[Any]:
+    cells = list(row)
+    while cells and cells[-1] is None:
+        cells.pop()
+    return cells

@@ -1,0 +1,75 @@
+"""What all pictures share: colours, axes, text that stays text, and pages of several panels."""
+
+import colorsys
+import math
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuclust.extras import require
+
+FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+GREY = "#9a9a9a"
+#: The most clusters that a legend lists.
+MOST_LISTED = 24
+
+_FIRST_COLORS = "2166ac f28e2b 3a9d45 d62f35 8e63b8 f2d43f 35c0cf 8c5a3c f08fc0 a6d96a 14305c 9ecae1 0b6157 fdc9a0 8a1552 8f8a1e"
+#: Those that are installed draw the characters that matplotlib's own font lacks.
+_WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
+
+
+def colors(n_clusters: int) -> np.ndarray:
+    """An (n_clusters, 3) uint8 RGB table. A cluster's colour does not depend on how many there are."""
+    table = [tuple(bytes.fromhex(code)) for code in _FIRST_COLORS.split()[:n_clusters]]
+    for index in range(len(table), n_clusters):  # Irrational steps keep neighbours far apart.
+        color = colorsys.hsv_to_rgb(
+            index * 0.618034 % 1, 0.4 + index * 0.754878 % 0.55, 0.55 + index * 0.569840 % 0.43
+        )
+        table.append(tuple(round(255 * channel) for channel in color))
+    return np.array(table, np.uint8).reshape(-1, 3)
+
+
+def axes(ax: Any, title: str | None = None) -> Any:
+    if ax is None:
+        ax = require("matplotlib.pyplot", "plot", "Drawing").subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    if title is not None:
+        ax.set_title(title, loc="left", fontsize=11)
+    return ax
+
+
+def literal(text: Any, most: int = 28) -> str:
+    """A user's text, shortened, with nothing that matplotlib would take for mathematics or cannot draw."""
+    shown = "".join(" " if unicodedata.category(each) == "Cc" else each for each in str(text))
+    return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
+
+
+def legend(ax: Any, sizes: np.ndarray, first_label: int) -> None:
+    """The clusters' numbers and shares, beside the axes."""
+    if 0 < len(sizes) <= MOST_LISTED:
+        patch = require("matplotlib.patches", "plot", "Drawing").Patch
+        handles = [
+            patch(color=color / 255, label=f"{first_label + label}  ({size / max(sizes.sum(), 1):.1%})")
+            for label, (color, size) in enumerate(zip(colors(len(sizes)), sizes, strict=True))
+        ]
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "labelspacing": 0.3, "handlelength": 1}
+        ax.legend(handles=handles, frameon=False, fontsize=8, **place)
+
+
+def save(path: str | Path, panels: Sequence[Callable[..., Any]], title: str = "") -> None:
+    """Call each panel with `ax=`, on one page, and write it. This needs no display and leaves pyplot alone."""
+    matplotlib = require("matplotlib", "plot", "Drawing")
+    installed = require("matplotlib.font_manager", "plot", "Drawing").get_font_names()
+    fonts = ["DejaVu Sans", *(font for font in _WIDE_FONTS if font in installed)]
+    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    rows = math.ceil(len(panels) / columns)
+    size = (9, 6) if len(panels) == 1 else (5.8 * columns, 4.9 * rows)
+    with matplotlib.rc_context({"font.family": fonts, "font.size": 9, "text.usetex": False}):
+        figure = require("matplotlib.figure", "plot", "Drawing").Figure(size, layout="constrained")
+        for place, panel in enumerate(panels, 1):
+            panel(ax=figure.add_subplot(rows, columns, place))
+        figure.suptitle(literal(title, 100), fontsize=13)
+        figure.savefig(path, dpi=130)

@@ -1,0 +1,84 @@
+"""Curves: the clusters' means by feature, ISODATA's history, and the choice of K."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.plots.canvas import MOST_LISTED, axes, colors, literal
+
+_BLUE, _ORANGE, _GREEN, _RED = colors(4) / 255
+
+
+def profiles(
+    means: Any,
+    deviations: Any = None,
+    features: Sequence[str] | None = None,
+    *,
+    title: str = "Spectra",
+    unit: str = "mean",
+    ax: Any = None,
+) -> Any:
+    """A line through each cluster's (k, d) `means`: for a scene, its spectra. `deviations` shade around them."""
+    means, ax = to_numpy(means), axes(ax, title)
+    k, d = means.shape
+    for label, color in enumerate(colors(k) / 255):
+        ax.plot(
+            means[label],
+            color=color,
+            marker="o" * (d <= 30),
+            markersize=3.5,
+            linewidth=1.6 if k <= 50 else 0.5,
+        )
+        if deviations is not None and k <= MOST_LISTED:
+            spread = to_numpy(deviations)[label]
+            ax.fill_between(
+                range(d), means[label] - spread, means[label] + spread, color=color, alpha=0.12, lw=0
+            )
+    places = range(0, d, -(-d // 25))
+    names = [literal(place if features is None else features[place], 20) for place in places]
+    slanted = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if len("".join(names)) > 48 else {}
+    ax.set_xticks(places, names, **slanted)
+    ax.set_ylabel(unit)
+    ax.grid(axis="y", alpha=0.25)
+    return ax
+
+
+def history(model: Any, *, ax: Any = None) -> Any:
+    """A fitted `ISODATA`'s count of clusters at each iteration, with its splits, merges and drops."""
+    steps, ax = model.history_, axes(ax, "ISODATA's history")
+    iterations, counts = ([step[key] for step in steps] for key in ("iteration", "n_clusters"))
+    ax.plot(iterations, counts, color=_BLUE, marker=".", label="clusters")
+    bottom = np.zeros(len(steps))
+    for key, color in (("splits", _GREEN), ("merges", _ORANGE), ("drops", _RED)):
+        events = np.array([step[key] for step in steps])
+        if events.any():
+            ax.bar(iterations, events, 0.7, bottom, color=color, label=key)
+            bottom = bottom + events
+    ax.axhline(
+        model.target_clusters, color="#888888", linestyle="--", linewidth=0.8, label="target", zorder=0
+    )
+    ax.set(xlabel="iteration", ylim=(0, 1.2 * max(*counts, model.target_clusters, bottom.max())))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.legend(frameon=False, ncols=5, loc="upper center")
+    return ax
+
+
+def elbow(choice: Any, *, ax: Any = None) -> Any:
+    """The SSE and the silhouette against K, from what `choose_k` returns, with the bend marked."""
+    ks, sse = np.asarray(choice.ks), np.asarray(choice.sse)
+    ax = axes(ax, "The SSE has no bend" if choice.k is None else f"The SSE bends at K = {choice.k}")
+    ax.plot(ks, sse, color=_BLUE, marker="o", markersize=4)
+    ax.set(xlabel="K", yscale="log" if sse.min() > 0 else "linear")
+    ax.set_ylabel("SSE", color=_BLUE)
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    if choice.k is not None:
+        ax.axvline(choice.k, color="#888888", linestyle="--", linewidth=0.8)
+    if choice.silhouette is not None:
+        second = ax.twinx()
+        second.plot(ks, choice.silhouette, color=_ORANGE, marker="s", markersize=4)
+        second.set_ylabel("silhouette", color=_ORANGE)
+        second.spines["top"].set_visible(False)
+    return ax

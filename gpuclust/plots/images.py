@@ -1,0 +1,75 @@
+"""Pictures made of pixels: a scene, its class map, and a matrix of distances."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.plots.canvas import axes, colors, legend, literal
+
+#: The most pixels drawn along a side.
+MOST_PIXELS = 1200
+
+
+def stride(shape: Sequence[int]) -> int:
+    """Every how many-th pixel is drawn."""
+    return math.ceil(max(shape[:2]) / MOST_PIXELS)
+
+
+def display_bands(count: int) -> list[int]:
+    """Red, green and blue, if three bands are a photo and more run from blue up; grey for fewer."""
+    return [0] if count < 3 else [0, 1, 2] if count == 3 else [2, 1, 0]
+
+
+def scene(image: Any, bands: Sequence[int] | None = None, *, title: str = "Scene", ax: Any = None) -> Any:
+    """A (height, width, bands) image, each shown band stretched from its 2nd to its 98th percentile.
+
+    `bands` are the positions of red, green and blue, or of one band for grey. Masked and NaN pixels are clear.
+    """
+    image = np.atleast_3d(image if isinstance(image, np.ndarray) else to_numpy(image))
+    step = stride(image.shape)
+    shown = image[::step, ::step, list(bands or display_bands(image.shape[2]))]
+    values = np.ma.filled(shown.astype(np.float64), np.nan)
+    valid = np.isfinite(values).all(axis=2)
+    pixels = np.zeros((*valid.shape, 4))
+    if valid.any():
+        low, high = np.percentile(values[valid], [2, 98], axis=0)
+        pixels[valid, :3] = np.clip((values[valid] - low) / np.where(high > low, high - low, 1), 0, 1)
+    pixels[..., 3] = valid
+    return _show(axes(ax, literal(title, 70)), pixels)
+
+
+def class_map(labels: Any, *, sizes: Any = None, first_label: int = 0, ax: Any = None) -> Any:
+    """(height, width) labels from 0; negative ones are clear. The legend counts from `first_label`."""
+    labels = to_numpy(labels)
+    if labels.ndim != 2:
+        raise ValueError(f"labels must have the shape (height, width), not {labels.shape}.")
+    step = stride(labels.shape)
+    shown = np.maximum(labels[::step, ::step].astype(np.int64), -1)
+    sizes = np.bincount(shown[shown >= 0]) if sizes is None else np.asarray(sizes)
+    palette = np.zeros((len(sizes) + 1, 4), np.uint8)
+    palette[:-1, :3], palette[:-1, 3] = colors(len(sizes)), 255
+    ax = _show(axes(ax, "Classes"), palette[shown])
+    legend(ax, sizes, first_label)
+    return ax
+
+
+def distances(matrix: Any, names: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    """A matrix of distances as a heat map. Up to 40 rows of a square one are named."""
+    step, (height, width), ax = stride(matrix.shape), matrix.shape, axes(ax, "Distances")
+    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
+    aspect = "equal" if height == width else "auto"
+    image = ax.imshow(to_numpy(matrix[::step, ::step]), extent=extent, aspect=aspect, interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax)
+    if names is not None and height == width == len(names) <= 40:
+        ax.set_xticks(range(width), map(literal, names), rotation=90)
+        ax.set_yticks(range(height), map(literal, names))
+    return ax
+
+
+def _show(ax: Any, pixels: np.ndarray) -> Any:
+    ax.imshow(pixels, interpolation="nearest")
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,81 @@
+"""Clusters as points in two dimensions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.plots.canvas import GREY, MOST_LISTED, axes, colors, legend, literal
+
+MOST_POINTS = 20_000
+
+
+def clusters(
+    X: Any, labels: Any, features: Sequence[str] | None = None, *, sizes: Any = None, ax: Any = None
+) -> Any:
+    """A scatter of the rows by cluster: on their two features, or else on two principal components.
+
+    One feature gives a histogram. Rows labelled -1 are grey, and masked ones are not drawn. Of many rows,
+    `MOST_POINTS` are drawn. `sizes` gives the legend the clusters' sizes, if X is only a sample.
+    """
+    labels, rows = to_numpy(labels), X if isinstance(X, np.ndarray) else to_numpy(X)
+    if rows.ndim != 2 or labels.shape != rows.shape[:1]:
+        raise ValueError(f"X must be 2D with a label for each row, not {rows.shape} with {labels.shape}.")
+    if features is None:
+        features = list(getattr(X, "columns", [f"feature {n}" for n in range(rows.shape[1])]))
+    sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
+    drawn = thinned(labels, MOST_POINTS, np.random.default_rng(0))
+    points = np.ma.filled(rows[drawn].astype(np.float64), np.nan)
+    whole = np.isfinite(points).all(axis=1)
+    points, labels, ax = points[whole], labels[drawn][whole], axes(ax, "Clusters")
+    palette = np.vstack([colors(len(sizes)) / 255, [[0.6] * 3]])  # Label -1 finds grey at the end.
+    if points.shape[1] == 1:
+        present = np.unique(labels)
+        ax.hist([points[labels == each, 0] for each in present], 60, stacked=True, color=palette[present])
+        names = [literal(features[0]), "rows"]
+    else:
+        points, names = (
+            (points, [literal(each) for each in features]) if points.shape[1] == 2 else _project(points)
+        )
+        _scatter(ax, points, labels, palette)
+    ax.set(xlabel=names[0], ylabel=names[1])
+    legend(ax, sizes, 0)
+    return ax
+
+
+def thinned(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of about `most` rows, shuffled, with a few of every cluster however small."""
+    sizes = np.bincount(labels + 1)
+    chances = np.maximum(
+        most / max(len(labels), 1), min(10, most / max(len(sizes), 1)) / np.maximum(sizes, 1)
+    )
+    return rng.permutation(np.flatnonzero(rng.random(len(labels)) < chances[labels + 1]))
+
+
+def _scatter(ax: Any, points: np.ndarray, labels: np.ndarray, palette: np.ndarray) -> None:
+    area, inside = float(np.clip(9000 / max(len(points), 1), 2.5, 36)), labels >= 0
+    ax.scatter(*points[~inside].T, area, GREY, marker="x", linewidths=0.5, rasterized=len(points) > 2000)
+    ax.scatter(*points[inside].T, area, palette[labels[inside]], linewidths=0, rasterized=len(points) > 2000)
+    if len(palette) - 1 <= MOST_LISTED:
+        tag = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.85}
+        for label in np.unique(labels[inside]):
+            own = points[labels == label]
+            if len(own) >= 10:  # At a row, because the middle of a ring is not in it.
+                middle = own[np.argmin(((own - np.median(own, axis=0)) ** 2).sum(axis=1))]
+                ax.text(
+                    *middle, label, ha="center", va="center", size=7, bbox=tag | {"edgecolor": palette[label]}
+                )
+
+
+def _project(points: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = points - points.mean(axis=0)
+    left, values, _ = randomized_svd(centred, 2, random_state=0)
+    plane = np.zeros((len(points), 2))
+    plane[:, : len(values)] = left * values
+    shares = (plane**2).sum(axis=0) / ((centred**2).sum() or 1)
+    return plane, [
+        f"principal component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(shares)
+    ]
