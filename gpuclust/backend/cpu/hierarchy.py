@@ -10,10 +10,10 @@ from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels import hierarchy as kernels
 from gpuclust_cpu.sequential import boxtree
-from gpuclust_cpu.simd import LANES64
+from gpuclust_cpu.simd import LANES64, aligned
 
 #: The entries of a new triangle that are computed between two waits for all threads.
-MERGE_BLOCK = 1 << 22
+MERGE_BLOCK = 1 << 21
 
 
 class CpuHierarchy(Hierarchy):
@@ -47,11 +47,15 @@ class CpuHierarchy(Hierarchy):
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         m, workers = len(softness), threads.thread_count()
-        padded = [np.append(values, np.full(LANES64, np.nan)) for values in (softness, groups)]
-        found, costs = np.full((2, workers, m + LANES64), np.inf)
+        lines = aligned((2 + 2 * workers, (m // LANES64 + 2) * LANES64), np.float64)
+        lines[:2], lines[2:] = np.nan, np.inf
+        lines[:2, :m] = softness, groups
+        found, costs = lines[2::2], lines[3::2]
 
         def scan(worker: int, start: int, stop: int) -> None:
-            kernels.closest_in_rows(read_only(triangle), *padded, start, stop, found[worker], costs[worker])
+            kernels.closest_in_rows(
+                read_only(triangle), m, *lines[:2], start, stop, found[worker], costs[worker]
+            )
 
         threads.run(scan, m, max(1, (1 << 20) // m), workers)
         lowest = costs.min(axis=0)
@@ -70,7 +74,7 @@ class CpuHierarchy(Hierarchy):
 
             threads.run(rows, stop - start, max(1, (1 << 17) // (k - start)))
 
-        start = 0
+        start, spare = 0, np.empty(min(MERGE_BLOCK + k, len(triangle)))
         while start < k - 1:
             stop = min(start + max(1, MERGE_BLOCK // (k - start)), k - 1)
             target = triangle[row_start(start, k) : row_start(stop, k)]
@@ -79,7 +83,7 @@ class CpuHierarchy(Hierarchy):
             ):  # Clear of all that is still read.
                 compute(start, stop, target)
             else:
-                compute(start, stop, block := np.empty_like(target))
-                target[:] = block
+                compute(start, stop, spare)
+                target[:] = spare[: len(target)]
             start = stop
         return triangle[: k * (k - 1) // 2]

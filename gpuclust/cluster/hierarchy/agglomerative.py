@@ -178,8 +178,8 @@ def _triangle(items: Items, method: str) -> Array:
     backend, entries = items.backend, items.n * (items.n - 1) // 2
     free = min(backend.free_memory(), free_host_memory())
     advice = (
-        f"About {int((free / 4) ** 0.5):,} rows would fit. Single linkage of rows needs no matrix; nor do ward, "
-        "rms_average (the closest to average), centroid and median linkage under the euclidean metric."
+        f"About {int((free / 4) ** 0.5):,} rows would fit. Single linkage of rows needs no matrix; nor "
+        "do ward, rms_average (the closest to average), centroid and median linkage of euclidean rows."
     )
     require_memory(8 * entries, free, f"The distance matrix for {method} linkage of {items.n:,} rows", advice)
     return items.condensed(out=backend.zeros(entries, backend.xp.float64))
