@@ -1,0 +1,250 @@
+"""BIRCH (Zhang, Ramakrishnan and Livny, 1996): one pass sums the rows up in a small tree, which is clustered."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.sums import Sums
+from gpuclust.cluster.base import Clusterer
+from gpuclust.cluster.centroids.lloyd import Means, lloyd
+from gpuclust.cluster.centroids.passes import Assignment
+from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
+from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
+from gpuclust.cluster.hierarchy.tree import cut
+from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.progress import showing, task
+from gpuclust_cpu.sequential import cftree
+from gpuclust_cpu.sequential.cftree import Entries, Tree
+
+MAX_SUBCLUSTERS = 2048
+SUBCLUSTERS_PER_CLUSTER = 20
+#: The paper's outliers: a subcluster with under a quarter of the mean count, and a row further from its
+#: centre than twice the cluster's radius.
+SPARSE_SHARE = 0.25
+OUTLIER_RADII = 2.0
+_POLISHING_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Balls:
+    """Clusters as host arrays: their centres, and how far they reach, squared (None: without limit)."""
+
+    centers: np.ndarray
+    reach: np.ndarray | None = None
+
+    def labels(self, block: Block) -> Array:
+        if self.reach is None:
+            return Assignment(self.centers).labels(block)
+        return self.measure(block)[0]
+
+    def measure(self, block: Block) -> tuple[Array, Array]:
+        """The labels, with -1 for a row out of reach, and the squared distances to the nearest centres."""
+        xp, (labels, errors) = block.backend.xp, Assignment(self.centers).measure(block)
+        return xp.where(errors <= xp.take(block.backend.asarray(self.reach), labels), labels, -1), errors
+
+    def sums(self, block: Block) -> tuple[Sums, Sums]:
+        """Per cluster, and last for the outliers: the sums of the rows, and of their squared distances."""
+        backend, k, (labels, errors) = block.backend, len(self.centers), self.measure(block)
+        labels = backend.xp.where(labels < 0, k, labels)
+        return backend.sum_exactly(block.rows, labels, k + 1), backend.sum_exactly(
+            errors[:, None], labels, k + 1
+        )
+
+
+def grow(tree: Tree, source: Source, most: int) -> Tree:
+    """Phases 1 and 2: the only pass that needs the rows in order."""
+    backend = source.backend
+    with task("BIRCH: CF-tree", source.n_rows) as advance:
+        for block in source.blocks():
+            for piece in backend.pieces(*block.rows.shape):
+                tree = cftree.add_rows(tree, backend.to_host(block.rows[piece, :]), most)
+                advance(piece.stop - piece.start)
+    return tree
+
+
+def without_sparse(entries: Entries, k: int) -> Entries:
+    """The subclusters that are not outliers; at least the `k` largest."""
+    least = min(SPARSE_SHARE * entries.counts.mean(), np.sort(entries.counts)[-min(k, len(entries.counts))])
+    return Entries(*(column[entries.counts >= least] for column in entries))
+
+
+def unite(entries: Entries, labels: np.ndarray) -> Entries:
+    """The unions of the subclusters with each label that occurs."""
+    _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
+    counts, origins = np.bincount(labels, entries.counts), entries.means[firsts]
+    offsets = np.zeros_like(origins)  # From a member, so that equal means give that very mean.
+    np.add.at(offsets, labels, (entries.means - origins[labels]) * entries.counts[:, None])
+    means = origins + offsets / counts[:, None]
+    apart = entries.counts * ((entries.means - means[labels]) ** 2).sum(axis=1)
+    return Entries(means, counts, np.bincount(labels, entries.deviations + apart))
+
+
+def cluster_globally(entries: Entries, k: int, backend: Backend) -> Entries:
+    """Phase 3: Ward's method on the subclusters, then a few K-means steps; both weigh them by their counts."""
+    if k >= len(entries.counts):
+        return entries
+    start = unite(entries, cut(weighted_ward(entries.means, entries.counts, backend), n_clusters=k)).means
+    block = Block(backend, backend.asarray(entries.means), backend.asarray(entries.counts))
+    fit = lloyd(Means(ArraySource(block)), backend.asarray(start), _POLISHING_STEPS, 0.0)
+    return unite(entries, backend.to_host(fit.partition.labels(block)))
+
+
+def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
+    """Phase 4: move the centres to the means of their rows, outliers aside. Clusters left empty go."""
+    backend = source.backend
+    if balls.reach is None:
+        fit = lloyd(Means(source), backend.asarray(balls.centers), n_passes, 0.0)
+        return Balls(backend.to_host(fit.partition.centers)[fit.sizes > 0])
+    with task("BIRCH: refining", n_passes + 1) as advance:
+        for passes_left in reversed(range(n_passes + 1)):
+            totals, squares = (
+                backend.to_host(sums.values(backend))[:-1] for sums in source.reduce(balls.sums)
+            )
+            held = totals[:, -1] > 0
+            balls, counts = Balls(balls.centers[held], balls.reach[held]), totals[held, -1]  # type: ignore[index]
+            if passes_left:
+                means = totals[held, :-1] / counts[:, None]
+                moves = ((means - balls.centers) ** 2).sum(axis=1)  # The greater only by a mean's rounding.
+                balls = Balls(means, OUTLIER_RADII**2 * np.maximum(squares[held, 0] / counts, moves))
+            advance()
+    return balls
+
+
+class Birch(Clusterer):
+    """Clusters of any number of rows, from a summary of bounded size.
+
+    One pass puts the rows into subclusters, held in a CF-tree. Whenever there are too many, the tree is
+    rebuilt under a larger threshold. The subclusters are then clustered by Ward's method and K-means, both
+    weighted by their counts, and a few more passes over the rows refine the centres.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default=3
+        None makes each subcluster a cluster, unrefined.
+    threshold : float, optional
+        The radius (the root mean squared distance to the mean) up to which a subcluster absorbs rows at
+        the start; 0 by default. It grows as `max_subclusters` requires.
+    max_subclusters : int, optional
+        The bound on the tree: by default 2,048, or 20 for each cluster if that is more.
+    branching_factor : int, default=50
+        The most entries in a node; 4 or more.
+    n_passes : int, default=3
+        How many times `fit` moves the centres to the means of their rows.
+    remove_outliers : bool, default=False
+        Leave subclusters with under a quarter of the mean count out of the global clustering, and label a
+        row -1 if it lies further from its centre than twice the cluster's radius.
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (n_samples,)
+        After `partial_fit`, those of its rows alone.
+    cluster_centers_ : float64 array of shape (n_clusters_, n_features)
+    n_clusters_ : int
+    threshold_ : float
+        The threshold at the end.
+    subcluster_centers_, subcluster_counts_, subcluster_radii_ : arrays
+    squared_reach_ : array of shape (n_clusters_,) or None
+        The squared distance past which a row is an outlier.
+    tree_ : dict
+        The CF-tree, from which `partial_fit` goes on.
+
+    References
+    ----------
+    T. Zhang, R. Ramakrishnan and M. Livny, "BIRCH: an efficient data clustering method for very large
+    databases", 1996. A. Lang and E. Schubert, "BETULA: numerically stable CF-trees for BIRCH", 2020.
+
+    Examples
+    --------
+    >>> from gpuclust import Birch
+    >>> model = Birch(2).partial_fit([[0.0], [1.0], [10.0]]).partial_fit([[2.0], [12.0]])
+    >>> model.cluster_centers_.tolist(), model.predict([[3], [9]]).tolist()
+    ([[1.0], [11.0]], [0, 1])
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 3,
+        *,
+        threshold: float | None = None,
+        max_subclusters: int | None = None,
+        branching_factor: int = 50,
+        n_passes: int = 3,
+        remove_outliers: bool = False,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.threshold, self.max_subclusters = n_clusters, threshold, max_subclusters
+        self.branching_factor, self.n_passes, self.remove_outliers = (
+            branching_factor,
+            n_passes,
+            remove_outliers,
+        )
+        self.backend, self.verbose = backend, verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of X, in a new tree. `y` is ignored."""
+        most = self._check_parameters()
+        with showing(self.verbose):
+            source = self._source(X, fitting=True)
+            check_enough_rows(source.n_rows, self.n_clusters or 1)
+            tree = grow(self._new_tree(source), source, most)
+            n_passes = 0 if self.n_clusters is None else self.n_passes
+            self._keep(source, tree, refine(source, self._cluster(tree, source.backend), n_passes))
+        cause = "Lower threshold or raise max_subclusters." if tree.limit else "X has too few distinct rows."
+        warn_of_fewer(self.n_clusters_, self.n_clusters or 0, cause)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to the tree, and cluster it anew. Earlier rows are gone, so nothing is refined."""
+        most, started = self._check_parameters(), hasattr(self, "tree_")
+        with showing(self.verbose):
+            source = self._source(X, fitting=not started)
+            tree = cftree.copy(Tree(**self.tree_)) if started else self._new_tree(source)
+            tree = grow(tree, source, most)
+            self._keep(source, tree, self._cluster(tree, source.backend))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The nearest centre of each row; with `remove_outliers`, -1 if that is too far."""
+        with showing(self.verbose):
+            source = self._source(X, fitting=False)
+            return source.map(Balls(to_numpy(self.cluster_centers_), self.squared_reach_).labels)
+
+    def _check_parameters(self) -> int:
+        """Returns the bound on the subclusters."""
+        k = 1 if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
+        check_count("branching_factor", self.branching_factor, 4)
+        check_count("n_passes", self.n_passes, 0)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold, 0, LARGEST_VALUE)
+        if self.max_subclusters is None:
+            return max(MAX_SUBCLUSTERS, SUBCLUSTERS_PER_CLUSTER * k)
+        return check_count("max_subclusters", self.max_subclusters, k)
+
+    def _new_tree(self, source: Source) -> Tree:
+        branching = min(int(self.branching_factor), self._check_parameters() + 4)  # No node gets fuller.
+        return cftree.empty(source.n_features, branching, float(self.threshold or 0) ** 2)
+
+    def _cluster(self, tree: Tree, backend: Backend) -> Balls:
+        entries = cftree.subclusters(tree)
+        if self.remove_outliers:
+            entries = without_sparse(entries, self.n_clusters or 1)
+        clusters = cluster_globally(entries, self.n_clusters or len(entries.counts), backend)
+        reach = OUTLIER_RADII**2 * clusters.deviations / clusters.counts
+        return Balls(clusters.means, reach if self.remove_outliers else None)
+
+    def _keep(self, source: Source, tree: Tree, balls: Balls) -> None:
+        self.labels_, entries = source.map(balls.labels), cftree.subclusters(tree)
+        self.tree_: dict[str, Any] = cftree.copy(tree)._asdict()
+        self.threshold_ = tree.limit**0.5
+        self.subcluster_centers_, self.subcluster_counts_ = entries.means, entries.counts.astype(np.int64)
+        self.subcluster_radii_ = np.sqrt(entries.deviations / entries.counts)
+        self.cluster_centers_ = source.export(source.backend.asarray(balls.centers))
+        self.squared_reach_, self.n_clusters_ = balls.reach, len(balls.centers)

@@ -1,0 +1,36 @@
+"""Equal rows, which CURE and CHAMELEON treat as one row with a count, and which may leave too few clusters."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+
+class Distinct(NamedTuple):
+    """The distinct rows in sorted order, so that nothing built on them depends on the order of the input."""
+
+    rows: np.ndarray
+    counts: np.ndarray
+    #: Which of them each row of the input is.
+    inverse: np.ndarray
+
+
+def distinct_rows(rows: np.ndarray) -> Distinct:
+    # NumPy's unique(axis=0) compares rows as records, several times slower than these passes.
+    order = np.argsort(rows[:, 0], kind="stable")
+    if (rows[order[1:], 0] == rows[order[:-1], 0]).any():
+        order = np.lexsort(rows.T[::-1])
+    ordered = rows[order]
+    new = np.append(True, (ordered[1:] != ordered[:-1]).any(axis=1))
+    inverse = np.empty(len(rows), np.int64)
+    inverse[order] = np.cumsum(new) - 1
+    return Distinct(ordered[new], np.bincount(inverse), inverse)
+
+
+def warn_of_fewer(found: int, asked: int, cause: str) -> None:
+    """For a `fit` to call."""
+    if found < asked:
+        warnings.warn(
+            f"Found {found} clusters, not n_clusters={asked}. {cause}", ConvergenceWarning, stacklevel=3
+        )

@@ -1,0 +1,290 @@
+"""ROCK (Guha, Rastogi and Shim, 1999): clusters of categorical rows, merged by their common neighbours."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.graphs import WORD_BITS
+from gpuclust.cluster.base import Clusterer
+from gpuclust.cluster.hierarchy.baskets import KINDS, Baskets, as_baskets
+from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
+from gpuclust.data.source import Block, Source
+from gpuclust.progress import showing, task
+from gpuclust_cpu.sequential import links
+
+SAMPLE_SIZE = 10_000
+#: With more items in a row, the whole-number test of similarity could overflow int32.
+MAX_ITEMS = 16_000
+#: Small clusters are weeded out when this many times `n_clusters` are left.
+WEEDING_STAGE = 3
+_MERGES_PER_CALL = 256
+
+
+class Sets(NamedTuple):
+    """Rows as bit sets, and their sizes, which also count the items that have no bit."""
+
+    bits: Array
+    sizes: np.ndarray
+
+
+def neighbors(backend: Backend, rows: Sets, among: Sets, theta: float) -> Array:
+    """For each row, the bit set of those `among` whose Jaccard similarity to it is `theta` or more.
+
+    With p/q the least fraction that reaches `theta`, shared/union ≥ theta is (p + q)·shared ≥ p·(|a| + |b|).
+    """
+    unions = np.arange(1, rows.sizes.max() + among.sizes.max() + 2)
+    shared = np.floor(theta * unions)
+    shared += shared / unions < theta
+    least = np.argmin(shared / unions)
+    p, q = int(shared[least]), int(unions[least])
+    needs = (backend.asarray(np.maximum(p * each.sizes, 1).astype(np.int32)) for each in (rows, among))
+    return backend.similar_sets(backend.asarray(rows.bits), backend.asarray(among.bits), *needs, p + q)
+
+
+def _bit(members: np.ndarray) -> np.ndarray:
+    return (1 << members % WORD_BITS).astype(np.uint32)
+
+
+def count_links(backend: Backend, rows: Sets, theta: float) -> np.ndarray:
+    """The common neighbours of every two different rows, on the host."""
+    near, own = backend.to_host(neighbors(backend, rows, rows, theta)).copy(), np.arange(len(rows.sizes))
+    near[own, own // WORD_BITS] &= ~_bit(own)
+    near = backend.asarray(near)
+    counts = np.require(backend.to_host(backend.overlaps(near, near)), requirements="CW")
+    np.fill_diagonal(counts, 0)
+    return counts
+
+
+def neighbor_exponent(theta: float) -> float:
+    """The paper's f(θ): a row is taken to have n^f(θ) neighbours in its cluster of n."""
+    return (1 - theta) / (1 + theta)
+
+
+def merge_linked(counts: np.ndarray, theta: float, k: int, min_size: int = 1) -> np.ndarray:
+    """Merge until `k` clusters are left, or no links. Labels count from the largest cluster; -1 is none."""
+    unlinked = np.flatnonzero(counts.max(axis=1) == 0)
+    clusters = links.singletons(counts, 1 + 2 * neighbor_exponent(theta))
+    links.set_aside(clusters, unlinked)
+    with task("ROCK: merging", max(len(counts) - len(unlinked) - k, 0)) as advance:
+        for target in (WEEDING_STAGE * k, k):
+            while (surplus := int(np.count_nonzero(clusters.born >= 0)) - target) > 0:
+                advance(done := links.merge(clusters, min(surplus, _MERGES_PER_CALL)))
+                if not done:
+                    break
+            links.set_aside(clusters, np.flatnonzero(clusters.sizes < min_size))
+    live = np.flatnonzero(clusters.born >= 0)
+    names = np.full(len(counts), -1, np.int32)
+    names[live[np.argsort(-clusters.sizes[live], kind="stable")]] = np.arange(len(live))
+    return names[clusters.places]
+
+
+class Labeller(NamedTuple):
+    """The clustered rows of the sample, which vote on the cluster of any other.
+
+    They come cluster by cluster, so that a row's neighbours fill few words.
+    """
+
+    items: list[str]
+    members: Sets
+    labels: np.ndarray
+    theta: float
+
+    def label(self, backend: Backend, baskets: Baskets) -> np.ndarray:
+        """The cluster with most neighbours of each row, for its size; the first in a tie; -1 with none."""
+        xp, sizes, m = backend.xp, baskets.sizes, len(self.labels)
+        labels = np.full(len(sizes), -1, np.int32)
+        if not m:
+            return labels
+        bit_of = pd.Index(self.items).get_indexer(baskets.names).astype(np.int64)
+        counts = np.bincount(self.labels)
+        clusters = np.zeros((len(counts), -(-m // WORD_BITS)), np.uint32)
+        own = np.arange(m)
+        np.bitwise_or.at(clusters, (self.labels, own // WORD_BITS), _bit(own))
+        clusters, expected = (
+            backend.asarray(clusters),
+            backend.asarray((counts + 1.0) ** neighbor_exponent(self.theta)),
+        )
+        members = self.members._replace(bits=backend.asarray(self.members.bits))
+        with task("ROCK: labelling", len(sizes)) as advance:
+            for piece in backend.pieces(len(sizes), max(*clusters.shape, members.bits.shape[1]) // 4):
+                rows = Sets(baskets.bits(piece, bit_of, len(self.items)), sizes[piece])
+                votes = backend.overlaps(neighbors(backend, rows, members, self.theta), clusters)
+                best = xp.argmax(xp.astype(votes, xp.float64) / expected, axis=1)
+                labels[piece] = backend.to_host(xp.where(xp.any(votes > 0, axis=1), best, -1))
+                advance(len(rows.sizes))
+        return labels
+
+
+def _read(X: Any, kind: str, missing: Iterable[Any]) -> Baskets:
+    if isinstance(missing, str) or not isinstance(missing, Iterable):
+        missing = [missing]
+    baskets = as_baskets(X, kind, missing)
+    if (sizes := baskets.sizes).max(initial=0) > MAX_ITEMS:
+        raise ValueError(f"Row {sizes.argmax()} of X holds {sizes.max()} items; the limit is {MAX_ITEMS}.")
+    return baskets
+
+
+def _label_block(labeller: Labeller, kind: str, missing: Iterable[Any], block: Block) -> Array:
+    baskets = _read(block.backend.to_host(block.rows), kind, missing)
+    return block.backend.asarray(labeller.label(block.backend, baskets))
+
+
+def _export(backend: Backend, X: Any, labels: np.ndarray) -> Any:
+    return backend.asarray(labels) if hasattr(X, "__dlpack__") and backend.owns(X) else labels
+
+
+class ROCK(Clusterer):
+    """Clusters of categorical rows or market baskets.
+
+    A row is a set of items. Two rows are neighbours if their Jaccard similarity is `theta` or more, and have
+    a link for each neighbour in common. The two clusters with most links, against the number expected at
+    their sizes, merge until `n_clusters` are left or no links are. A row without links is an outlier.
+
+    Parameters
+    ----------
+    n_clusters : int, default=2
+        There are more where the links run out first. Outliers do not count.
+    theta : float in (0, 1], default=0.5
+        The similarity that makes two rows neighbours.
+    sample_size : int, optional
+        The rows that are merged: 10,000 by default, or all if they are fewer. It takes 4 bytes per pair.
+        Each other row joins the cluster that holds most of its neighbours, allowing for cluster size.
+    min_size : int, default=1
+        When 3 × `n_clusters` clusters are left, those with fewer rows of the sample become outliers.
+    kind : {"auto", "categories", "baskets", "transactions"}, default="auto"
+        What an item is: a (column, value) pair; a column that is not 0; or a member of a set or list.
+        "auto" takes sparse matrices and tables of only 0 and 1 for baskets, lists of sets or of unequal
+        lists for transactions, and any other table for categories.
+    missing_values : sequence, default=("?", "")
+        Values that, like NaN and None, give no item.
+    random_state : int or numpy.random.Generator, optional
+        Draws the sample.
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    labels_ : int32 array of shape (n_samples,)
+        From 0 for the sample's largest cluster; -1 for an outlier.
+    n_clusters_ : int
+    sample_indices_ : array
+        The rows that were merged.
+    kind_ : str
+    items_, member_bits_, member_sizes_, member_labels_
+        The sample's items and its clustered rows, which `predict` compares with.
+
+    References
+    ----------
+    S. Guha, R. Rastogi and K. Shim, "ROCK: a robust clustering algorithm for categorical attributes", 1999.
+
+    Examples
+    --------
+    >>> from gpuclust import ROCK
+    >>> carts = [{"tea", "milk"}, {"tea", "milk", "jam"}, {"tea", "milk", "egg"}, {"tea", "milk", "bun"},
+    ...          {"saw", "glue"}, {"saw", "glue", "nail"}, {"saw", "glue", "tape"}, {"kite"}]
+    >>> ROCK(2).fit_predict(carts).tolist()
+    [0, 0, 0, 0, 1, 1, 1, -1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        theta: float = 0.5,
+        sample_size: int | None = None,
+        min_size: int = 1,
+        kind: str = "auto",
+        missing_values: Iterable[Any] = ("?", ""),
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters, self.theta, self.sample_size, self.min_size = (
+            n_clusters,
+            theta,
+            sample_size,
+            min_size,
+        )
+        self.kind, self.missing_values = kind, missing_values
+        self.random_state, self.backend, self.verbose = random_state, backend, verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster a DataFrame, array, sparse matrix or list of sets. `y` is ignored."""
+        k, min_size = check_count("n_clusters", self.n_clusters), check_count("min_size", self.min_size)
+        theta, backend = check_number("theta", self.theta, 0, 1, above=True), get_backend(self.backend, X)
+        baskets = _read(X, check_choice("kind", self.kind, KINDS), self.missing_values)
+        check_enough_rows(len(baskets.sizes), k)
+        validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
+        rows = self._sample(baskets, k)
+        sample, m = baskets.take(rows), len(rows)
+        n_items = len(sample.names)
+        free = min(backend.free_memory(), free_host_memory())
+        require_memory(
+            m * (5 * m + n_items // 2), free, f"ROCK on a sample of {m} rows", "Lower sample_size."
+        )
+        sets = Sets(sample.bits(slice(0, m), np.arange(n_items), n_items), sample.sizes)
+        with showing(self.verbose):
+            merged = merge_linked(count_links(backend, sets, theta), theta, k, min_size)
+            members = np.argsort(merged, kind="stable")[np.count_nonzero(merged < 0) :]
+            self.items_, self.member_labels_ = sample.names, merged[members]
+            self.member_bits_, self.member_sizes_ = sets.bits[members], sets.sizes[members]
+            labels = np.full(len(baskets.sizes), -1, np.int32)
+            if m < np.count_nonzero(baskets.sizes):
+                labels = self._labeller().label(backend, baskets)
+        labels[rows] = merged
+        self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
+        self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
+        self.backend_ = backend.name
+        warn_of_fewer(
+            self.n_clusters_, k, "Too few rows have links: lower theta, and bin any measured column."
+        )
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Label rows as `fit` labels those outside the sample. A sampled row may so get another label."""
+        check_is_fitted(self)
+        with showing(self.verbose):
+            if isinstance(X, Source):
+                label = partial(_label_block, self._labeller(), self.kind_, self.missing_values)
+                return self._source(X, fitting=False).map(label)
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            baskets, backend = _read(X, self.kind_, self.missing_values), get_backend(self.backend, X)
+            if baskets.n_features != self.n_features_in_:
+                raise ValueError(
+                    f"X has {baskets.n_features} features, but ROCK is expecting {self.n_features_in_} "
+                    "features as input."
+                )
+            return _export(backend, X, self._labeller().label(backend, baskets))
+
+    def _sample(self, baskets: Baskets, k: int) -> np.ndarray:
+        """Row numbers, ascending. A row without items can have no neighbour, so it takes no place."""
+        size = (
+            max(SAMPLE_SIZE, k)
+            if self.sample_size is None
+            else check_count("sample_size", self.sample_size, k)
+        )
+        rows, rng = np.flatnonzero(baskets.sizes), generator(self.random_state)
+        if not len(rows):
+            raise ValueError("No row of X holds an item: every value is missing or, in a basket, 0.")
+        if min(size, len(rows)) > links.MAX_ROWS:
+            raise ValueError(f"sample_size must be at most {links.MAX_ROWS}, not {size}.")
+        return rows if len(rows) <= size else np.sort(rng.choice(rows, size, replace=False))
+
+    def _labeller(self) -> Labeller:
+        return Labeller(
+            self.items_, Sets(self.member_bits_, self.member_sizes_), self.member_labels_, self.theta
+        )
