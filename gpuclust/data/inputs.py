@@ -1,14 +1,41 @@
 """Turns what a user passes as X into a `Source`."""
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import check_values, check_weights, host_rows, native_rows
+from gpuclust.data import pieces
+from gpuclust.data.checks import check_values, host_rows, native_rows, stored_type
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.spill import Spill, map_behind
+from gpuclust.data.stream_source import StreamSource, checked
+
+#: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
+FEW_VALUES = 1 << 16
+
+_ADVICE = "KMeans, ISODATA, Birch, CURE and CLARA work block by block; for the rest, give a sample."
+
+
+def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None) -> Source:
+    """X, checked, for an algorithm that can work block by block."""
+    source: Source
+    if isinstance(X, Source):
+        source = X
+    elif is_dask(X):
+        from gpuclust.data.dask_source import from_collection
+
+        source = from_collection(X, backend)
+    elif _streams(X, chosen := get_backend(backend, X)):
+        table = to_numpy(X) if _is_foreign(X) else X
+        source = checked(StreamSource(pieces.numbered(pieces.cut(table, chosen, Spill())), chosen))
+    else:
+        source = in_memory(X, chosen)
+    return source if sample_weight is None else source.weighted(sample_weight)
 
 
 def in_memory(
@@ -16,24 +43,87 @@ def in_memory(
 ) -> ArraySource:
     """All of X, checked, as one block on the backend."""
     if isinstance(X, ArraySource):
-        return X
-    chosen = get_backend(backend, X)
-    foreign = hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray)
-    native = foreign and chosen.owns(X)
-    if native:
-        rows, kept = native_rows(X, chosen, name), None
+        source = X
+    elif isinstance(X, Source) or is_dask(X):
+        source = _gather(as_source(X, backend), get_backend(backend), name)
     else:
-        rows, kept = host_rows(to_numpy(X) if foreign else X, name)
+        source = _one_block(X, get_backend(backend, X), name)
+    return source if sample_weight is None else source.weighted(sample_weight)
+
+
+def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
+    """Rows that come in blocks, as an X for any estimator. They need not fit in memory.
+
+    Parameters
+    ----------
+    blocks : iterable of 2-d arrays, masked arrays or DataFrames
+        Read once, and kept in their own type in temporary files (in TMPDIR) until the result is dropped.
+    backend : "auto", "cuda", "cpu" or "portable"
+        Where the passes over these rows run, whatever the estimator's `backend`.
+
+    Examples
+    --------
+    >>> from gpuclust import KMeans, stream
+    >>> rows = stream([[i], [i + 1]] for i in (0, 10))
+    >>> KMeans(2, init=[[0], [1]]).fit(rows).labels_.tolist()
+    [0, 0, 1, 1]
+    """
+    chosen = get_backend(backend)
+    return checked(StreamSource(pieces.numbered(pieces.read(blocks, chosen, Spill())), chosen))
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
+
+
+def _is_foreign(X: Any) -> bool:
+    return hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray)
+
+
+def _streams(X: Any, backend: Backend) -> bool:
+    """Whether X is a table on the host that is too large for the backend, or on disk and of several pieces."""
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2 or math.prod(shape) <= FEW_VALUES or not hasattr(X, "__array__"):
+        return False
+    if _is_foreign(X) and backend.owns(X):
+        return False
+    array, host = isinstance(X, np.ndarray), pieces.on_host(backend)
+    stored = stored_type(X.dtype if array else np.float64)
+    ready = array and X.flags.c_contiguous and X.dtype == stored and not np.ma.isMaskedArray(X)
+    # A map that a card can take as it is, and hold whole, is fastest as one block.
+    if map_behind(X) is not None and (host or not ready):
+        return shape[0] > pieces.rows_per_piece(shape[1], backend)
+    copy = 0 if ready and host else math.prod(shape) * stored.itemsize
+    return copy + pieces.working_bytes(shape[0], shape[1], stored.itemsize) > backend.free_memory()
+
+
+def _one_block(X: Any, backend: Backend, name: str) -> ArraySource:
+    if native := _is_foreign(X) and backend.owns(X):
+        rows, kept = native_rows(X, backend, name), None
+    else:
+        rows, kept = host_rows(to_numpy(X) if _is_foreign(X) else X, name)
         if not len(rows):
             raise ValueError(f"Every row of {name} has a masked cell, so there is nothing to work on.")
-        rows = chosen.asarray(rows)
-    extent = check_values(rows, chosen, kept, name=name)
-    weights = None
-    if sample_weight is not None:
-        weights = check_weights(sample_weight, rows.shape[0] if kept is None else len(kept), kept, chosen)
-    return ArraySource(Block(chosen, rows, weights), extent, kept, native)
+        if rows.size > FEW_VALUES and not pieces.on_host(backend):
+            require_memory(rows.nbytes, backend.free_memory(), f"Holding all rows of {name}", _ADVICE)
+        rows = backend.asarray(rows)
+    return ArraySource(Block(backend, rows), check_values(rows, backend, kept, name=name), kept, native)
 
 
-def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None) -> Source:
-    """X, checked, for an algorithm that can work block by block."""
-    return X if isinstance(X, Source) else in_memory(X, backend, sample_weight)
+def _gather(source: Source, backend: Backend, name: str) -> ArraySource:
+    """The blocks of a source as one, if they fit."""
+    first = source.backend.to_host(source.take(np.zeros(1, np.int64)))
+    free = min(backend.free_memory(), free_host_memory())
+    require_memory(source.n_rows * first.nbytes, free, f"Holding all rows of {name}", _ADVICE)
+    rows, kept = np.empty((source.n_rows, source.n_features), first.dtype), np.zeros(source.n_given, bool)
+    weights = None if source.weight_extent is None else np.empty(source.n_rows)
+    for block in source.blocks():
+        place = slice(block.start, block.start + block.rows.shape[0])
+        rows[place], kept[block.span] = (
+            block.backend.to_host(block.rows),
+            True if block.kept is None else block.kept,
+        )
+        if weights is not None:
+            weights[place] = block.backend.to_host(block.weights)
+    block = Block(backend, backend.asarray(rows), None if weights is None else backend.asarray(weights))
+    return ArraySource(block, source.extent, None if source.n_rows == source.n_given else kept)

@@ -11,6 +11,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.centroids import Allocate
 from gpuclust.backend.sums import ONES, Extent, Grid
+from gpuclust.data.checks import check_weights
 
 T = TypeVar("T")
 
@@ -29,6 +30,21 @@ class Block:
     memo: dict[str, Any] = field(default_factory=dict)
     #: Where per-row state on the host should go, if not on the heap.
     allocate: Allocate | None = None
+    #: Which of the user's rows in this run are not masked (None: all), and the masked rows before the run.
+    kept: np.ndarray | None = None
+    skipped: int = 0
+    #: What `Source.labelled` gave these rows.
+    labels: Array | None = None
+
+    @property
+    def span(self) -> slice:
+        """Where the run lies among the user's rows."""
+        first = self.start + self.skipped
+        return slice(first, first + (self.rows.shape[0] if self.kept is None else len(self.kept)))
+
+    def user_rows(self, indices: Any) -> Any:
+        """The numbers of `rows[indices]` as the user counts them, masked rows included."""
+        return self.span.start + (indices if self.kept is None else np.flatnonzero(self.kept)[indices])
 
     def keep(self, array: Array) -> Array:
         """A per-row array for the memo, moved off the heap if the source asks for that."""
@@ -51,13 +67,16 @@ class Source(ABC):
     """Rows in blocks.
 
     A function given to `reduce` or `map` may run in another process and on another backend. So it takes
-    its backend from the block, and passes the arrays that it brings along through `backend.asarray`.
+    its backend from the block, passes the arrays that it brings along through `backend.asarray`, and has
+    no effect but on the block's memo.
     """
 
     #: Where results arrive, and where the work between passes runs.
     backend: Backend
     #: The rows that are not masked.
     n_rows: int
+    #: All of the user's rows.
+    n_given: int
     n_features: int
     extent: Extent
     #: None when the rows have no weights.
@@ -73,7 +92,7 @@ class Source(ABC):
     @abstractmethod
     def map(self, fn: Callable[[Block], Array], fill: float = -1) -> Any:
         """`fn(block)` gives a value, or a row of values, per row. Returns them all, as the user's kind of
-        array, with `fill` for masked rows.
+        array, with `fill` for masked rows. `fn` may be called later, and on any part of a block.
         """
 
     @abstractmethod
@@ -84,22 +103,30 @@ class Source(ABC):
     def transformed(self, fn: Callable[[Block], Array]) -> "Source":
         """A source whose rows are `fn(block)`, with the same weights, masks and numbers."""
 
+    @abstractmethod
+    def weighted(self, sample_weight: Any) -> "Source":
+        """The same rows with these weights: one number, or one for each of the user's rows."""
+
+    @abstractmethod
+    def labelled(self, labels: Any) -> "Source":
+        """The same rows, in blocks that carry their share of `labels`: one for each of the user's rows."""
+
+    @abstractmethod
     def take(self, rows: np.ndarray) -> Array:
         """The rows with these numbers, in this order and in their stored type, on `self.backend`."""
-        wanted, order = np.unique(rows, return_inverse=True)
 
-        def pick(block: Block) -> Array:
-            first, last = np.searchsorted(wanted, [block.start, block.start + block.rows.shape[0]])
-            return block.backend.xp.take(
-                block.rows, block.backend.asarray(wanted[first:last] - block.start), axis=0
-            )
-
-        xp = self.backend.xp
-        return xp.take(self.reduce(pick, lambda a, b: xp.concat([a, b])), self.backend.asarray(order), axis=0)
+    @abstractmethod
+    def user_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Row numbers as the user counts them, masked rows included."""
 
     def export(self, array: Array) -> Any:
         """An array of the backend as the user's kind of array."""
         return self.backend.to_host(array)
+
+    @property
+    def backend_name(self) -> str:
+        """What the passes run on."""
+        return self.backend.name
 
     @property
     def grid(self) -> Grid:
@@ -117,9 +144,10 @@ class ArraySource(Source):
     def __init__(
         self, block: Block, extent: Extent | None = None, kept: np.ndarray | None = None, native: bool = False
     ) -> None:
-        self.block, self.kept, self.native = block, kept, native
+        self.block, self.kept, self.native = replace(block, kept=kept), kept, native
         self.backend, self.rows = block.backend, block.rows
         self.n_rows, self.n_features = block.rows.shape
+        self.n_given = self.n_rows if kept is None else len(kept)
         self.extent = extent or self.backend.extent(block.rows)
         if block.weights is not None:
             self.weight_extent = self.backend.extent(block.weights[:, None])
@@ -136,6 +164,17 @@ class ArraySource(Source):
     def transformed(self, fn: Callable[[Block], Array]) -> "ArraySource":
         return ArraySource(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)
 
+    def weighted(self, sample_weight: Any) -> "ArraySource":
+        weights = check_weights(sample_weight, self.n_given, self.kept, self.backend)
+        return ArraySource(replace(self.block, weights=weights, memo={}), self.extent, self.kept, self.native)
+
+    def labelled(self, labels: Any) -> "ArraySource":
+        labels = self.backend.asarray(labels)
+        check_one_per_row("labels", labels.shape, self.n_given)
+        if self.kept is not None:
+            labels = self.backend.xp.take(labels, self.backend.asarray(np.flatnonzero(self.kept)))
+        return ArraySource(replace(self.block, labels=labels), self.extent, self.kept, self.native)
+
     def take(self, rows: np.ndarray) -> Array:
         return self.backend.xp.take(self.rows, self.backend.asarray(rows), axis=0)
 
@@ -144,13 +183,21 @@ class ArraySource(Source):
 
     def per_row(self, values: Array, fill: float = -1) -> Any:
         """Values of the kept rows (on the host or the backend) as values of the user's rows."""
-        values = self.export(values)
-        if self.kept is None:
-            return values
-        spread = np.full((len(self.kept), *values.shape[1:]), fill, values.dtype)
-        spread[self.kept] = values
-        return spread
+        return unmasked(self.export(values), self.kept, fill)
 
     def user_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Row numbers as the user counts them, masked rows included."""
-        return rows if self.kept is None else np.flatnonzero(self.kept)[rows]
+        return self.block.user_rows(rows)
+
+
+def unmasked(values: Array, kept: np.ndarray | None, fill: float) -> Array:
+    """Values of the kept rows, with `fill` put in for the others."""
+    if kept is None:
+        return values
+    spread = np.full((len(kept), *values.shape[1:]), fill, values.dtype)
+    spread[kept] = values
+    return spread
+
+
+def check_one_per_row(name: str, shape: tuple[Any, ...], n_given: int) -> None:
+    if shape != (n_given,):
+        raise ValueError(f"{name} must have shape ({n_given},), one for each row, not {shape}.")

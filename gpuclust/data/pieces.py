@@ -1,0 +1,150 @@
+"""Cuts tables into *pieces*: blocks that wait on the host, and that may have no row left once masked."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.portable import Backend
+from gpuclust.data.checks import host_rows
+from gpuclust.data.source import Block
+from gpuclust.data.spill import Spill, map_behind
+
+#: The most rows and values in a piece. A pass makes a few float64 temporaries a row, or one a value.
+PIECE_ROWS = 1 << 21
+PIECE_VALUES = 1 << 24
+#: Each map holds a file descriptor, so blocks from any further files are copied.
+_MOST_MAPS = 64
+
+HOST = Backend()
+
+
+def working_bytes(n_rows: int, n_features: int, itemsize: int) -> int:
+    """What a fit needs beside the rows: bounds or a half-precision copy, labels, and a pass's temporaries."""
+    return n_rows * (n_features * max(itemsize * 4 // 3, 4) + 64)
+
+
+def widest_row_bytes(n_features: int) -> int:
+    """What a row takes while it is worked on, even once it is transformed to float64."""
+    return 8 * n_features + working_bytes(1, n_features, 8)
+
+
+def on_host(backend: Backend) -> bool:
+    """Whether the backend reads host arrays where they lie."""
+    return backend.xp is np and backend.name != "cuda"
+
+
+def rows_per_piece(n_features: int, backend: Backend) -> int:
+    """A card's free memory holds at least eight pieces at work."""
+    rows = min(PIECE_ROWS, PIECE_VALUES // n_features)
+    if not on_host(backend):
+        rows = min(rows, backend.free_memory() // (8 * widest_row_bytes(n_features)))
+    return max(rows, 1)
+
+
+def even_slices(n: int, most: int) -> Iterator[slice]:
+    """The fewest slices of at most `most` rows, all about as long."""
+    count = max(-(-n // most), 1)
+    return (slice(*ends) for ends in pairwise(n * part // count for part in range(count + 1)))
+
+
+def cut(table: Any, backend: Backend, spill: Spill | None, borrow: bool = True) -> Iterator[Block]:
+    """The pieces of a table that can be sliced. Rows that need no change stay where they are if `borrow`."""
+    for part in even_slices(table.shape[0], rows_per_piece(max(table.shape[1], 1), backend)):
+        rows, kept = host_rows(getattr(table, "iloc", table)[part])
+        if spill is not None:
+            if not (borrow and isinstance(table, np.ndarray) and np.may_share_memory(rows, table)):
+                rows = spill.store(rows)
+            kept = None if kept is None else spill.store(kept)
+        yield Block(HOST, rows, kept=kept)
+
+
+def read(blocks: Iterable[Any], backend: Backend, spill: Spill) -> Iterator[Block]:
+    """The pieces of a stream of tables. A reader may reuse its buffer, so only read-only maps are borrowed."""
+    maps = set()
+    for table in _joined(map(as_table, blocks), backend):
+        if borrow := (found := map_behind(table)) is not None and not table.flags.writeable:
+            borrow = found in maps or len(maps) < _MOST_MAPS
+        if borrow:
+            maps.add(found)
+        yield from cut(table, backend, spill, borrow)
+
+
+def as_table(block: Any) -> Any:
+    """A DataFrame, or else a 2-d NumPy array."""
+    table = block if hasattr(block, "iloc") or isinstance(block, np.ndarray) else to_numpy(block)
+    if table.ndim != 2:
+        raise ValueError(f"Each block of X must be a 2D table of rows, not of shape {table.shape}.")
+    return table
+
+
+def _joined(tables: Iterator[Any], backend: Backend) -> Iterator[Any]:
+    """The tables that have rows, with runs of small ones made one: each piece costs a call in every pass."""
+    waiting: list[np.ndarray] = []
+    count, first = 0, None
+    for number, table in enumerate(tables):
+        if not len(table):
+            continue
+        first = first or (layout(table), rows_per_piece(max(table.shape[1], 1), backend) // 16)
+        check_alike(first[0], layout(table), number)
+        if small := len(table) < first[1]:
+            waiting.append((table if np.ma.isMaskedArray(table) else host_rows(table)[0]).copy())
+            count += len(table)
+        if waiting and (count >= first[1] or not small):
+            yield join(waiting, axis=0)
+            waiting, count = [], 0
+        if not small:
+            yield table
+    if waiting:
+        yield join(waiting, axis=0)
+
+
+def join(tables: list[Any], axis: int) -> Any:
+    if len(tables) == 1:
+        return tables[0]
+    return (np.ma.concatenate if any(map(np.ma.isMaskedArray, tables)) else np.concatenate)(tables, axis=axis)
+
+
+def layout(table: Any) -> str:
+    """What the blocks of one X must have in common, in words."""
+    rows, _ = host_rows(getattr(table, "iloc", table)[:1])
+    return f"{rows.shape[1]} features of {rows.dtype}"
+
+
+def check_alike(first: str, other: str, number: int) -> None:
+    if other != first:
+        raise ValueError(f"Block {number} of X has {other}, but the blocks before it have {first}.")
+
+
+def numbered(pieces: Iterable[Block], start: int = 0, skipped: int = 0) -> list[Block]:
+    """The pieces one after another, from row `start` and after `skipped` masked rows."""
+    found = []
+    for piece in pieces:
+        found.append(piece := replace(piece, start=start, skipped=skipped, memo={}))
+        start += piece.rows.shape[0]
+        skipped = piece.span.stop - start
+    return found
+
+
+def split(block: Block, most: int) -> Iterator[Block]:
+    """A block in parts that each span at most `most` of the user's rows."""
+    if (size := block.span.stop - block.span.start) <= most:
+        yield block
+        return
+    done = 0
+    for part in even_slices(size, most):
+        kept = None if block.kept is None else block.kept[part]
+        own = slice(done, done + (part.stop - part.start if kept is None else int(np.count_nonzero(kept))))
+        yield replace(
+            sliced(block, own), kept=kept, start=block.start + done, skipped=block.skipped + part.start - done
+        )
+        done = own.stop
+
+
+def sliced(block: Block, part: slice) -> Block:
+    """Some of a block's rows, with their weights and labels, and no memo. The caller sets their place."""
+    weights, labels = (None if each is None else each[part] for each in (block.weights, block.labels))
+    return replace(block, rows=block.rows[part, :], weights=weights, labels=labels, memo={})
