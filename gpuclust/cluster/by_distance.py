@@ -66,11 +66,7 @@ class ExemplarClusterer(MetricClusterer):
 
     def _assign(self, source: Source) -> Any:
         metric, centers = Metric(**self.metric_), self.prepared_centers_
-        kept = source.kept if isinstance(source, ArraySource) else None
-        numbers = None if kept is None else np.flatnonzero(kept)
-        return source.map(
-            lambda block: _label(block.backend, prepare(metric, block, numbers), centers, metric)
-        )
+        return source.map(lambda block: _label(block.backend, prepare(metric, block), centers, metric))
 
     def _keep(self, X: Any, items: Items, centers: np.ndarray, labels: Array) -> Any:
         """Record the labels, and the items that are their centres. Returns those as the user counts them."""

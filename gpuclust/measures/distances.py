@@ -58,7 +58,7 @@ def cdist(
         rows = columns = _read(X, metric, params, backend)
         if Y is not None and Y is not X:
             columns = queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
-        chosen, shape = rows.backend, (_user_count(rows), _user_count(columns))
+        chosen, shape = rows.backend, (rows.source.n_given, columns.source.n_given)
         dtype = "float32" if rows.single and columns.single else "float64"
         stays = rows.source.native and out is None and shape == (rows.n, columns.n)
         if out is None:
@@ -91,7 +91,7 @@ def pdist(
     """
     with showing(verbose):
         items = _read(X, metric, params, backend)
-        chosen, n, native = items.backend, _user_count(items), items.source.native
+        chosen, n, native = items.backend, items.source.n_given, items.source.native
         shape, dtype = (n * (n - 1) // 2,), "float32" if items.single else "float64"
         if out is not None:
             _check_out(out, shape, items)
@@ -110,10 +110,6 @@ def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -
     if metric == "precomputed":
         raise ValueError("metric='precomputed' is for estimators: there are no distances left to compute.")
     return as_items(X, metric, params, backend)
-
-
-def _user_count(items: Items) -> int:
-    return items.n if items.source.kept is None else len(items.source.kept)
 
 
 def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:

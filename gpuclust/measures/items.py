@@ -10,7 +10,6 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
-from gpuclust.backend.sums import ONES, Grid
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource
 from gpuclust.measures.categories import encode, has_text
@@ -109,12 +108,6 @@ class Items:
         width = max(self.backend.block_elements // self.n // 16, 1) * 16
         return (slice(start, min(start + width, self.n)) for start in range(0, self.n, width))
 
-    def sums_by_label(self, labels: Array, k: int, columns: Index) -> Array:
-        """The (k, b) exact sums of the distances from the items of each int32 label to some items."""
-        backend, block = self.backend, self.block(None, columns)
-        grid = Grid.covering(backend.extent(block).union(ONES))
-        return backend.sum_by_label(block, labels, k, None, grid).values(backend)[:, :-1]
-
     def _between(self, X: Array, Y: Array) -> Array:
         if self.matrix is None:
             return self.backend.pairwise(X, Y, self.metric)
@@ -165,5 +158,4 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
 
 def _table(source: ArraySource, metric: Metric, name: str) -> Items:
     single = source.rows.dtype == source.backend.xp.float32
-    numbers = None if source.kept is None else np.flatnonzero(source.kept)
-    return Items(source, metric, prepare(metric, source.block, numbers, name), single=single)
+    return Items(source, metric, prepare(metric, source.block, name), single=single)

@@ -1,76 +1,100 @@
 """Labels from users, matched to the rows of a source."""
 
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.arrays import Array
+from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.covariances import Labeller
 
 
-def kept_rows(source: Source) -> np.ndarray | None:
-    """Which of the user's rows are not masked; None may stand for all. Of many blocks this takes a pass."""
-    if isinstance(source, ArraySource):
-        return source.kept
-    marks = source.map(
-        lambda block: block.backend.full(block.rows.shape[0], 1, block.backend.xp.uint8), fill=0
+class Labelled(NamedTuple):
+    """Rows with classes."""
+
+    source: Source
+    #: Sorted, on the host.
+    classes: np.ndarray
+    #: Each row's place in `classes`, or `len(classes)` if its label is negative, masked or missing.
+    codes: Labeller
+
+
+def read_labels(source: Source, labels: Any) -> Labelled:
+    """`labels` is one for each of the user's rows, a fitted model, or a function that labels a block."""
+    if hasattr(labels, "predict"):
+        return _numbered(source, _predictor(labels, source), labels.n_clusters_)
+    if callable(labels):
+        return _numbered(
+            source, labels, 1 + source.reduce(lambda block: int(block.backend.xp.max(labels(block))), max)
+        )
+    numbers, names = _as_numbers(labels)
+    source = source.labelled(numbers)
+    xp = source.backend.xp
+    values = source.backend.to_host(
+        source.reduce(_distinct, lambda a, b: xp.unique_values(xp.concat([a, b])))
     )
-    return to_numpy(marks).astype(bool)
-
-
-def encode_labels(labels: Any, source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and an int32 code for each row of the source.
-
-    A row whose label is negative, masked or missing gets the code `len(classes)`.
-    """
-    values = to_numpy(labels)
-    kept = source.kept if isinstance(source, ArraySource) else None
-    if kept is None and values.ndim == 1 and len(values) > source.n_rows:
-        kept = kept_rows(source)
-    n = source.n_rows if kept is None else len(kept)
-    if values.shape != (n,):
-        raise ValueError(f"labels must have shape ({n},), one for each row, not {values.shape}.")
-    if values.dtype == object:
-        values = pd.Series(values).infer_objects().to_numpy()
-    named = values >= 0 if values.dtype.kind in "if" else ~pd.isna(values)
-    if isinstance(labels, np.ma.MaskedArray):
-        named &= ~np.ma.getmaskarray(labels)
-    if kept is not None:
-        values, named = values[kept], named[kept]
-    if not named.any():
+    values = np.sort(values)
+    if not len(values):
         raise ValueError("No row has a label: each is negative, masked or missing.")
-    found, classes = pd.factorize(values[named].astype(values.dtype.newbyteorder("="), copy=False), sort=True)
-    codes = np.full(len(values), len(classes), np.int32)
-    codes[named] = found
+
+    def codes(block: Block) -> Array:
+        xp, given = block.backend.xp, _labels_of(block)
+        places = xp.astype(xp.searchsorted(block.backend.asarray(values), given), xp.int32)
+        return xp.where(given >= 0, places, len(values))
+
+    classes = values if names is None else names[values]
     if classes.dtype.kind == "f" and (classes < 2**53).all() and (classes % 1 == 0).all():
         classes = classes.astype(np.int64)
-    return (classes.astype(str) if classes.dtype == object else classes), codes
+    return Labelled(source, classes, codes)
 
 
-def labeller_of(labels: Any, source: Source) -> tuple[np.ndarray, Labeller]:
-    """The classes, and a function that codes a block's rows as `encode_labels` does.
-
-    `labels` is an array, a fitted model, or a function from a block to integer labels.
-    """
-    if hasattr(labels, "predict"):
-        model = labels
-        return np.arange(model.n_clusters_), _coded(
-            lambda block: model.predict(ArraySource(block, source.extent, native=True)), model.n_clusters_
-        )
-    if callable(labels):
-        k = 1 + source.reduce(lambda block: int(block.backend.xp.max(labels(block))), max)
-        return np.arange(k), _coded(labels, k)
-    classes, codes = encode_labels(labels, source)
-    return classes, lambda block: block.backend.asarray(
-        codes[block.start : block.start + block.rows.shape[0]]
-    )
+def _labels_of(block: Block) -> Array:
+    return block.backend.asarray(block.labels)
 
 
-def _coded(label: Labeller, k: int) -> Labeller:
-    def code(block: Block) -> Array:
+def _distinct(block: Block) -> Array:
+    labels = _labels_of(block)
+    return block.backend.xp.unique_values(labels[labels >= 0])
+
+
+def _as_numbers(labels: Any) -> tuple[Any, np.ndarray | None]:
+    """Labels that every backend can hold and, if they had to be coded for that, what the codes stand for."""
+    if is_dask(labels) or (hasattr(labels, "__dlpack__") and not isinstance(labels, np.ndarray)):
+        return labels, None
+    values = np.asarray(labels)
+    if values.ndim != 1 or (values.dtype.kind in "iuf" and not np.ma.is_masked(labels)):
+        return values.astype(values.dtype.newbyteorder("="), copy=False), None
+    column = pd.Series(values, dtype=object)[
+        ~np.ma.getmaskarray(labels) if np.ma.is_masked(labels) else slice(None)
+    ]
+    column = column.dropna().infer_objects()
+    column = column[column >= 0] if column.dtype.kind in "if" else column
+    found, names = pd.factorize(column, sort=True)
+    codes = np.full(len(values), -1, np.int32)
+    codes[column.index] = found
+    return codes, np.array(names.tolist())
+
+
+def _predictor(model: Any, source: Source) -> Labeller:
+    """Labels a block, which has no column names. It may be sent to other processes, so it holds no rows."""
+    model, extent = copy(model), source.extent
+    if model.n_features_in_ != source.n_features:
+        raise ValueError(f"X has {source.n_features} features, but the model has {model.n_features_in_}.")
+    for name in "labels_", "feature_names_in_":
+        vars(model).pop(name, None)
+
+    def predict(block: Block) -> Array:
+        return model.predict(ArraySource(Block(block.backend, block.rows), extent, native=True))
+
+    return predict
+
+
+def _numbered(source: Source, label: Labeller, k: int) -> Labelled:
+    def codes(block: Block) -> Array:
         labels = block.backend.asarray(label(block), block.backend.xp.int32)
         return block.backend.xp.where(labels < 0, k, labels)
 
-    return code
+    return Labelled(source, np.arange(k), codes)

@@ -101,16 +101,14 @@ def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metr
     return replace(metric, origin=origin, whitener=factors.whiteners[0, :, : max(factors.ranks[0], 1)].copy())
 
 
-def prepare(metric: Metric, block: Block, numbers: np.ndarray | None = None, name: str = "X") -> Array:
-    """A block's rows as the kernels of `metric` read them. An error calls them by `numbers`, if given."""
+def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
+    """A block's rows as the kernels of `metric` read them. An error calls the table `name`."""
     backend, rows, xp = block.backend, block.rows, block.backend.xp
 
     def refuse(bad: Array, fault: str) -> None:
         if xp.any(bad):
-            row = int(xp.argmax(xp.astype(bad, xp.uint8)))
-            raise ValueError(
-                f"Row {block.start + row if numbers is None else numbers[row]} of {name} {fault}."
-            )
+            row = block.user_rows(int(xp.argmax(xp.astype(bad, xp.uint8))))
+            raise ValueError(f"Row {row} of {name} {fault}.")
 
     if metric.columns is not None:
         return backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))

@@ -11,14 +11,13 @@ from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
 from gpuclust.measures.items import Items, as_items
-from gpuclust.measures.labels import encode_labels, labeller_of
+from gpuclust.measures.labels import read_labels
 from gpuclust.progress import showing, task
 
 
 def exact_sum(backend: Backend, values: Array) -> Sums:
     """The sum of some float64 values. Those of blocks add up, and `as_number` reads the result."""
-    column, labels = values[:, None], backend.zeros(values.shape[0], backend.xp.int32)
-    return backend.sum_by_label(column, labels, 1, None, Grid.covering(backend.extent(column).union(ONES)))
+    return backend.sum_exactly(values[:, None], backend.zeros(values.shape[0], backend.xp.int32), 1)
 
 
 def as_number(backend: Backend, total: Sums) -> float:
@@ -31,7 +30,7 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     Parameters
     ----------
     X : array-like of shape (n, d)
-    labels : array-like of shape (n,), or a fitted model
+    labels : array-like of shape (n,)
         Rows with a negative, masked or missing label are left out.
     backend : {"auto", "cuda", "cpu", "portable"}
 
@@ -41,8 +40,7 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     >>> sse([[0], [2], [10], [14]], [0, 0, 1, 1])
     10.0
     """
-    source = as_source(X, backend)
-    classes, labeller = labeller_of(labels, source)
+    source, classes, labeller = read_labels(as_source(X, backend), labels)
     k, grid = len(classes), Grid.covering(source.extent.union(ONES))
     sums = source.reduce(
         lambda block: block.backend.sum_by_label(block.rows, labeller(block), k + 1, None, grid)
@@ -99,25 +97,25 @@ def silhouette(
     """
     with showing(verbose):
         items = as_items(X, metric, metric_params, backend)
-        classes, codes = encode_labels(labels, items.source)
-        if len(classes) < 2:
-            raise ValueError("A silhouette needs 2 clusters or more, but the labels name 1.")
+        source, classes, labeller = read_labels(items.source, labels)
+        codes = items.backend.to_host(source.reduce(labeller))
         named = np.flatnonzero(codes < len(classes))
+        used, codes = np.unique(codes[named], return_inverse=True)
+        if len(used) < 2:
+            raise ValueError(f"A silhouette needs 2 clusters or more, but the labels name {len(used)}.")
         widths = np.full(items.n, np.nan)
-        widths[named] = _widths(
-            items if len(named) == items.n else items.subset(named), codes[named], len(classes)
-        )
+        widths[named] = _widths(items if len(named) == items.n else items.subset(named), codes, len(used))
     return items.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
 
 
 def _widths(items: Items, codes: np.ndarray, k: int) -> np.ndarray:
     backend, xp = items.backend, items.backend.xp
-    labels, sizes = backend.asarray(codes), np.bincount(codes).astype(np.float64)
+    labels, sizes = backend.asarray(codes, xp.int32), np.bincount(codes).astype(np.float64)
     clusters, counts = xp.astype(backend.arange(k), xp.int32)[:, None], backend.asarray(sizes)[:, None]
     own, other = backend.zeros(items.n, xp.float64), backend.zeros(items.n, xp.float64)
     with task("Silhouette", items.n) as advance:
         for piece in items.column_pieces():
-            sums = items.sums_by_label(labels, k, piece)
+            sums = backend.sum_exactly(items.block(None, piece), labels, k).values(backend)[:, :-1]
             inside = clusters == labels[piece]
             own[piece] = xp.sum(xp.where(inside, sums, 0.0), axis=0)
             other[piece] = xp.min(xp.where(inside, math.inf, sums / counts), axis=0)

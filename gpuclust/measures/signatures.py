@@ -11,7 +11,7 @@ from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import Whitening, moments, whiten
-from gpuclust.measures.labels import labeller_of
+from gpuclust.measures.labels import read_labels
 from gpuclust.measures.mahalanobis import check_classes
 from gpuclust.progress import showing
 
@@ -74,11 +74,10 @@ class Signatures:
         by block. Rows with a negative, masked or missing label are left out, as are classes with no row.
         """
         with showing(verbose):
-            source = as_source(X, backend)
             if hasattr(labels, "predict") and hasattr(X, "columns"):
                 labels = labels.predict(X)  # The model checks the names of the columns, which blocks lack.
-            classes, labeller = labeller_of(labels, source)
-            found = moments(source, labeller, len(classes) + 1)
+            source, classes, codes = read_labels(as_source(X, backend), labels)
+            found = moments(source, codes, len(classes) + 1)
         used = np.flatnonzero(found.counts[:-1])
         if not len(used):
             raise ValueError("No row has a label: each is negative.")
@@ -141,7 +140,7 @@ class Signatures:
         return labels if whole else np.append(self.classes.astype(object), [None])[to_numpy(labels)]
 
     def separability(self, *, regularization: float = 0.0) -> np.ndarray:
-        """The (k, k) Jeffries-Matusita distances 2(1 − e^−B), B being Bhattacharyya's: from 0 (alike) to 2."""
+        """The (k, k) Jeffries-Matusita distances, 2(1 − e^−B) for Bhattacharyya's B: from 0 to 2."""
         features, covariances, factors = self._factor(regularization)
         means, k = self.means[:, features], len(self.means)
         bhattacharyya = np.zeros((k, k))
@@ -180,8 +179,9 @@ class Signatures:
         if (factors.ranks < len(features)).any():
             flat = np.argmax(factors.ranks < len(features))
             raise ValueError(
-                f"The covariance of class {self.classes[flat]} ({self.counts[flat]} rows) is singular: its rank is "
-                f"{factors.ranks[flat]} of {len(features)}. Raise regularization, say to 0.01, or use the euclidean rule."
+                f"The covariance of class {self.classes[flat]} ({self.counts[flat]} rows) is singular: "
+                f"its rank is {factors.ranks[flat]} of {len(features)}. "
+                "Raise regularization, say to 0.01, or use the euclidean rule."
             )
         return features, covariances, factors
 

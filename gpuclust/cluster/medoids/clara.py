@@ -16,7 +16,6 @@ from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.items import Items, is_plain
-from gpuclust.measures.labels import kept_rows
 from gpuclust.measures.metrics import fit_metric, prepare
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
@@ -60,7 +59,7 @@ class Population(NamedTuple):
     def of_blocks(cls, source: Source, metric: Metric) -> "Population":
         def draw(rows: np.ndarray) -> Items:
             sample = ArraySource(Block(source.backend, source.take(rows)), source.extent)
-            return Items(sample, metric, prepare(metric, sample.block, numbers=rows))
+            return Items(sample, metric, prepare(metric, sample.block))
 
         def score(medoids: Items) -> Score:
             return source.reduce(partial(_score, metric, source.backend.to_host(medoids.rows)), Score.then)
@@ -87,18 +86,17 @@ def clara(
             sample = rows.draw(numbers)
             search = Search(sample, rng.choice(size, k, replace=False))
             swap_eagerly(search, Candidates(sample), None)
-            medoids, cost = _judge(
-                rows, _distinct(sample.subset(np.sort(search.medoids)), numbers[np.sort(search.medoids)]), k
-            )
+            chosen = np.sort(search.medoids)
+            medoids, cost = _judge(rows, numbers[chosen][_served(sample.subset(chosen))], k)
             if cost < least:
                 best, least = medoids, cost
             advance()
     return best, least
 
 
-def _distinct(medoids: Items, numbers: np.ndarray) -> np.ndarray:
-    """The numbers of the medoids that are their own nearest, and so have a row."""
-    return numbers[medoids.backend.to_host(medoids.nearest().indices)[:, 0] == np.arange(medoids.n)]
+def _served(medoids: Items) -> np.ndarray:
+    """Which medoids are their own nearest, and so have a row: not the copies of earlier ones."""
+    return medoids.backend.to_host(medoids.nearest().indices)[:, 0] == np.arange(medoids.n)
 
 
 def _judge(rows: Population, numbers: np.ndarray, k: int) -> tuple[np.ndarray, float]:
@@ -196,12 +194,15 @@ class CLARA(MedoidClusterer):
     ) -> None:
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
+        source.reduce(
+            lambda block: prepare(metric, block).shape[0]
+        )  # A bad row is named here, not in a sample.
         rows = Population.of_blocks(source, metric)
         numbers, self.inertia_ = search(rows)
-        medoids, kept = rows.draw(numbers), kept_rows(source)
+        medoids = rows.draw(numbers)
         self._note_shortfall(medoids.n)
         self.metric_, self.n_clusters_ = dict(vars(metric)), medoids.n
         self.prepared_centers_ = source.backend.to_host(medoids.rows)
         self.cluster_centers_ = source.backend.to_host(medoids.source.rows).astype(np.float64)
-        self.medoid_indices_ = numbers if kept is None else np.flatnonzero(kept)[numbers]
+        self.medoid_indices_ = source.user_rows(numbers)
         self.labels_ = self._assign(source)
