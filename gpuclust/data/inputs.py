@@ -31,7 +31,7 @@ def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None
 
         source = from_collection(X, backend)
     elif _streams(X, chosen := get_backend(backend, X)):
-        table = to_numpy(X) if _is_foreign(X) else X
+        table = to_numpy(X) if pieces.is_foreign(X) else X
         source = checked(StreamSource(pieces.numbered(pieces.cut(table, chosen, Spill())), chosen))
     else:
         source = in_memory(X, chosen)
@@ -76,8 +76,9 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
 
 
-def _is_foreign(X: Any) -> bool:
-    return hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray)
+def header(X: Any) -> Any:
+    """What scikit-learn can read the names of X's columns from."""
+    return X._meta if is_dask(X) else X
 
 
 def _streams(X: Any, backend: Backend) -> bool:
@@ -85,7 +86,7 @@ def _streams(X: Any, backend: Backend) -> bool:
     shape = getattr(X, "shape", ())
     if len(shape) != 2 or math.prod(shape) <= FEW_VALUES or not hasattr(X, "__array__"):
         return False
-    if _is_foreign(X) and backend.owns(X):
+    if pieces.is_foreign(X) and backend.owns(X):
         return False
     array, host = isinstance(X, np.ndarray), pieces.on_host(backend)
     stored = stored_type(X.dtype if array else np.float64)
@@ -98,10 +99,10 @@ def _streams(X: Any, backend: Backend) -> bool:
 
 
 def _one_block(X: Any, backend: Backend, name: str) -> ArraySource:
-    if native := _is_foreign(X) and backend.owns(X):
+    if native := pieces.is_foreign(X) and backend.owns(X):
         rows, kept = native_rows(X, backend, name), None
     else:
-        rows, kept = host_rows(to_numpy(X) if _is_foreign(X) else X, name)
+        rows, kept = host_rows(to_numpy(X) if pieces.is_foreign(X) else X, name)
         if not len(rows):
             raise ValueError(f"Every row of {name} has a masked cell, so there is nothing to work on.")
         if rows.size > FEW_VALUES and not pieces.on_host(backend):

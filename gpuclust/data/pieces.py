@@ -32,6 +32,11 @@ def widest_row_bytes(n_features: int) -> int:
     return 8 * n_features + working_bytes(1, n_features, 8)
 
 
+def is_foreign(X: Any) -> bool:
+    """Whether X is an array of another library than NumPy."""
+    return hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray | np.generic)
+
+
 def on_host(backend: Backend) -> bool:
     """Whether the backend reads host arrays where they lie."""
     return backend.xp is np and backend.name != "cuda"

@@ -62,7 +62,9 @@ class StreamSource(Source):
             work = working_bytes(1, self.n_features, first.itemsize)
             # Leave room for one visitor at work and the next on its way.
             spare = 2 * sizes.max() * widest_row_bytes(self.n_features) + sum(_promised.values())
-            count = int(np.sum(sizes.cumsum() * (first[0].nbytes + work) <= self.backend.free_memory() - spare))
+            count = int(
+                np.sum(sizes.cumsum() * (first[0].nbytes + work) <= self.backend.free_memory() - spare)
+            )
             _promised[self] = int(sizes[:count].sum()) * work
         return [self._block(piece, self.backend.asarray(piece.rows)) for piece in self._filled[:count]]
 
