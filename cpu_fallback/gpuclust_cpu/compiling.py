@@ -23,8 +23,18 @@ def helper(function: Kernel) -> Kernel:
     return numba.njit(no_cpython_wrapper=True, **_COMMON)(function)
 
 
+def lean_kernel(function: Kernel) -> Kernel:
+    """A `kernel` that allocates nothing. It counts no references, which in a loop cost atomic operations."""
+    return numba.njit(cache=True, _nrt=False, **_COMMON)(function)
+
+
+def lean_helper(function: Kernel) -> Kernel:
+    """A `helper` that allocates nothing."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_COMMON)(function)
+
+
 def inline(function: Kernel) -> Kernel:
-    """Compile a step of an inner loop. It may not allocate, so it counts no references to its arrays."""
+    """A `lean_helper` that is a step of an inner loop."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_COMMON)(function)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.simd import (
     LANES64,
     add_whole,
@@ -57,7 +57,16 @@ def add_row(digits: np.ndarray, label: int, X: np.ndarray, row: int, weight: flo
     add_digits(digits, label, whole, tail * splat(weight) * splat(scale))
 
 
-@kernel
+@inline
+def move_row(digits: np.ndarray, old: int, new: int, X: np.ndarray, row: int, weights: np.ndarray, scale: float) -> None:
+    """Move a row from one label's sums to another's. An `old` past the last label means that it had none."""
+    weight = at(weights, row) if len(weights) else 1.0
+    add_row(digits, new, X, row, weight, scale)
+    if old < len(digits):
+        add_row(digits, old, X, row, -weight, scale)
+
+
+@lean_kernel
 def sum_rows(
     X: np.ndarray,
     weights: np.ndarray,
@@ -71,7 +80,7 @@ def sum_rows(
         add_row(digits, at(labels, row), X, row, at(weights, row) if len(weights) else 1.0, scale)
 
 
-@kernel
+@lean_kernel
 def sum_squared_gaps(
     X: np.ndarray,
     centers: np.ndarray,
@@ -92,7 +101,7 @@ def sum_squared_gaps(
             add_digits(digits, label, feature, gap * gap * splat(scale))
 
 
-@kernel
+@lean_kernel
 def gather_digits(parts: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
     """out[i] = the sum over the workers' parts of the digits of labels[i], without their padding."""
     for i, label in enumerate(labels):
@@ -104,7 +113,7 @@ def gather_digits(parts: np.ndarray, labels: np.ndarray, out: np.ndarray) -> Non
                     summed[column] += digits[column]
 
 
-@kernel
+@lean_kernel
 def size_range(values: np.ndarray, start: int, stop: int) -> tuple[float, float]:
     """The largest size (NaN if a value is not finite) and the least non-zero size in values[start:stop]."""
     zero, none = splat(0.0), splat(np.inf)

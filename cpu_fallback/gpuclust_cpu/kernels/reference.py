@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.simd import LANES64, add_whole, aligned, at, load, minimum, put, splat, store, trunc
 
 
@@ -56,7 +56,7 @@ def one_row(X: np.ndarray, row: int, panels: np.ndarray, panel: int) -> tuple[An
     return low, high
 
 
-@kernel
+@lean_kernel
 def distance_matrix(X: np.ndarray, panels: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """`out` has a column for every lane of the panels."""
     for row in range(start, stop, 4):
@@ -65,7 +65,7 @@ def distance_matrix(X: np.ndarray, panels: np.ndarray, out: np.ndarray, start: i
                 store(out, min(row + i, stop - 1) * out.shape[1] + panel * LANES64, distances)
 
 
-@kernel
+@lean_kernel
 def own_distances(
     X: np.ndarray, centers: np.ndarray, labels: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
@@ -84,7 +84,7 @@ def own_distances(
         put(out, second, a1)
 
 
-@kernel
+@lean_kernel
 def try_centers(
     X: np.ndarray,
     panels: np.ndarray,
@@ -114,7 +114,7 @@ def try_centers(
                     add_whole(totals, (restart * per_restart + panel) * LANES64, cost)
 
 
-@kernel
+@lean_kernel
 def lottery_keys(
     stakes: np.ndarray, first_row: int, seed: np.uint64, keys: np.ndarray, start: int, stop: int
 ) -> None:

@@ -22,8 +22,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.simd import I32, LANES32, LANES64, at, emit_shuffle, fma, load, splat
+from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
+from gpuclust_cpu.kernels.reference import one_row
+from gpuclust_cpu.simd import I32, LANES32, LANES64, at, emit_shuffle, fma, load, splat, store, least, minimum
 
 TILE_ROWS = 8
 TINY = np.float32(2.0**-100)
@@ -55,7 +56,7 @@ class Layout(NamedTuple):
     group_drift: np.ndarray  # float32 by group: the most of its slots
 
 
-@kernel
+@lean_kernel
 def place_centers(centers: np.ndarray, layout: Layout) -> float:
     """Write the centres to their slots and note how far each has moved. Returns the largest |c|²."""
     d, largest = centers.shape[1], 0.0
@@ -87,6 +88,24 @@ def place_centers(centers: np.ndarray, layout: Layout) -> float:
         layout.group_drift[group] = max(layout.group_drift[group], drift)
         largest = max(largest, norm)
     return largest
+
+
+@lean_helper
+def exact_search(X: np.ndarray, row: int, layout: Layout, start: int, stop: int, space: np.ndarray) -> tuple[int, float, float]:
+    """Among these slots: the one of least reference distance (the lowest label in a tie), that, and the next."""
+    winner, best, second = start, np.inf, np.inf
+    for first in range(start, stop, LANES32):
+        low, high = one_row(X, row, layout.panels, first // LANES64)
+        if least(minimum(low, high)) > second:
+            continue
+        store(space, 0, low)
+        store(space, LANES64, high)
+        for lane in range(LANES32):
+            distance = at(space, lane)
+            second = min(second, max(best, distance))
+            if distance < best or (distance == best and layout.label[first + lane] < layout.label[winner]):
+                winner, best = first + lane, distance
+    return winner, best, second
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""The host side of the CPU's pruned assignment: its memory, and which centre goes to which slot."""
+"""The host side of the CPU's assignment: which kernel runs, its memory, and which centre goes to which slot."""
 
 import math
 from typing import Any
@@ -8,161 +8,158 @@ import numpy as np
 from gpuclust.backend.portable.centroids import Allocate, Centroids, Tally
 from gpuclust.backend.sums import Grid, Sums
 from gpuclust_cpu.compiling import read_only
-from gpuclust_cpu.kernels import assign, digits, screen
+from gpuclust_cpu.kernels import digits, direct, pruned, screen
 from gpuclust_cpu.simd import LANES32, LANES64, aligned
 from gpuclust_cpu.threads import grain_for, run, thread_count
 
 NO_WEIGHTS = read_only(np.empty(0))
-_NO_DIGITS = np.empty((0, 0, 0), np.int64)
+#: Up to this many centres × (features + 5), all distances cost less than keeping bounds does.
+DIRECT_WORK = 1500
 _STAGED_BYTES = 600_000  # A chunk's float32 rows share a core's L2 cache with a block of centres.
 
 
-class Search:
-    """The nearest centres of X, with the centres in slots and room for `groups` bounds a row."""
+def _whole(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
 
-    def __init__(self, X: np.ndarray, centers: np.ndarray, groups: int, allocate: Allocate | None) -> None:
-        (n, d), k = X.shape, len(centers)
-        self.X, self.blocks = read_only(X), -(-k // LANES32)
-        group_blocks = -(-self.blocks // groups)
-        self.groups, slots, padded = (
-            -(-self.blocks // group_blocks),
-            self.blocks * LANES32,
-            -(-d // LANES32) * LANES32,
-        )
-        self.size = min(max(_STAGED_BYTES // (4 * padded), 64), 1024, n + 15) // 16 * 16
-        self.slots = (allocate or aligned)((-(-n // self.size), self.size), np.int32)
-        self.slots.fill(slots)
-        self.layout = screen.Layout(
-            shift=aligned(padded, np.float64),
-            scale=1.0,
-            error=np.float32(math.expm1((2 * d + 32) * 2.0**-24)),
-            group_blocks=group_blocks,
-            label=np.full(slots + 1, -1, np.int32),
-            blocks=aligned((self.blocks, d + 1, LANES32), np.float32),
-            panels=aligned((2 * self.blocks, d, LANES64), np.float64),
-            scaled=aligned((slots + 1, padded), np.float32),
-            norm=np.full(slots + 1, np.inf, np.float32),
-            drift=np.full(slots + 1, np.inf, np.float32),
-            group_drift=np.zeros(self.groups, np.float32),
-        )
-        self.layout.label[:k] = np.arange(k)
-        self.grain = grain_for(n, d * slots / 4 + 100, self.size)
-        self.workers = min(thread_count(), -(-n // self.grain))
-        self._frame(centers)
 
-    def _frame(self, centers: np.ndarray) -> None:
-        """Put the origin amid the centres, and the furthest near 2³⁰, mid-way in float32's range of squares."""
-        sample = np.sort(centers[:: -(-len(centers) // 64)], axis=0)
-        shift = self.layout.shift[: centers.shape[1]]
-        shift[:] = sample[len(sample) // 2]
-        reach = float(np.abs(centers - shift).max()) or 1.0
-        self.layout = self.layout._replace(scale=math.ldexp(1.0, min(30 - math.frexp(reach)[1], 400)))
+def _empty_layout(k: int, d: int, most_groups: int) -> screen.Layout:
+    blocks = -(-k // LANES32)
+    slots, group_blocks = blocks * LANES32, -(-blocks // most_groups)
+    return screen.Layout(
+        shift=aligned(_whole(d, LANES32), np.float64),
+        scale=0.0,
+        error=np.float32(math.expm1((2 * d + 32) * 2.0**-24)),
+        group_blocks=group_blocks,
+        label=np.where(np.arange(slots + 1) < k, np.arange(slots + 1, dtype=np.int32), np.int32(-1)),
+        blocks=aligned((blocks, d + 1, LANES32), np.float32),
+        panels=aligned((2 * blocks, d, LANES64), np.float64),
+        scaled=aligned((slots + 1, _whole(d, LANES32)), np.float32),
+        norm=np.full(slots + 1, np.inf, np.float32),
+        drift=np.full(slots + 1, np.inf, np.float32),
+        group_drift=np.zeros(-(-blocks // group_blocks), np.float32),
+    )
 
-    def place(self, centers: np.ndarray) -> None:
-        if not screen.place_centers(read_only(centers), self.layout) < 2.0**100:
-            self._frame(centers)
-            screen.place_centers(read_only(centers), self.layout)
-            self.layout.drift.fill(np.inf)  # The bounds are in the old scale.
-            self.layout.group_drift.fill(np.inf)
 
-    def bounds(self, chunks: int, allocate: Allocate = aligned) -> assign.Chunk:
-        upper, lower = (
-            allocate((chunks, self.size), np.float32),
-            allocate((chunks, self.groups, self.size), np.float32),
-        )
-        return assign.Chunk(np.asarray(self.slots), np.asarray(upper), np.asarray(lower))
+def _placed(centers: np.ndarray, layout: screen.Layout) -> screen.Layout:
+    """Write the centres to their slots, in a new frame if there is none or they have left it.
 
-    def scratch(self) -> assign.Scratch:
-        whole, real = (
-            np.zeros((4, self.size + LANES32), np.int32),
-            aligned((3, self.size + LANES32), np.float32),
-        )
-        return assign.Scratch(
-            staged=aligned((self.size, self.layout.scaled.shape[1] + LANES32), np.float32),
-            open=whole[0],
-            queue=whole[1],
-            before=whole[2],
-            winner=whole[3],
-            norm=real[0],
-            nearest=real[1],
-            runner=real[2],
-            found=np.zeros((3, LANES32), np.float32),
-            exact=np.zeros(LANES32),
-        )
+    The origin goes amid the centres, and the furthest near 2³⁰, mid-way in float32's range of squares.
+    """
+    if layout.scale and screen.place_centers(read_only(centers), layout) < 2.0**100:
+        return layout
+    sample = np.sort(centers[:: -(-len(centers) // 64)], axis=0)
+    layout.shift[: centers.shape[1]] = origin = sample[len(sample) // 2]
+    reach = float(np.abs(centers - origin).max()) or 1.0
+    layout = layout._replace(scale=math.ldexp(1.0, min(30 - math.frexp(reach)[1], 400)))
+    screen.place_centers(read_only(centers), layout)
+    layout.drift.fill(np.inf)  # Any bounds are in the old scale.
+    layout.group_drift.fill(np.inf)
+    return layout
+
+
+def _direct_scratch(d: int) -> direct.Scratch:
+    return direct.Scratch(
+        strip=aligned((direct.RUN, LANES64), np.float32),
+        columns=aligned((direct.RUN // LANES32, _whole(d, LANES64), LANES32), np.float32),
+        winner=np.zeros(direct.RUN, np.int32),
+        listed=np.zeros(direct.RUN + LANES32, np.int32),
+        exact=np.zeros(LANES32),
+    )
+
+
+def _pruned_scratch(d: int, size: int) -> pruned.Scratch:
+    whole, real = aligned((4, size + LANES32), np.int32), aligned((3, size + LANES32), np.float32)
+    return pruned.Scratch(
+        staged=aligned((size, _whole(d, LANES32) + LANES32), np.float32),
+        open=whole[0],
+        queue=whole[1],
+        before=whole[2],
+        winner=whole[3],
+        norm=real[0],
+        nearest=real[1],
+        runner=real[2],
+        found=aligned((3, LANES32), np.float32),
+        exact=np.zeros(LANES32),
+    )
 
 
 def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    """One search, which keeps no bounds. Its groups are only what fits the L1 cache."""
-    search = Search(X, centers, -(-centers.size // 8192), None)
-    search.place(centers)
-    spaces = [(search.bounds(1), search.scratch()) for _ in range(search.workers)]
+    """One search, which keeps no bounds and no sums."""
+    X, layout = read_only(X), _placed(centers, _empty_layout(*centers.shape, 1))
+    labels, no_sums = np.zeros(len(X), np.int32), np.empty((0, 0, 0), np.int64)
+    grain = grain_for(len(X), centers.size / 4 + 30, direct.RUN)
+    spaces = [_direct_scratch(X.shape[1]) for _ in range(min(thread_count(), -(-len(X) // grain)))]
 
     def work(worker: int, start: int, stop: int) -> None:
-        assign.assign(search.X, NO_WEIGHTS, search.layout, *spaces[worker], _NO_DIGITS, 1.0, start, stop)
+        direct.assign(X, NO_WEIGHTS, layout, labels, spaces[worker], no_sums, 1.0, start, stop)
 
-    run(work, len(X), search.grain, search.workers)
-    return search.slots.reshape(-1)[: len(X)]
+    run(work, len(X), grain, len(spaces))
+    return labels
 
 
-class PrunedAssigner:
-    """Keeps each row's bounds, and the sums, from step to step."""
+class CpuAssigner:
+    """Keeps each row's slot, the sums, and bounds where they pay, from step to step."""
 
-    def __init__(
-        self,
-        backend: Centroids,
-        X: np.ndarray,
-        weights: np.ndarray | None,
-        grid: Grid,
-        allocate: Allocate | None,
-    ) -> None:
-        self._backend, self._X, self._grid, self._allocate = backend, X, grid, allocate
+    def __init__(self, backend: Centroids, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None) -> None:
+        self._backend, self._X, self._grid = backend, read_only(X), grid
+        self._allocate = allocate or aligned
         self._weights = NO_WEIGHTS if weights is None else read_only(weights)
         self._centers = np.empty((0, X.shape[1]))
-        self._slot_of = np.empty(0, np.int64)
-        self._search: Any = None
+        self._capacity = 0
 
     def step(self, centers: np.ndarray) -> Tally:
-        if self._search is None or len(centers) > self._search.blocks * LANES32:
+        if len(centers) > self._capacity:
             self._start(centers)
         elif len(centers) != len(self._centers):
             self._seat(self._inherited_slots(centers))
-        self._centers, search = centers.copy(), self._search
-        search.place(centers)
-        moved = [0] * len(self._digits)
+        self._centers, self._layout = centers.copy(), _placed(centers, self._layout)
+        moved, shared = [0] * len(self._digits), (self._X, self._weights, self._layout, self._state)
 
         def work(worker: int, start: int, stop: int) -> None:
-            spaces = self._bounds, self._scratch[worker], self._digits[worker]
-            moved[worker] += assign.assign(
-                search.X, self._weights, search.layout, *spaces, self._grid.scale, start, stop
-            )
+            own = self._scratch[worker], self._digits[worker]
+            moved[worker] += self._kernel(*shared, *own, self._grid.scale, start, stop)
 
-        run(work, len(self._X), search.grain, len(moved))
+        run(work, len(self._X), self._grain, len(moved))
         sums = np.zeros((len(centers), self._grid.places, centers.shape[1] + 1), np.int64)
         digits.gather_digits(self._digits, self._slot_of, sums)
         return Tally(Sums(self._grid, sums), sum(moved))
 
     def labels(self) -> np.ndarray:
-        labels = np.empty(len(self._X), np.int32)
-        slots = self._search.slots.reshape(-1)
+        labels, slots = np.empty(len(self._X), np.int32), self._slots.reshape(-1)
         for piece in self._backend.pieces(len(labels), 16):  # `take` widens its indices to int64.
-            self._search.layout.label.take(slots[piece], out=labels[piece], mode="clip")
+            self._layout.label.take(slots[piece], out=labels[piece], mode="clip")
         return labels
 
     def _start(self, centers: np.ndarray) -> None:
-        X = self._X
-        self._search = self._bounds = None  # Free the old before making the new.
-        search = self._search = Search(X, centers, 2 + X[0].nbytes // 3, self._allocate)
-        self._bounds = search.bounds(len(search.slots), self._allocate or aligned)
-        shape = search.blocks * LANES32, self._grid.places, digits.digit_width(X.shape[1] + 1)
-        self._digits = aligned((sum_workers(X, shape, search.workers), *shape), np.int64)
-        self._scratch = [search.scratch() for _ in self._digits]
-        order = _grouped(centers, LANES32 * search.layout.group_blocks)
-        self._seat(np.argsort(order))
+        """Make room for this many centres. The bounds take at most 4/3 of the rows' memory, and 12 bytes a row."""
+        (n, d), k = self._X.shape, len(centers)
+        self._state: Any = None  # Free the old before making the new.
+        self._layout: screen.Layout = _empty_layout(k, d, 2 + self._X[0].nbytes // 3)
+        self._capacity = _whole(k, LANES32)
+        # An odd number of cache lines, so that the groups' bounds of one row do not fight for a cache set.
+        size = 16 * (min(max(_STAGED_BYTES // (4 * d), 64), 1024, n) // 16 | 1)
+        chunks, groups = -(-n // size), len(self._layout.group_drift)
+        self._slots = np.asarray(self._allocate((chunks, size), np.int32))
+        self._slots.fill(self._capacity)
+        self._grain = grain_for(n, d * k / 4 + 30, size)
+        shape = self._capacity, self._grid.places, digits.digit_width(d + 1)
+        workers = sum_workers(self._X, shape, min(thread_count(), -(-n // self._grain)))
+        self._digits = aligned((workers, *shape), np.int64)
+        self._scratch: list[Any]
+        if k * (d + 5) <= DIRECT_WORK:
+            self._kernel, self._state = direct.assign, self._slots.reshape(-1)
+            self._scratch = [_direct_scratch(d) for _ in range(workers)]
+            self._seat(np.arange(k))
+        else:
+            bounds = (np.asarray(self._allocate(each, np.float32)) for each in [(chunks, size), (chunks, groups, size)])
+            self._kernel, self._state = pruned.assign, pruned.Chunk(self._slots, *bounds)
+            self._scratch = [_pruned_scratch(d, size) for _ in range(workers)]
+            self._seat(np.argsort(_grouped(centers, LANES32 * self._layout.group_blocks)))
 
     def _seat(self, slot_of: np.ndarray) -> None:
         self._slot_of = slot_of
-        self._search.layout.label.fill(-1)
-        self._search.layout.label[slot_of] = np.arange(len(slot_of))
+        self._layout.label.fill(-1)
+        self._layout.label[slot_of] = np.arange(len(slot_of))
 
     def _inherited_slots(self, centers: np.ndarray) -> np.ndarray:
         """Each centre takes the slot of its nearest forerunner, and so its bounds; the rest take free slots."""
@@ -171,8 +168,8 @@ class PrunedAssigner:
         heirs = order[np.unique(parents[order], return_index=True)[1]]
         slot_of = np.full(len(centers), -1)
         slot_of[heirs] = self._slot_of[parents[heirs]]
-        free = np.setdiff1d(np.arange(self._search.blocks * LANES32), slot_of)
-        slot_of[slot_of < 0] = free[::-1][: len(centers) - len(heirs)]
+        free = np.setdiff1d(np.arange(self._capacity), slot_of)
+        slot_of[slot_of < 0] = free[: len(centers) - len(heirs)]
         return slot_of
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust.backend.cpu.assigner import NO_WEIGHTS, PrunedAssigner, nearest_center, sum_workers
+from gpuclust.backend.cpu.assigner import NO_WEIGHTS, CpuAssigner, nearest_center, sum_workers
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust_cpu.compiling import read_only
@@ -81,7 +81,7 @@ class CpuCentroids(Centroids):
     def assigner(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None = None
     ) -> Assigner:
-        return PrunedAssigner(self, X, weights, grid, allocate)
+        return CpuAssigner(self, X, weights, grid, allocate)
 
     def assign_many(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, centers: np.ndarray

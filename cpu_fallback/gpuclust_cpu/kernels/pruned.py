@@ -17,10 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_cpu.compiling import helper, inline, kernel
-from gpuclust_cpu.kernels.digits import add_row
-from gpuclust_cpu.kernels.reference import one_row
-from gpuclust_cpu.kernels.screen import DOWN, FAR, TILE_ROWS, TINY, UP, WILD, Layout, tile
+from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
+from gpuclust_cpu.kernels.digits import move_row
+from gpuclust_cpu.kernels.screen import DOWN, FAR, TILE_ROWS, TINY, UP, WILD, Layout, exact_search, tile
 from gpuclust_cpu.simd import (
     LANES32,
     LANES64,
@@ -80,7 +79,7 @@ def _overlapping(chunk: Chunk, scratch: Scratch, rows: np.ndarray, count: int) -
     return listed
 
 
-@helper
+@lean_helper
 def _loosen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> int:
     groups, size = chunk.lower.shape
     for row in range(count):
@@ -94,7 +93,7 @@ def _loosen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> int:
     return _overlapping(chunk, scratch, scratch.open, count)
 
 
-@helper
+@lean_helper
 def _stage(X: np.ndarray, start: int, layout: Layout, scratch: Scratch, n_open: int) -> None:
     d, width, scale = X.shape[1], scratch.staged.shape[1], splat(layout.scale)
     whole = d & -LANES64
@@ -111,7 +110,7 @@ def _stage(X: np.ndarray, start: int, layout: Layout, scratch: Scratch, n_open: 
             store(scratch.staged, row * width + whole, value * scale)
 
 
-@helper
+@lean_helper
 def _tighten(layout: Layout, chunk: Chunk, scratch: Scratch, n_open: int) -> int:
     """Measure each open row against its own centre. Those that stay open will screen their own group."""
     staged, size, padded = scratch.staged, chunk.lower.shape[1], layout.scaled.shape[1]
@@ -144,7 +143,7 @@ def _tighten(layout: Layout, chunk: Chunk, scratch: Scratch, n_open: int) -> int
     return kept
 
 
-@helper
+@lean_helper
 def _screen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> None:
     groups, size = chunk.lower.shape
     queue, found = scratch.queue, scratch.found
@@ -180,7 +179,7 @@ def _screen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> None:
                 put(scratch.winner, target, at(found, 2 * LANES32 + i))
 
 
-@helper
+@lean_helper
 def _settle(layout: Layout, chunk: Chunk, scratch: Scratch, count: int, n_open: int) -> int:
     """Give each screened row its best centre, and queue the rows that are still in doubt."""
     size, group_slots = chunk.lower.shape[1], np.uint32(LANES32 * layout.group_blocks)
@@ -197,36 +196,24 @@ def _settle(layout: Layout, chunk: Chunk, scratch: Scratch, count: int, n_open: 
     return _overlapping(chunk, scratch, scratch.queue, count)
 
 
-@helper
+@lean_helper
 def _decide(X: np.ndarray, start: int, row: int, layout: Layout, chunk: Chunk, exact: np.ndarray) -> None:
     """Label one row by its reference distances to its own group, and to those that its bounds leave."""
     group_slots, n_slots = LANES32 * layout.group_blocks, len(layout.label) - 1
     upper, own = chunk.upper[row], chunk.slot[row] // group_slots
-    best, winner, runner = np.inf, n_slots, np.inf
+    winner, best, runner = n_slots, np.inf, np.inf
     for group in range(len(chunk.lower)):
-        if group != own and chunk.lower[group, row] > upper:
-            continue
-        least, second = np.inf, np.inf
-        for first in range(group * group_slots, min((group + 1) * group_slots, n_slots), LANES32):
-            low, high = one_row(X, start + row, layout.panels, first // LANES64)
-            store(exact, 0, low)
-            store(exact, LANES64, high)
-            for lane in range(LANES32):
-                distance = at(exact, lane)
-                second = min(second, max(least, distance))
-                least = min(least, distance)
-                if distance <= best and (
-                    distance < best or layout.label[first + lane] < layout.label[winner]
-                ):
-                    best, winner = distance, first + lane
-        chunk.lower[group, row] = min(np.sqrt(least) * layout.scale, np.sqrt(FAR)) * DOWN - TINY
-        if winner // group_slots == group:
-            runner = second
+        if group == own or not chunk.lower[group, row] > upper:
+            first = group * group_slots
+            slot, least, second = exact_search(X, start + row, layout, first, min(first + group_slots, n_slots), exact)
+            chunk.lower[group, row] = min(np.sqrt(least) * layout.scale, np.sqrt(FAR)) * DOWN - TINY
+            if least < best or (least == best and layout.label[slot] < layout.label[winner]):
+                winner, best, runner = slot, least, second
     chunk.slot[row], chunk.upper[row] = winner, np.sqrt(best) * layout.scale * UP + TINY
     chunk.lower[winner // group_slots, row] = min(np.sqrt(runner) * layout.scale, np.sqrt(FAR)) * DOWN - TINY
 
 
-@kernel
+@lean_kernel
 def assign(
     X: np.ndarray,
     weights: np.ndarray,
@@ -240,30 +227,21 @@ def assign(
 ) -> int:
     """One step for the rows from `start`, a multiple of the chunk size. Returns how many changed slot.
 
-    `state` has a first axis of chunks. With no `digits`, it keeps only slots, and one chunk of bounds as
-    scratch.
+    `state` has a first axis of chunks.
     """
-    size, unassigned, keeping = state.lower.shape[2], len(layout.label) - 1, len(digits) > 0
-    moved = 0
+    size, moved = state.lower.shape[2], 0
     for first in range(start, stop, size):
-        count, bounds = min(size, stop - first), first // size if keeping else 0
-        chunk = Chunk(state.slot[first // size], state.upper[bounds], state.lower[bounds])
-        if not keeping:
-            chunk.upper.fill(0)
-            chunk.lower.fill(0)
+        count, number = min(size, stop - first), first // size
+        chunk = Chunk(state.slot[number], state.upper[number], state.lower[number])
         n_open = _loosen(layout, chunk, scratch, count)
         _stage(X, first, layout, scratch, n_open)
         n_open = _tighten(layout, chunk, scratch, n_open)
         _screen(layout, chunk, scratch, count)
         for i in range(_settle(layout, chunk, scratch, count, n_open)):
             _decide(X, first, at(scratch.queue, i), layout, chunk, scratch.exact)
-        for i in range(n_open if keeping else 0):
+        for i in range(n_open):
             row = at(scratch.open, i)
-            before, after = at(scratch.before, row), at(chunk.slot, row)
-            if before != after:
+            if at(scratch.before, row) != at(chunk.slot, row):
                 moved += 1
-                weight = at(weights, first + row) if len(weights) else 1.0
-                add_row(digits, after, X, first + row, weight, digit_scale)
-                if before != unassigned:
-                    add_row(digits, before, X, first + row, -weight, digit_scale)
+                move_row(digits, at(scratch.before, row), at(chunk.slot, row), X, first + row, weights, digit_scale)
     return moved
