@@ -11,6 +11,7 @@ from gpuclust.cli.options import (
     Input,
     Job,
     Json,
+    Output,
     Plot,
     Sample,
     Scheduler,
@@ -19,11 +20,11 @@ from gpuclust.cli.options import (
     option,
 )
 
-Start = Annotated[Literal["k-means++", "random", "maxmin"], option("How the first centres are chosen.")]
-Iterations = Annotated[int | None, option("The most iterations.", min=1, metavar="N")]
-Restarts = Annotated[
-    int | None, option("Keep the best of N starts.", "--n-init", "--restarts", min=1, metavar="N")
+Start = Annotated[
+    Literal["k-means++", "random", "maxmin"], option("The start: k-means++, random or maxmin.", metavar="HOW")
 ]
+Iterations = Annotated[int | None, option("The most iterations.", min=1, metavar="N")]
+Restarts = Annotated[int | None, option("Keep the best of N starts.", min=1, metavar="N")]
 
 
 def kmeans(
@@ -35,8 +36,13 @@ def kmeans(
     tol: Annotated[
         float | None, option("Stop when centres move less than this share.", min=0, metavar="T")
     ] = None,
-    metric: Annotated[Literal["euclidean", "cosine", "mahalanobis"], option("The distance.")] = "euclidean",
-    refine: Annotated[bool, option("Leave local minima by adding and removing centres.", "--refine")] = False,
+    metric: Annotated[
+        Literal["euclidean", "cosine", "mahalanobis"],
+        option("euclidean, cosine or mahalanobis.", metavar="NAME"),
+    ] = "euclidean",
+    refine: Annotated[
+        bool, option("Leave local minima by adding and removing centres.", "--refine", metavar=" ")
+    ] = False,
     classifying: Classifying,
     job: Job,
     scheduler: Scheduler = None,
@@ -106,8 +112,7 @@ def choose_k(
     backend: Backend = "auto",
 ) -> None:
     """Run K-means for a range of K, and find where the SSE bends."""
-    from gpuclust.cli.measuring import run_choose_k
-    from gpuclust.cli.options import Output
+    from gpuclust.cli.choosing import run_choose_k
 
     job = Job(input, features, Output(None, plot, json), None, sample, seed, backend)
-    run_choose_k(job, range(least, most + 1))
+    run_choose_k(job, least, most)

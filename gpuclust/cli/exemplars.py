@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from gpuclust.cli.centroids import Restarts
-from gpuclust.cli.options import Clusters, Distance, Job, Names, given, option
+from gpuclust.cli.options import Clusters, Distance, Job, Names, Scheduler, given, option
 
 
 def leader(
@@ -40,7 +40,7 @@ def pam(
     *,
     k: Clusters = 8,
     method: Annotated[
-        Literal["fasterpam", "classic"], option("Eager swaps, or BUILD and best swaps.")
+        Literal["fasterpam", "classic"], option("fasterpam or classic.", metavar="NAME")
     ] = "fasterpam",
     n_init: Restarts = None,
     distance: Distance,
@@ -61,12 +61,13 @@ def clara(
     distance: Distance,
     job: Job,
     names: Names = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """CLARA: k-medoids from samples that are scored on all rows, at any size of data."""
     from gpuclust.cli.pipeline import cluster
 
     params = given(n_clusters=k, n_samplings=n_samplings, sample_size=sample_size)
-    cluster(job, "CLARA", params | distance.params, names=names)
+    cluster(job, "CLARA", params | distance.params, names=names, scheduler=scheduler)
 
 
 def clarans(

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
-from gpuclust.cli.options import Clusters, Distance, Job, Names, given, option
+from gpuclust.cli.options import Clusters, Distance, Job, Names, Scheduler, given, option
 
 Linkage = Literal["ward", "single", "complete", "average", "rms_average", "centroid", "median", "weighted"]
 SampleSize = Annotated[
@@ -40,7 +40,7 @@ class Tree:
 
 def agglomerative(
     *,
-    linkage: Annotated[Linkage, option("The distance between clusters.")] = "ward",
+    linkage: Annotated[Linkage, option(", ".join(get_args(Linkage)) + ".", metavar="NAME")] = "ward",
     cut: Tree,
     distance: Distance,
     job: Job,
@@ -71,14 +71,17 @@ def birch(
         int | None, option("Grow the radius beyond N of them.", min=1, metavar="N")
     ] = None,
     n_passes: Annotated[int | None, option("Refining passes over the rows.", min=0, metavar="N")] = None,
-    remove_outliers: Annotated[bool, option("Label sparse rows -1.", "--remove-outliers")] = False,
+    remove_outliers: Annotated[
+        bool, option("Label sparse rows -1.", "--remove-outliers", metavar=" ")
+    ] = False,
     job: Job,
+    scheduler: Scheduler = None,
 ) -> None:
     """BIRCH: compact clusters from a bounded summary, at any size of data."""
     from gpuclust.cli.pipeline import cluster
 
     params = given(n_clusters=k, threshold=threshold, max_subclusters=max_subclusters, n_passes=n_passes)
-    cluster(job, "Birch", params | {"remove_outliers": remove_outliers})
+    cluster(job, "Birch", params | {"remove_outliers": remove_outliers}, scheduler=scheduler)
 
 
 def cure(
@@ -92,7 +95,7 @@ def cure(
     ] = None,
     sample_size: SampleSize = None,
     keep_outliers: Annotated[
-        bool, option("Skip both steps that remove outliers.", "--keep-outliers")
+        bool, option("Skip both steps that remove outliers.", "--keep-outliers", metavar=" ")
     ] = False,
     job: Job,
 ) -> None:

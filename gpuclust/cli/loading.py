@@ -1,7 +1,7 @@
 """From options to rows that are ready to cluster: opened, sampled or streamed, and scaled."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.cli.options import Features, Input, Job
-from gpuclust.data.inputs import in_memory
-from gpuclust.data.scaling import Coding, Scaling
+from gpuclust.data.inputs import in_memory, stream
+from gpuclust.data.scaling import Scaling
 from gpuclust.data.source import ArraySource
+from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, present
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
@@ -29,8 +30,17 @@ class Loaded(NamedTuple):
     rows: Any
     #: The fitted transformers that the rows went through, as a Pipeline's steps.
     steps: list[tuple[str, Any]]
-    #: Which of the dataset's rows a sample holds; None for all.
+    #: Which of the dataset's rows they are; None if they are all, with masks.
     numbers: np.ndarray | None
+    #: How many of the dataset's rows have every value.
+    n_whole: int
+
+    @property
+    def sampled(self) -> bool:
+        return self.numbers is not None and len(self.numbers) < self.n_whole
+
+    def row_numbers(self) -> np.ndarray:
+        return self.rows.user_rows(np.arange(self.n_whole)) if self.numbers is None else self.numbers
 
 
 def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None) -> Dataset:
@@ -43,15 +53,15 @@ def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | Non
     return open_dataset(files or given.files, Reading(*chosen, given.nodata, *layout, cells))
 
 
-def cells_for(metric: str, features: Features) -> str:
-    """What a table's cells are taken for under a metric."""
-    if metric == "precomputed":
-        return "matrix"
-    return "either" if metric.startswith("hamming") and features == Features() else "numbers"
+def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
+    """What a table's cells are taken for."""
+    if algorithm == "ROCK" or metric == "precomputed":
+        return "categories" if algorithm == "ROCK" else "matrix"
+    return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"
 
 
 def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int, picked: bool) -> None:
-    """Give the dataset the `count` features of other data: by name or, where either has none, by position.
+    """Give the dataset the `count` features of other data: by name or, lacking names, by position.
 
     `picked` says that the user has listed the dataset's features, in order.
     """
@@ -61,8 +71,8 @@ def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int,
     elif named and dataset.named and not picked:
         absent = [name for name in wanted if position(name, dataset.columns) is None]
         raise ValueError(
-            f"{dataset.name} lacks {listing(absent)}; it has {listing(dataset.columns, 20)}. If the features "
-            f"have other names there, pass those with --columns, in the order of {listing(wanted, 20)}."
+            f"{dataset.name} lacks {listing(absent)}; it has {listing(dataset.columns, 20)}. For features "
+            f"under other names, pass those with --columns, in the order of {listing(wanted, 20)}."
         )
     elif len(dataset.chosen) != count:
         raise ValueError(
@@ -73,28 +83,30 @@ def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int,
         dataset.notes.append(f"They stand, in this order, for {listing(wanted, 12)}.")
 
 
-def load(
-    dataset: Dataset, job: Job, streams: bool = False, cluster: tuple[str, ExitStack] | None = None
-) -> Loaded:
-    """`streams` says that the algorithm works block by block. `cluster` is a Dask address, and its keeper."""
-    scaling = _scaling(job.features, dataset, job.backend)
-    numbers, steps = None, list[tuple[str, Any]]()
-    if job.sample is not None and job.sample < dataset.n_rows:
-        rows, numbers = _sample(dataset, job.sample, job.seed)
+def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = False) -> Loaded:
+    """`streams` says that the algorithm can work block by block."""
+    scaling, numbers = _scaling(job.features, dataset, job.backend), None
+    needed = dataset.n_rows * (
+        len(dataset.chosen) * (dataset.dtype.itemsize + 8 * bool(scaling)) + _STATE_BYTES
+    )
+    if dataset.categorical or (job.sample is not None and job.sample < dataset.n_rows):
+        rows, numbers, n_whole = _sample(dataset, job.sample or dataset.n_rows, job.seed)
+        if not dataset.categorical and len(numbers) == n_whole:
+            return load(dataset, replace(job, sample=None), streams)
         rows = rows if dataset.categorical else in_memory(rows, job.backend)
-    elif dataset.categorical:
-        rows = next(dataset.blocks())
-    elif streams and (cluster or _bytes(dataset, scaling is not None) > MEMORY_BYTES):
-        rows = _streamed(dataset, job.backend, cluster)
     else:
-        rows = _gather(dataset, job.backend, _bytes(dataset, scaling is not None))
-    if dataset.categorical and dataset.reading.cells == "either":  # type: ignore[attr-defined]
-        steps.append(("coding", Coding().fit(rows)))
-        rows = in_memory(steps[0][1].transform(rows), job.backend)
-    if scaling is not None:
-        steps.append(("scaling", scaling.fit(rows)))
-        rows = scaling.transform(rows)
-    return Loaded(rows, steps, numbers)
+        if on_dask:
+            rows = require("gpuclust.data.dask_source", "dask", "Dask").from_parts(
+                dataset.parts(), job.backend
+            )
+        elif streams and needed > MEMORY_BYTES:
+            rows = stream(_blocks(dataset), job.backend)
+        else:
+            rows = _gather(dataset, job.backend, needed)
+        n_whole = rows.n_rows
+    if scaling is None:
+        return Loaded(rows, [], numbers, n_whole)
+    return Loaded(scaling.fit(rows).transform(rows), [("scaling", scaling)], numbers, n_whole)
 
 
 def _scaling(features: Features, dataset: Dataset, backend: str) -> Scaling | None:
@@ -121,19 +133,13 @@ def _weights(text: str, features: list[str]) -> list[float]:
     return weights
 
 
-def _bytes(dataset: Dataset, scaled: bool) -> int:
-    return dataset.n_rows * (len(dataset.chosen) * (dataset.dtype.itemsize + 8 * scaled) + _STATE_BYTES)
-
-
-def _whole_rows(dataset: Dataset) -> Iterator[tuple[int, Any, np.ndarray]]:
-    """Of each block: the number of its first row, its rows that have every value, and which they are."""
-    start = found = 0
+def _blocks(dataset: Dataset) -> Iterator[Any]:
+    found = False
     with task("Reading", dataset.n_rows) as advance:
         for block in dataset.blocks():
-            rows, kept = present(block)
-            yield start, rows, kept
-            start, found = start + len(kept), found + len(rows)
-            advance(len(kept))
+            found = found or len(present(block)[0]) > 0
+            yield block
+            advance(len(block))
     if not found:
         raise ValueError(
             f"Every row of {dataset.name} lacks a value in one of {listing(dataset.features)}. "
@@ -146,29 +152,29 @@ def _gather(dataset: Dataset, backend: str, needed: int) -> ArraySource:
         needed, free_host_memory(), f"Holding {dataset.name}", "Pass --sample to fit on fewer rows."
     )
     rows = np.empty((dataset.n_rows, len(dataset.chosen)), dataset.dtype)
-    kept, count = np.empty(dataset.n_rows, bool), 0
-    for start, whole, flags in _whole_rows(dataset):
+    kept, start, count = np.empty(dataset.n_rows, bool), 0, 0
+    for whole, flags in map(present, _blocks(dataset)):
         rows[count : count + len(whole)], kept[start : start + len(flags)] = whole, flags
-        count += len(whole)
+        start, count = start + len(flags), count + len(whole)
     source = in_memory(rows[:count], backend)
     return source if count == len(kept) else ArraySource(source.block, source.extent, kept)
 
 
-def _sample(dataset: Dataset, size: int, seed: int) -> tuple[Any, np.ndarray]:
-    """`size` whole rows in their order, and their numbers: those that drew the least of a key each."""
-    rng, limit = np.random.default_rng(seed), 1.0
+def _sample(dataset: Dataset, size: int, seed: int) -> tuple[Any, np.ndarray, int]:
+    """`size` of the whole rows, in their order; their numbers; and how many rows are whole.
+
+    Each row draws a key and the least keys stay, so the sample does not depend on the blocks.
+    """
+    rng, limit, start, count = np.random.default_rng(seed), 1.0, 0, 0
     keys, numbers, rows = np.empty(0), np.empty(0, np.int64), None
-    for start, whole, kept in _whole_rows(dataset):
+    for whole, kept in map(present, _blocks(dataset)):
         drawn = rng.random(len(whole))
         new = np.flatnonzero(drawn <= limit)
         keys, numbers = np.append(keys, drawn[new]), np.append(numbers, start + np.flatnonzero(kept)[new])
-        rows = whole if dataset.categorical else whole[new] if rows is None else np.vstack([rows, whole[new]])
+        rows = whole.take(new, axis=0) if rows is None else np.vstack([rows, whole[new]])
         if len(keys) > size:
             least = np.sort(np.argpartition(keys, size - 1)[:size])
             keys, numbers, rows = keys[least], numbers[least], rows.take(least, axis=0)
             limit = keys.max()
-    return rows, numbers
-
-
-def _streamed(dataset: Dataset, backend: str, cluster: tuple[str, ExitStack] | None) -> Any:
-    raise NotImplementedError
+        start, count = start + len(kept), count + len(whole)
+    return rows, numbers, count

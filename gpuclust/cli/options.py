@@ -19,10 +19,12 @@ option, _input, _features, _output, _running = map(
 )
 
 Clusters = Annotated[int, option("How many clusters.", "-k", "--clusters", min=1, metavar="K")]
-Backend = Annotated[Literal["auto", "cuda", "cpu", "portable"], _running("Where the arithmetic runs.")]
+Backend = Annotated[
+    Literal["auto", "cuda", "cpu", "portable"], _running("auto, cuda, cpu or portable.", metavar="NAME")
+]
 Seed = Annotated[int, _running("The seed of all random choices.", min=0, metavar="N")]
 Sample = Annotated[int | None, _running("Fit on N random rows, not on all.", min=1, metavar="N")]
-Json = Annotated[bool, _output("Print the summary as one JSON object.", "--json")]
+Json = Annotated[bool, _output("Print the summary as one JSON object.", "--json", metavar=" ")]
 Plot = Annotated[Path | None, _output("Draw the result: .png, .svg or .pdf.", metavar="FILE")]
 Names = Annotated[str | None, _output("The column that names the rows.", metavar="COLUMN")]
 Matrix = Annotated[Path, _output("The matrix: .npy, .csv, .tsv or .xlsx.", "-o", "--output", metavar="FILE")]
@@ -35,7 +37,7 @@ class Input:
     files: Annotated[
         list[Path],
         typer.Argument(
-            help="A table, a .npy array, a raster or photo, or one raster per band.", metavar="FILES..."
+            help="A table, a .npy array, a raster or photo, or one raster per band.", metavar="FILE"
         ),
     ]
     columns: Annotated[
@@ -53,7 +55,9 @@ class Input:
         None
     )
     separator: Annotated[str | None, _input("A character, or tab, or space.", metavar="CHAR")] = None
-    decimal: Annotated[Literal["point", "comma"] | None, _input("The decimal sign.")] = None
+    decimal: Annotated[
+        Literal["point", "comma"] | None, _input("The decimal sign: point or comma.", metavar="SIGN")
+    ] = None
     encoding: Annotated[str | None, _input("Such as utf-8, cp1250 or gbk.", metavar="NAME")] = None
     sheet: Annotated[str | None, _input("A workbook's sheet: its name or number.", metavar="NAME")] = None
 
@@ -62,7 +66,9 @@ class Input:
 class Features:
     """What is done to the features first."""
 
-    scale: Annotated[Literal["minmax", "zscore"] | None, _features("Bring the features to one scale.")] = None
+    scale: Annotated[
+        Literal["minmax", "zscore"] | None, _features("One scale for all: minmax or zscore.", metavar="HOW")
+    ] = None
     weights: Annotated[
         str | None, _features("Multiply the scaled features: 1,2,0.5 or name=2,other=0.5.", metavar="LIST")
     ] = None
@@ -101,8 +107,8 @@ class Distance:
     metric: Annotated[
         str,
         option(
-            "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, mahalanobis, cosine, correlation, chi2, "
-            "hamming, hamming_count, jaccard, dtw or precomputed.",
+            "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, mahalanobis, cosine, correlation, "
+            "chi2, hamming, hamming_count, jaccard, dtw or precomputed.",
             metavar="NAME",
         ),
     ] = "euclidean"
@@ -121,14 +127,15 @@ class Classifying:
 
     classify: Annotated[
         Literal["likelihood", "mahalanobis", "euclidean"] | None,
-        option("Label the rows anew by the clusters' means and covariances."),
+        option("Label anew by signatures: likelihood, mahalanobis or euclidean.", metavar="RULE"),
     ] = None
     reject: Annotated[
         float | None,
         option("With --classify, leave rows this improbable unclassed.", min=0, max=1, metavar="P"),
     ] = None
     regularization: Annotated[
-        float | None, option("With --classify, what is added to singular covariances.", min=0, metavar="R")
+        float | None,
+        option("With --classify, move covariances this far to the pooled one.", min=0, max=1, metavar="R"),
     ] = None
 
 

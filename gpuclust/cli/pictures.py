@@ -24,20 +24,30 @@ def check_plot(path: Path | None) -> None:
         require("matplotlib", "plot", "--plot")
 
 
-def panels(census: Census, clusterer: Any, leaves: list[str] | None) -> list[Panel]:
-    """`leaves` names the rows that a tree was built on; None if it was built on other data, or not at all."""
-    measured = not census.dataset.categorical and getattr(clusterer, "metric", None) != "precomputed"
-    result = _scene(census) if len(census.dataset.shape) == 2 else [_points(census)]
-    if measured and (len(census.dataset.chosen) > 2 or len(census.dataset.shape) == 2):
-        result.append(_profiles(census))
-    if hasattr(clusterer, "history_"):
+def palette_for(census: Census) -> np.ndarray:
+    """The clusters' colours. They depend on the model alone, so that its maps of two scenes compare."""
+    centers = getattr(census.clusterer, "cluster_centers_", None)
+    if len(census.dataset.shape) == 2 and len(census.shown_bands) == 3 and centers is not None:
+        return plots.natural_colors(np.asarray(centers)[:, census.shown_bands])
+    return plots.colors(census.k)
+
+
+def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
+    """`fitted` says that the model is of this data, and so its history or its tree too."""
+    clusterer, image = census.clusterer, len(census.dataset.shape) == 2
+    if not census.shown_rows:
+        raise ValueError(f"Every row of {census.dataset.name} lacks a value, so there is nothing to draw.")
+    result = _scene(census, palette) if image else [_points(census)]
+    if census.measured and (image or len(census.dataset.chosen) > 2):
+        result.append(partial(_profiles(census), palette=palette))
+    if fitted and hasattr(clusterer, "history_"):
         result.append(partial(plots.history, clusterer))
-    if hasattr(clusterer, "linkage_matrix_"):
-        result.insert(0, partial(plots.dendrogram, clusterer, leaves))
+    if fitted and hasattr(clusterer, "linkage_matrix_"):
+        result.insert(0, partial(plots.dendrogram, clusterer, census.leaf_names, palette=palette))
     return result
 
 
-def _scene(census: Census) -> list[Panel]:
+def _scene(census: Census, palette: np.ndarray) -> list[Panel]:
     dataset, pixels, labels = (
         census.dataset,
         np.concatenate(census.shown_rows),
@@ -47,7 +57,9 @@ def _scene(census: Census) -> list[Panel]:
     title = "Scene: " + ", ".join(dataset.features[band] for band in census.shown_bands)
     return [
         partial(plots.scene, image, range(pixels.shape[2]), title=title),
-        partial(plots.class_map, labels, sizes=census.sizes, first_label=dataset.first_label),
+        partial(
+            plots.class_map, labels, sizes=census.sizes, first_label=dataset.first_label, palette=palette
+        ),
     ]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.terminal import print_table, printable
+from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing
 
 #: The fitted attributes that a summary reports where a model has them, and what a reader calls them.
@@ -20,40 +21,54 @@ _DETAILS = {
     "min_distance": "min distance",
     "threshold": "threshold",
     "coefficient": "coefficient",
+    "least_separability": "least separability (0 to 2)",
 }
 _MOST_CLUSTERS = 40
 
 
-def summarize(census: Census, clusterer: Any, backend: str, fitted: bool = True) -> dict[str, Any]:
-    """`fitted` says that the clusterer was fitted to this data, so that its own figures are about it."""
-    dataset = census.dataset
-    summary: dict[str, Any] = {
-        "algorithm": type(clusterer).__name__,
-        "n_rows": dataset.n_rows - census.n_left_out,
-        "n_left_out": census.n_left_out,
-        "n_outliers": census.n_outliers,
-        "features": dataset.features,
+def describe_data(dataset: Dataset, n_whole: int, backend: str) -> dict[str, Any]:
+    """What every command's summary has."""
+    counts = {"n_rows": n_whole, "n_left_out": dataset.n_rows - n_whole}
+    return counts | {"features": dataset.features, "backend": backend, "notes": list(dataset.notes)}
+
+
+def summarize(census: Census, backend: str) -> dict[str, Any]:
+    dataset, centers = census.dataset, census.modes or None
+    if census.measured:
+        centers = [
+            mean if size else [None] * len(mean)
+            for mean, size in zip(census.spreads.means.tolist(), census.sizes, strict=True)
+        ]
+    if centers and len(census.center_rows):
+        centers = census.center_values.tolist()
+    return {
+        "algorithm": type(census.clusterer).__name__,
+        **describe_data(dataset, dataset.n_rows - census.n_left_out, backend),
         "n_clusters": census.k,
+        "n_outliers": census.n_outliers,
         "first_label": dataset.first_label,
         "sizes": census.sizes.tolist(),
-        "centers": None,
-        "sse": None,
-        "backend": backend,
+        "centers": centers,
+        "sse": float(census.scaled.squares.sum()) if census.measured else None,
     }
-    if dataset.categorical:
-        summary["centers"] = census.modes
-    elif getattr(clusterer, "metric", None) != "precomputed":
-        means = np.where(census.sizes[:, None] > 0, census.spreads.means, None)  # type: ignore[call-overload]
-        summary["centers"] = (census.center_values if len(census.center_rows) else means).tolist()
-        summary["sse"] = float(census.scaled.squares.sum())
+
+
+def describe_fit(census: Census) -> dict[str, Any]:
+    """What only the fit knows."""
+    clusterer, model = census.clusterer, census.model
+    values = {name: getattr(clusterer, f"{name}_", None) for name in _DETAILS}
+    found = {name: np.asarray(value).item() for name, value in values.items() if value is not None}
     if len(census.center_rows):
-        summary["center_rows"] = census.center_rows.tolist()
-    for name in _DETAILS if fitted else ():
-        if (value := getattr(clusterer, f"{name}_", None)) is not None:
-            summary[name] = np.asarray(value).item()
-    if fitted and hasattr(clusterer, "medoid_indices_"):
-        summary["cost"] = float(clusterer.inertia_)
-    return summary | {"notes": list(dataset.notes)}
+        found |= {"center_rows": census.center_rows.tolist(), "center_names": census.center_names}
+    if hasattr(clusterer, "medoid_indices_"):
+        found["cost"] = float(clusterer.inertia_)
+    if getattr(model, "rule", "euclidean") != "euclidean" and census.k > 1:
+        apart = model.signatures_.separability(regularization=model.regularization)
+        found |= {
+            "separability": apart.tolist(),
+            "least_separability": apart[np.triu_indices(len(apart), 1)].min().item(),
+        }
+    return found
 
 
 def print_json(summary: dict[str, Any]) -> None:
@@ -65,11 +80,9 @@ def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequen
     """`unit` is "row" or "pixel"."""
     k, features = summary["n_clusters"], summary["features"]
     found = counted(k, "class", "classes") if unit == "pixel" else counted(k, "cluster")
-    lines = [f"{summary['algorithm']} on {name}: {found} of {counted(summary['n_rows'], unit)}"]
-    lines += describe_input(summary, unit)
-    if summary["n_outliers"]:
-        lines.append(f"In no cluster: {counted(summary['n_outliers'], unit)}.")
-    print(*map(printable, lines), "", sep="\n")
+    print_heading(
+        f"{summary['algorithm']} on {name}: {found} of {counted(summary['n_rows'], unit)}", summary, unit
+    )
     shown = _print_clusters(summary, unit)
     unshown = [counted(k - _MOST_CLUSTERS, "more cluster")] * (k > _MOST_CLUSTERS)
     unshown += [counted(len(features) - shown, "more feature")] * (0 < shown < len(features))
@@ -82,11 +95,12 @@ def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequen
     print_written(outputs)
 
 
-def describe_input(summary: dict[str, Any], unit: str = "row") -> list[str]:
-    lines = [f"Features: {listing(summary['features'], 12)}", *summary["notes"]]
-    if summary["n_left_out"]:
-        lines.append(f"Left out for a missing value: {counted(summary['n_left_out'], unit)}.")
-    return lines
+def print_heading(title: str, summary: dict[str, Any], unit: str = "row") -> None:
+    lines = [title, f"Features: {listing(summary['features'], 12)}", *summary["notes"]]
+    for key, text in (("n_left_out", "Left out for a missing value"), ("n_outliers", "In no cluster")):
+        if summary.get(key):
+            lines.append(f"{text}: {counted(summary[key], unit)}.")
+    print(*map(printable, lines), "", sep="\n")
 
 
 def print_written(outputs: Sequence[Path | None]) -> None:
@@ -113,14 +127,16 @@ def _print_clusters(summary: dict[str, Any], unit: str) -> int:
 
 
 def _aligned(column: Sequence[Any]) -> list[str]:
-    """Numbers with one count of decimals, enough to show four digits of how they differ."""
+    """Numbers with one count of decimals, enough to show three digits of how they differ."""
     values = [value for value in column if isinstance(value, float)]
     if not values:
         return [value or "" for value in column]
     peak = max(map(abs, values))
     spread = min(max(values) - min(values) or peak, peak) or 1
     decimals = (
-        0 if all(value.is_integer() for value in values) else max(0, 2 - math.floor(math.log10(spread)))
+        0
+        if all(value.is_integer() for value in values)
+        else max(int(peak < 1000), 2 - math.floor(math.log10(spread)))
     )
     form = ".6g" if peak >= 1e12 or decimals > 8 else f".{decimals}f"
     return ["" if value is None else format(value, form) for value in column]

@@ -27,7 +27,7 @@ def predict(
     backend: Backend = "auto",
 ) -> None:
     """Label new data with a saved model. Columns are matched by name."""
-    from gpuclust.cli.pipeline import run_predict
+    from gpuclust.cli.predicting import run_predict
 
     run_predict(model, input, out, backend)
 
@@ -36,7 +36,9 @@ def distances(
     *,
     distance: Distance,
     to: Annotated[Path | None, option("Measure to the rows of this file instead.", metavar="FILE")] = None,
-    condensed: Annotated[bool, option("Only the upper triangle, as SciPy's pdist.", "--condensed")] = False,
+    condensed: Annotated[
+        bool, option("Only the upper triangle, as SciPy's pdist.", "--condensed", metavar=" ")
+    ] = False,
     input: Input,
     features: Features,
     output: Matrix,
@@ -46,7 +48,7 @@ def distances(
     backend: Backend = "auto",
 ) -> None:
     """Write the matrix of distances between all rows."""
-    from gpuclust.cli.measuring import run_distances
+    from gpuclust.cli.matrices import run_distances
 
-    job = Job(input, features, Output(output, plot, json), backend=backend)
-    run_distances(job, distance, to, condensed, names)
+    job = Job(input, features, Output(None, plot, json), backend=backend)
+    run_distances(job, output, distance, to, condensed, names)

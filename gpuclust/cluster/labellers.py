@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuclust.backend.arrays import to_numpy
-from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.measures.items import as_items
-from gpuclust.measures.metrics import prepare
+from gpuclust.cluster.by_distance import ExemplarClusterer
+from gpuclust.measures.signatures import Signatures
 
 
 class BySignature(Clusterer):
@@ -31,10 +30,8 @@ class BySignature(Clusterer):
     def fit(self, X: Any, y: Any = None) -> "BySignature":
         source = self._source(X, fitting=True)
         self.clusterer_ = clone(self.clusterer).fit(source)
-        from gpuclust.measures.signatures import Signatures
-
         self.signatures_ = Signatures.from_labels(source, self.clusterer_, backend=self.backend)
-        self.n_clusters_ = len(self.signatures_.counts)
+        self.n_clusters_ = self.clusterer_.n_clusters_
         self.labels_ = self._classify(source)
         return self
 
@@ -46,31 +43,26 @@ class BySignature(Clusterer):
         return self.signatures_.classify(source, self.rule, **options)
 
 
-class ByNearestRow(Clusterer):
+class ByNearestRow(ExemplarClusterer):
     """Gives a clusterer that cannot predict a way to: a new row takes the label of the nearest fitted row."""
 
     def __init__(self, clusterer: Any, *, backend: str | Backend = "auto") -> None:
         self.clusterer, self.backend = clusterer, backend
 
+    @property
+    def metric(self) -> str:  # type: ignore[override]
+        return getattr(self.clusterer, "metric", "euclidean")
+
+    @property
+    def metric_params(self) -> dict[str, Any] | None:  # type: ignore[override]
+        return getattr(self.clusterer, "metric_params", None)
+
     def fit(self, X: Any, y: Any = None) -> "ByNearestRow":
-        source, params = self._in_memory(X, fitting=True), self.clusterer.get_params()
-        items = as_items(source, params.get("metric", "euclidean"), params.get("metric_params"), self.backend)
-        self.clusterer_ = clone(self.clusterer).fit(source)
+        items, self.clusterer_ = self._items(X), clone(self.clusterer).fit(X)
         self.labels_, self.n_clusters_ = self.clusterer_.labels_, self.clusterer_.n_clusters_
-        self.metric_, self.rows_ = dict(vars(items.metric)), items.backend.to_host(items.rows)
-        self.row_labels_ = to_numpy(self.labels_)[source.user_rows(np.arange(items.n))]
+        self.prepared_centers_ = items.backend.to_host(items.rows)  # Every row is a centre.
+        self.row_labels_ = to_numpy(self.labels_)[items.source.user_rows(np.arange(items.n))]
         return self
 
     def predict(self, X: Any) -> Any:
-        source = self._source(X, fitting=False)
-        metric, rows, labels = Metric(**self.metric_), self.rows_, self.row_labels_
-
-        def label(block: Any) -> Any:
-            backend, queries = block.backend, prepare(metric, block)
-            if metric.name == "precomputed":
-                nearest = backend.xp.argmin(queries, axis=1)
-            else:
-                nearest = backend.nearest(queries, backend.asarray(rows), metric).indices[:, 0]
-            return backend.xp.take(backend.asarray(labels), nearest)
-
-        return source.map(label)
+        return np.append(self.row_labels_, np.int32(-1))[to_numpy(super().predict(X))]

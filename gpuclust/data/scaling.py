@@ -1,11 +1,9 @@
-"""What the command line does to features before clustering, as transformers that a model file can hold."""
+"""What the command line does to features before clustering, as a transformer that a model file can hold."""
 
-import hashlib
 import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -19,7 +17,7 @@ from gpuclust.data.spreads import squares_about
 
 
 class Scaling(TransformerMixin, BaseEstimator):
-    """Binarise, then scale, then weigh each feature. Unlike scikit-learn's scalers it streams, and keeps masks.
+    """Binarise, then scale, then weigh each feature. It takes masked arrays and any `Source`.
 
     Parameters
     ----------
@@ -125,29 +123,3 @@ def _moments(source: Source) -> tuple[np.ndarray, np.ndarray]:
         lambda block: squares_about(block.backend, block.rows, zeros(block), means, extent)
     )
     return means[0], np.sqrt(backend.to_host(squares.values(backend))[0] / n)
-
-
-class Coding(TransformerMixin, BaseEstimator):
-    """Categories as numbers, for the Hamming distances.
-
-    A number stands for itself and text for its 48-bit hash, so there is nothing to learn, and a category
-    that was never seen needs no rule. A row with a null is masked.
-    """
-
-    def fit(self, X: Any, y: Any = None) -> "Coding":
-        validate_data(self, X, skip_check_array=True)
-        return self
-
-    def transform(self, X: Any) -> np.ndarray:
-        validate_data(self, X, reset=False, skip_check_array=True)
-        columns = (pd.factorize(column) for _, column in pd.DataFrame(X).items())
-        rows = np.stack([np.array([*map(_code, cells), np.nan])[codes] for codes, cells in columns], axis=1)
-        return np.ma.masked_invalid(rows) if np.isnan(rows).any() else rows
-
-
-def _code(cell: Any) -> float:
-    text = str(cell).strip()
-    value = pd.to_numeric(text, errors="coerce")
-    if abs(value) < 2**53:
-        return float(value)
-    return float(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()))

@@ -1,6 +1,7 @@
 """NumPy's .npy files, read through a memory map."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,10 @@ class ArrayFile(Dataset):
     suffixes = (".npy", *WRITERS)
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self.name, self.notes, self._nodata = path, path.name, [], reading.nodata
+        self.path, self.name, self.notes, self._nodata = path.absolute(), path.name, [], reading.nodata
         array = self._open()
         self.shape, self.dtype = array.shape[:-1], stored_type(array.dtype)
+        self._width = array.shape[1] if array.ndim == 3 else 1
         noun = "band" if array.ndim == 3 else "column"
         self.columns = [f"{noun} {number + 1}" for number in range(array.shape[-1])]
         self._choose(reading, range(array.shape[-1]), noun)
@@ -39,14 +41,20 @@ class ArrayFile(Dataset):
             )
         return np.asarray(array[:, None] if array.ndim == 1 else array)
 
+    def parts(self) -> list[Callable[[], np.ndarray]]:
+        step = max(1, dataset.BLOCK_BYTES // (self._width * len(self.columns) * self.dtype.itemsize))
+        return [partial(self._block, start, start + step) for start in range(0, self.shape[0], step)]
+
     def blocks(self) -> Iterator[np.ndarray]:
-        array, width = self._open(), int(np.prod(self.shape[1:]))
-        step = max(1, dataset.BLOCK_BYTES // (width * len(self.columns) * self.dtype.itemsize))
-        whole = self.chosen == list(range(len(self.columns)))
-        for start in range(0, len(array), step):
-            rows = array[start : start + step].reshape(-1, len(self.columns))
-            rows = np.ascontiguousarray(rows if whole else rows[:, self.chosen], self.dtype)
-            yield self._masked(rows, start * width, [self._nodata] * len(self.chosen))
+        array = self._open()  # One map for all blocks, so that a stream can use them where they lie.
+        return (part(array) for part in self.parts())  # type: ignore[call-arg]
+
+    def _block(self, start: int, stop: int, array: np.ndarray | None = None) -> np.ndarray:
+        rows = (self._open() if array is None else array)[start:stop].reshape(-1, len(self.columns))
+        if self.chosen != list(range(len(self.columns))):
+            rows = rows[:, self.chosen]
+        rows = np.ascontiguousarray(rows, self.dtype)
+        return self._masked(rows, start * self._width, [self._nodata] * len(self.chosen))
 
     def check_output(self, path: Path) -> None:
         check_fits(path, self.n_rows + 1, 1)

@@ -1,7 +1,7 @@
 """An input as the commands see it: named features, rows in blocks, and a way to write their labels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +55,14 @@ class Dataset(ABC):
         return int(np.prod(self.shape))
 
     @abstractmethod
+    def parts(self) -> list[Callable[[], np.ndarray]]:
+        """Functions that each read a run of rows, in order. They can be pickled, and called on any machine
+        that has the file at the same path.
+        """
+
     def blocks(self) -> Iterator[Any]:
         """The features of all rows, in order. A block with a missing value is a masked array."""
+        return (part() for part in self.parts())
 
     @abstractmethod
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
@@ -70,19 +76,14 @@ class Dataset(ABC):
         self.chosen, self.notes = chosen, [note for note in self.notes if not note.startswith(UNUSED)]
 
     def row_names(self, column: str | None = None) -> Sequence[str]:
-        """A name for each row: from `column`, or else its number from 0."""
+        """A name for each row: from `column`, or else its place."""
         if column is not None:
             raise ValueError(f"--names needs a table with a column of names; {self.name} has none.")
-        return _Numbers(self.shape)
+        return _Places(self)
 
-    def place(self, row: int, feature: int) -> str:
-        """Where a value is, as the user would look for it."""
-        if len(self.shape) == 2:
-            return (
-                "pixel row {}, column {} (from 0), ".format(*divmod(row, self.shape[1]))
-                + self.features[feature]
-            )
-        return f"row {row} (from 0), {self.features[feature]}"
+    def place(self, row: int) -> str:
+        """Where a row is, as the user would look for it: in arrays and images, counted from 0."""
+        return "pixel {},{}".format(*divmod(row, self.shape[1])) if len(self.shape) == 2 else f"row {row}"
 
     def _choose(self, reading: Reading, usual: Sequence[int], noun: str) -> None:
         """Take the columns that were asked for, or else the `usual` ones, less the excluded."""
@@ -95,7 +96,7 @@ class Dataset(ABC):
     def _masked(
         self, rows: np.ndarray, start: int, nodata: Sequence[float | None], missing: np.ndarray | None = None
     ) -> np.ndarray:
-        """`rows`, masked where they are `missing`, NaN or their feature's `nodata`. The rest must be finite."""
+        """`rows`, masked where `missing`, NaN or their feature's `nodata`. The rest must be finite."""
         missing = np.zeros(len(rows), bool) if missing is None else missing
         for feature, value in enumerate(nodata):
             if value is not None:
@@ -108,26 +109,30 @@ class Dataset(ABC):
                 wrong = (np.abs(rows) > limit) & ~missing[:, None]
                 if wrong.any():
                     row, feature = divmod(int(wrong.argmax()), rows.shape[1])
+                    value, place = (
+                        rows[row, feature],
+                        f"{self.place(start + row)}, {self.features[feature]!r}",
+                    )
                     raise ValueError(
-                        f"{self.name} holds {rows[row, feature]:g} at {self.place(start + row, feature)}, which "
-                        f"is too large to cluster. If it marks a missing value, pass --nodata={rows[row, feature]}."
+                        f"{self.name} holds {value:g} at {place}, which is too large to cluster. "
+                        f"If it marks a missing value, pass --nodata={value}."
                     )
         if not missing.any():
             return rows
         return np.ma.MaskedArray(rows, np.broadcast_to(missing[:, None], rows.shape))
 
 
-class _Numbers(Sequence[str]):
-    """The numbers of rows, or the "row,column" of pixels, made only as they are asked for."""
+class _Places(Sequence[str]):
+    """The places of a dataset's rows, as names that are made only when they are asked for."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape, self._rows = shape, range(int(np.prod(shape)))
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, self._rows = dataset, range(dataset.n_rows)
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, row: Any) -> Any:
-        return ",".join(map(str, np.unravel_index(self._rows[row], self._shape)))
+        return self._dataset.place(self._rows[row])
 
 
 def present(block: Any) -> tuple[Any, np.ndarray]:

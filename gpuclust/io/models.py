@@ -25,15 +25,17 @@ FORMAT, VERSION = "gpuclust model", 1
 #: `labels_` is as long as the data, and predicting does not need it.
 MOST_LABELS = 1_000_000
 
-#: The only classes that a file can name, by module.
-_CLASSES = {
-    "gpuclust": "KMeans ISODATA Leader MaxMin PAM CLARA CLARANS Agglomerative DIANA Birch CURE ROCK Chameleon Signatures",
-    "gpuclust.cluster.labellers": "BySignature ByNearestRow",
-    "gpuclust.data.scaling": "Scaling Coding",
-    "sklearn.pipeline": "Pipeline",
-    "sklearn.preprocessing": "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Normalizer Binarizer",
+#: The only classes that a file can name, and their modules.
+_HOMES = {
+    **dict.fromkeys([name for name in gpuclust.__all__ if name[0].isupper()], "gpuclust"),
+    **dict.fromkeys(["BySignature", "ByNearestRow"], "gpuclust.cluster.labellers"),
+    "Scaling": "gpuclust.data.scaling",
+    "Pipeline": "sklearn.pipeline",
+    **dict.fromkeys(
+        ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"], "sklearn.preprocessing"
+    ),
+    **dict.fromkeys(["Normalizer", "Binarizer"], "sklearn.preprocessing"),
 }
-_HOMES = {name: module for module, names in _CLASSES.items() for name in names.split()}
 #: How a model was run is no part of it.
 _NOT_STORED = ("backend", "backend_", "checkpoint", "memory", "verbose")
 _DAMAGE = (

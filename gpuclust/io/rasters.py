@@ -2,8 +2,9 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,7 +85,7 @@ class Raster(Dataset):
                     self._placing = _placing(file)
                     grid = file.crs, file.transform
                 _check_grid(file, self.shape, *grid, paths[0].name)
-                self.bands += _bands(file, path, alone=len(paths) == 1)
+                self.bands += _bands(file, path.absolute(), alone=len(paths) == 1)
                 self.named = len(paths) == 1 and all(file.descriptions)
         self.columns = distinct([band.name for band in self.bands])
         self._choose(reading, [n for n, band in enumerate(self.bands) if band.role != "alpha"], "band")
@@ -103,13 +104,12 @@ class Raster(Dataset):
     def roles(self) -> Sequence[str]:  # type: ignore[override]
         return [self.bands[index].role for index in self.chosen]
 
-    def blocks(self) -> Iterator[np.ndarray]:
+    def parts(self) -> list[Callable[[], np.ndarray]]:
         (height, width), bands = self.shape, [self.bands[index] for index in self.chosen]
         step = max(1, dataset.BLOCK_BYTES // (width * len(bands) * self.dtype.itemsize))
         if self._tile_height <= 8 * step:  # Strips of whole tiles decode each tile once.
             step = max(1, step // self._tile_height) * self._tile_height
-        for top in range(0, height, step):
-            yield self._strip(bands, top, min(top + step, height))
+        return [partial(self._strip, bands, top, min(top + step, height)) for top in range(0, height, step)]
 
     def _strip(self, bands: list[Band], top: int, bottom: int) -> np.ndarray:
         window = (top, bottom), (0, self.shape[1])
@@ -184,9 +184,10 @@ def _read(file: Any, bands: dict[int, Band], window: Any, pixels: np.ndarray, mi
             values = band.lookup.take(pixels[..., place].astype(np.intp), mode="clip")
             missing |= values < 0
             pixels[..., place] = values
-        elif band.masks.isdisjoint({"all_valid", "alpha"}) and band.masks != {"nodata"}:
-            if place == places[0] or "per_dataset" not in band.masks:
-                missing |= file.read_masks(band.number, window=window) == 0
+        # Alpha and plain nodata are seen to from the values, and a mask that all bands share is read once.
+        stored = band.masks.isdisjoint({"all_valid", "alpha"}) and band.masks != {"nodata"}
+        if stored and (place == places[0] or "per_dataset" not in band.masks):
+            missing |= file.read_masks(band.number, window=window) == 0
 
 
 def _placing(file: Any) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Pictures of clusters, drawn with matplotlib.
 
-Each function draws on `ax`, or on a new pyplot figure if none is given, and returns the axes. A cluster has
-the same colour in every picture and in a class map.
+Each function draws on `ax`, or on a new pyplot figure if none is given, and returns the axes. `palette`,
+where it is taken, is an RGB row from 0 to 255 for each cluster; by default `colors` gives it.
 """
 
-from gpuclust.plots.canvas import colors, save
+from gpuclust.plots.canvas import colors, natural_colors, save
 from gpuclust.plots.curves import elbow, history, profiles
 from gpuclust.plots.images import class_map, distances, scene
 from gpuclust.plots.points import clusters
@@ -18,6 +18,7 @@ __all__ = [
     "distances",
     "elbow",
     "history",
+    "natural_colors",
     "profiles",
     "save",
     "scene",

@@ -16,18 +16,37 @@ GREY = "#9a9a9a"
 #: The most clusters that a legend lists.
 MOST_LISTED = 24
 
-_FIRST_COLORS = "2166ac f28e2b 3a9d45 d62f35 8e63b8 f2d43f 35c0cf 8c5a3c f08fc0 a6d96a 14305c 9ecae1 0b6157 fdc9a0 8a1552 8f8a1e"
+_BOLD = "2166ac f28e2b 3a9d45 d62f35 8e63b8 f2d43f 35c0cf 8c5a3c f08fc0 a6d96a 14305c 9ecae1 0b5130 8a1552"
+_EARTH = "0b4724 35802f a6d96a 8f9440 7d4f35 c98552 bd4a45 e8a0a0 f2d27a 35c0cf 2a72b8 1b3a85 a5cfe8 9a8fb0"
 #: Those that are installed draw the characters that matplotlib's own font lacks.
 _WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei")
 
 
 def colors(n_clusters: int) -> np.ndarray:
     """An (n_clusters, 3) uint8 RGB table. A cluster's colour does not depend on how many there are."""
-    table = [tuple(bytes.fromhex(code)) for code in _FIRST_COLORS.split()[:n_clusters]]
-    for index in range(len(table), n_clusters):  # Irrational steps keep neighbours far apart.
-        color = colorsys.hsv_to_rgb(
-            index * 0.618034 % 1, 0.4 + index * 0.754878 % 0.55, 0.55 + index * 0.569840 % 0.43
-        )
+    return _table(_BOLD, n_clusters)
+
+
+def natural_colors(means: np.ndarray) -> np.ndarray:
+    """Distinct colours for classes of these (k, 3) mean red, green and blue, each as like its own as can be.
+
+    So water tends to come out blue, and forest green.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    if len(means) > 256:
+        return colors(len(means))
+    low, choices = means.min(axis=0), _table(_EARTH, max(len(means), len(_EARTH.split())))
+    looks = 0.2 + 0.75 * (means - low) / np.where(np.ptp(means, axis=0) > 0, np.ptp(means, axis=0), 1)
+    grey = looks.mean(axis=1, keepdims=True)
+    looks = grey + 3 * (looks - grey)  # Real ground is much greyer than a palette.
+    return choices[linear_sum_assignment(((looks[:, None] - choices / 255) ** 2).sum(axis=2))[1]]
+
+
+def _table(first: str, count: int) -> np.ndarray:
+    table = [tuple(bytes.fromhex(code)) for code in first.split()[:count]]
+    for n in range(len(table), count):  # Irrational steps keep neighbours far apart.
+        color = colorsys.hsv_to_rgb(n * 0.618034 % 1, 0.4 + n * 0.754878 % 0.55, 0.55 + n * 0.569840 % 0.43)
         table.append(tuple(round(255 * channel) for channel in color))
     return np.array(table, np.uint8).reshape(-1, 3)
 
@@ -47,20 +66,20 @@ def literal(text: Any, most: int = 28) -> str:
     return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
 
 
-def legend(ax: Any, sizes: np.ndarray, first_label: int) -> None:
-    """The clusters' numbers and shares, beside the axes."""
+def legend(ax: Any, sizes: np.ndarray, first_label: int, palette: np.ndarray) -> None:
+    """The clusters' numbers and sizes, beside the axes."""
     if 0 < len(sizes) <= MOST_LISTED:
         patch = require("matplotlib.patches", "plot", "Drawing").Patch
         handles = [
-            patch(color=color / 255, label=f"{first_label + label}  ({size / max(sizes.sum(), 1):.1%})")
-            for label, (color, size) in enumerate(zip(colors(len(sizes)), sizes, strict=True))
+            patch(color=color / 255, label=f"{first_label + label}  ({size:,})")
+            for label, (color, size) in enumerate(zip(palette, sizes, strict=True))
         ]
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "labelspacing": 0.3, "handlelength": 1}
         ax.legend(handles=handles, frameon=False, fontsize=8, **place)
 
 
 def save(path: str | Path, panels: Sequence[Callable[..., Any]], title: str = "") -> None:
-    """Call each panel with `ax=`, on one page, and write it. This needs no display and leaves pyplot alone."""
+    """Call each panel with `ax=`, on one page, and write it. It needs no display, and no pyplot."""
     matplotlib = require("matplotlib", "plot", "Drawing")
     installed = require("matplotlib.font_manager", "plot", "Drawing").get_font_names()
     fonts = ["DejaVu Sans", *(font for font in _WIDE_FONTS if font in installed)]

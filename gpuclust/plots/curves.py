@@ -18,12 +18,13 @@ def profiles(
     *,
     title: str = "Spectra",
     unit: str = "mean",
+    palette: Any = None,
     ax: Any = None,
 ) -> Any:
-    """A line through each cluster's (k, d) `means`: for a scene, its spectra. `deviations` shade around them."""
+    """A line through each cluster's (k, d) `means`: its spectrum. `deviations` shade around it."""
     means, ax = to_numpy(means), axes(ax, title)
     k, d = means.shape
-    for label, color in enumerate(colors(k) / 255):
+    for label, color in enumerate((colors(k) if palette is None else np.asarray(palette)[:k]) / 255):
         ax.plot(
             means[label],
             color=color,
@@ -46,7 +47,7 @@ def profiles(
 
 
 def history(model: Any, *, ax: Any = None) -> Any:
-    """A fitted `ISODATA`'s count of clusters at each iteration, with its splits, merges and drops."""
+    """A fitted `ISODATA`'s clusters, splits, merges, drops and moved rows at each iteration."""
     steps, ax = model.history_, axes(ax, "ISODATA's history")
     iterations, counts = ([step[key] for step in steps] for key in ("iteration", "n_clusters"))
     ax.plot(iterations, counts, color=_BLUE, marker=".", label="clusters")
@@ -59,10 +60,20 @@ def history(model: Any, *, ax: Any = None) -> Any:
     ax.axhline(
         model.target_clusters, color="#888888", linestyle="--", linewidth=0.8, label="target", zorder=0
     )
-    ax.set(xlabel="iteration", ylim=(0, 1.2 * max(*counts, model.target_clusters, bottom.max())))
+    ax.set(
+        xlabel="iteration",
+        ylabel="clusters",
+        ylim=(0, 1.25 * max(*counts, model.target_clusters, bottom.max())),
+    )
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    ax.legend(frameon=False, ncols=5, loc="upper center")
+    second = ax.twinx()
+    moved = np.array([step["moved"] for step in steps])
+    second.plot(iterations, np.maximum(moved, 1), color="#555555", linewidth=1, label="rows that moved")
+    second.set(yscale="log", ylabel="rows that moved", ylim=(max(moved.min(), 1) / 2, moved.max() * 4 + 1))
+    second.spines["top"].set_visible(False)
+    handles = [*ax.get_legend_handles_labels()[0], *second.lines]
+    ax.legend(handles=handles, frameon=False, ncols=3, loc="upper right", fontsize=8)
     return ax
 
 

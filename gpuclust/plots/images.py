@@ -11,6 +11,8 @@ from gpuclust.plots.canvas import axes, colors, legend, literal
 
 #: The most pixels drawn along a side.
 MOST_PIXELS = 1200
+#: The most rows of a matrix that are named.
+MOST_NAMED = 50
 
 
 def stride(shape: Sequence[int]) -> int:
@@ -26,7 +28,7 @@ def display_bands(count: int) -> list[int]:
 def scene(image: Any, bands: Sequence[int] | None = None, *, title: str = "Scene", ax: Any = None) -> Any:
     """A (height, width, bands) image, each shown band stretched from its 2nd to its 98th percentile.
 
-    `bands` are the positions of red, green and blue, or of one band for grey. Masked and NaN pixels are clear.
+    `bands` are the positions of red, green and blue, or of one band for grey. Masked pixels are clear.
     """
     image = np.atleast_3d(image if isinstance(image, np.ndarray) else to_numpy(image))
     step = stride(image.shape)
@@ -41,29 +43,32 @@ def scene(image: Any, bands: Sequence[int] | None = None, *, title: str = "Scene
     return _show(axes(ax, literal(title, 70)), pixels)
 
 
-def class_map(labels: Any, *, sizes: Any = None, first_label: int = 0, ax: Any = None) -> Any:
+def class_map(
+    labels: Any, *, sizes: Any = None, first_label: int = 0, palette: Any = None, ax: Any = None
+) -> Any:
     """(height, width) labels from 0; negative ones are clear. The legend counts from `first_label`."""
     labels = to_numpy(labels)
     if labels.ndim != 2:
         raise ValueError(f"labels must have the shape (height, width), not {labels.shape}.")
     step = stride(labels.shape)
     shown = np.maximum(labels[::step, ::step].astype(np.int64), -1)
-    sizes = np.bincount(shown[shown >= 0]) if sizes is None else np.asarray(sizes)
-    palette = np.zeros((len(sizes) + 1, 4), np.uint8)
-    palette[:-1, :3], palette[:-1, 3] = colors(len(sizes)), 255
-    ax = _show(axes(ax, "Classes"), palette[shown])
-    legend(ax, sizes, first_label)
+    sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
+    palette = colors(len(sizes)) if palette is None else np.asarray(palette)[: len(sizes)]
+    table = np.zeros((len(sizes) + 1, 4), np.uint8)
+    table[:-1, :3], table[:-1, 3] = palette, 255
+    ax = _show(axes(ax, "Classes"), table[shown])
+    legend(ax, sizes, first_label, palette)
     return ax
 
 
-def distances(matrix: Any, names: Sequence[str] | None = None, *, ax: Any = None) -> Any:
-    """A matrix of distances as a heat map. Up to 40 rows of a square one are named."""
-    step, (height, width), ax = stride(matrix.shape), matrix.shape, axes(ax, "Distances")
+def distances(matrix: Any, names: Sequence[str] | None = None, *, shape: Any = None, ax: Any = None) -> Any:
+    """A matrix of distances as a heat map. `shape` is that of the whole, if `matrix` is thinned from it."""
+    step, (height, width), ax = stride(matrix.shape), shape or matrix.shape, axes(ax, "Distances")
     extent = (-0.5, width - 0.5, height - 0.5, -0.5)
     aspect = "equal" if height == width else "auto"
     image = ax.imshow(to_numpy(matrix[::step, ::step]), extent=extent, aspect=aspect, interpolation="nearest")
-    ax.figure.colorbar(image, ax=ax)
-    if names is not None and height == width == len(names) <= 40:
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    if names is not None and height == width == len(names) <= MOST_NAMED:
         ax.set_xticks(range(width), map(literal, names), rotation=90)
         ax.set_yticks(range(height), map(literal, names))
     return ax

@@ -40,7 +40,7 @@ def clusters(
         )
         _scatter(ax, points, labels, palette)
     ax.set(xlabel=names[0], ylabel=names[1])
-    legend(ax, sizes, 0)
+    legend(ax, sizes, 0, colors(len(sizes)))
     return ax
 
 

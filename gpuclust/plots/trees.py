@@ -19,6 +19,7 @@ def dendrogram(
     *,
     n_clusters: int | None = None,
     max_leaves: int = 50,
+    palette: Any = None,
     ax: Any = None,
 ) -> Any:
     """The tree of a fitted `Agglomerative` or `DIANA`, or a linkage matrix, with its clusters coloured.
@@ -32,7 +33,7 @@ def dendrogram(
         raise ValueError(f"names must have one entry for each of the tree's {n} rows, not {len(names)}.")
     children, first = Z[:, :2].astype(np.int64), max(n - max_leaves, 0)  # The first merge drawn.
     leaves = _leaves(children, first)
-    labels, palette = cut(Z, n_clusters=k), colors(k) / 255
+    labels, palette = cut(Z, n_clusters=k), (colors(k) if palette is None else np.asarray(palette)) / 255
     members = list(range(n))  # A row of each node.
     for left in children[:, 0].tolist():
         members.append(members[left])

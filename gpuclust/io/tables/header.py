@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from gpuclust.io.reading import listing
 from gpuclust.io.tables.numbers import holds_numbers, is_blank, kind, number
 
 Row = Sequence[Any]
@@ -35,16 +36,17 @@ def find_layout(head: Sequence[Row], header_row: int | None, file: str) -> Layou
         if header not in kinds:
             raise ValueError(f"--header-row is {header_row}, but {file} has nothing in that row.")
     else:
-        start = next(n for n in used if _filled(head[n]) >= full and (not numeric or "number" in kinds[n]))
+        start = next((n for n in used if _filled(head[n]) >= full and "number" in kinds[n]), None)
+        if start is None:  # A table of words: its first full row is the last that can be the header.
+            start = next(n for n in used if _filled(head[n]) >= full) + 1
         above = [n for n in used if n < start and "number" not in kinds[n] and _spans(head[n], full)]
         header = max(above, key=lambda n: len(set(head[n]) - {"", None}), default=None)
-        if not numeric and (header is None or len(set(head[start])) > len(set(head[header]))):
-            header = start
-        elif header is None and _is_header(head, start, numeric, used, file):
-            header = start
-    if header is None:
-        first = next(n for n in used if "number" in kinds[n] and len(head[n]) >= full)
-        return Layout(None, first)
+        if header is None:
+            first = next((n for n in used if "number" in kinds[n] and len(head[n]) >= full), start)
+            rows = [[head[n][at] for at in numeric if at < len(head[n])] for n in used if n >= first]
+            if not _names_columns(rows, first + 1, file):
+                return Layout(None, first)
+            header = first
     below = next((n for n in used if n > header), None)
     if below is not None and "number" not in kinds[below] and kinds[below].count("word") > 1:
         return Layout(header, below + 1)
@@ -60,27 +62,32 @@ def _spans(row: Row, full: int) -> bool:
     return 2 * _filled(row) > full or (len(row) >= full and not is_blank(row[full - 1]))
 
 
-def _is_header(head: Sequence[Row], start: int, numeric: list[int], used: list[int], file: str) -> bool:
-    """Whether the first full row, though it has numbers, names the columns: as years or wavelengths do."""
-
-    def rising(row: Row) -> list[float]:
-        cells = [row[n] for n in numeric if n < len(row) and kind(row[n]) == "number"]
-        values = [number(cell, ".") or number(cell, ",") or 0.0 for cell in cells]
-        return values if all(a < b for a, b in pairwise(values)) else []
-
-    row, others = head[start], [rising(head[n]) for n in used if n > start]
-    values = rising(row)
-    words = [row[n] for n in numeric if n < len(row) and kind(row[n]) == "word"]
+def _names_columns(rows: list[list[Any]], place: int, file: str) -> bool:
+    """Whether the first of these rows is names though it has numbers: years, or pandas' 0, 1, 2."""
+    (values, *others), kinds = map(_rising, rows), [kind(cell) for cell in rows[0]]
     if len(values) > 1 and _years(values) and not any(map(_years, others)):
         return True
+    if len(values) > 1 and values == list(range(len(values))) and values not in others:
+        fractions = len(rows) > 1 and any(kind(cell) == "number" and _value(cell) % 1 for cell in rows[1])
+        if fractions or kinds[0] != "number":
+            return True
     even = len(values) > 2 and len({b - a for a, b in pairwise(values)}) == 1
-    if words or ((even or len(values) > 5) and others and not any(others)):
-        shown = ", ".join(str(cell) for cell in row[:6]) + ", ..." * (len(row) > 6)
+    if "word" in kinds or ((even or len(values) > 5) and others and not any(others)):
         raise ValueError(
-            f"Row {start + 1} of {file} ({shown}) could be column names or data. "
-            f"Pass --header-row {start + 1} if it is names, or --header-row 0 if the table has none."
+            f"Row {place} of {file} ({listing([str(cell) for cell in rows[0]], 6)}) could be column names or "
+            f"data. Pass --header-row {place} if it is names, or --header-row 0 if the table has none."
         )
     return False
+
+
+def _value(cell: Any) -> float:
+    return number(cell, ".") or number(cell, ",") or 0.0
+
+
+def _rising(row: Row) -> list[float]:
+    """A row's numbers if each is above the last; else none."""
+    values = [_value(cell) for cell in row if kind(cell) == "number"]
+    return values if all(a < b for a, b in pairwise(values)) else []
 
 
 def _years(values: list[float]) -> bool:

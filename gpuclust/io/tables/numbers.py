@@ -53,7 +53,7 @@ def number(cell: Any, decimal: str) -> float | None:
 
 
 def kind(cell: Any) -> str:
-    """ "missing", "number" (with either decimal sign) or "word"."""
+    """What a cell is: "missing", "number" (with either decimal sign) or "word"."""
     value = number(cell, ".")
     value = number(cell, ",") if value is None else value
     return "word" if value is None else "missing" if math.isnan(value) else "number"
@@ -70,7 +70,7 @@ def holds_numbers(cells: Iterable[Any]) -> bool:
 def decimal_sign(cells: Iterable[Any], file: str, points_may_group: bool) -> str | None:
     """The decimal sign that these cells show; None if it makes no difference to them.
 
-    "1,234" alone could be either. "1.234" is doubted only if `points_may_group`, and only beside whole numbers.
+    "1,234" alone could be either. "1.234" is doubted only if `points_may_group`, beside whole numbers.
     """
     votes, doubtful, bare = {".": 0, ",": 0}, {}, False
     for cell in cells:

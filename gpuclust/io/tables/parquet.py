@@ -1,7 +1,9 @@
 """Parquet files, read and written in batches."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ class ParquetTable(Table):
     named = True
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self.name, self.reading, self.notes = path, path.name, reading, []
+        self.path, self.name, self.reading, self.notes = path.absolute(), path.name, reading, []
         self.decimal = reading.decimal
         with self._opened() as file:
             self._schema, self.shape = file.schema_arrow, (file.metadata.num_rows,)
@@ -30,8 +32,6 @@ class ParquetTable(Table):
             raise ValueError(f"{self.name} has {'two columns of one name' if self.n_rows else 'no rows'}.")
         self._step = max(1, dataset.BLOCK_BYTES // (8 * len(self.columns)))
         self._choose_features(next(self.frames(list(range(len(self.columns))))))
-        if self.categorical:  # Categories come in one block.
-            self._step = self.n_rows
 
     @property
     def dtype(self) -> np.dtype:  # type: ignore[override]
@@ -54,22 +54,36 @@ class ParquetTable(Table):
     def batches(self, names: list[str] | None = None) -> Iterator[Any]:
         """Runs of equal length, whichever columns are read and wherever the row groups end."""
         arrow, rest = require("pyarrow", "tables", "Reading Parquet"), []
+        step = self.n_rows if self.categorical else self._step  # Categories come in one block.
         with self._opened() as file:
-            for batch in file.iter_batches(self._step, columns=names):
+            for batch in file.iter_batches(step, columns=names):
                 table = arrow.Table.from_batches([*rest, batch])
-                if len(table) >= self._step:
-                    yield table.slice(0, self._step)
-                    table = table.slice(self._step)
+                if len(table) >= step:
+                    yield table.slice(0, step)
+                    table = table.slice(step)
                 rest = table.to_batches()
             if sum(map(len, rest)):
                 yield arrow.Table.from_batches(rest)
 
     def frames(self, columns: list[int]) -> Iterator[pd.DataFrame]:
-        start = 1
-        for batch in self.batches([self.columns[index] for index in columns]):
-            frame = pd.DataFrame({index: _series(batch[self.columns[index]]) for index in columns})
-            yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
-            start += len(frame)
+        for number, batch in enumerate(self.batches([self.columns[index] for index in columns])):
+            yield self._frame(batch, columns, number * self._step)
+
+    def _frame(self, batch: Any, columns: list[int], start: int) -> pd.DataFrame:
+        frame = pd.DataFrame({index: _series(batch[self.columns[index]]) for index in columns})
+        return frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame)))
+
+    def parts(self) -> list[Callable[[], np.ndarray]]:
+        """A row group each."""
+        with self._opened() as file:
+            sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        return [partial(self._group, *each) for each in enumerate(accumulate(sizes[:-1], initial=0))]
+
+    def _group(self, group: int, start: int) -> np.ndarray:
+        with self._opened() as file:
+            return self._block(
+                self._frame(file.read_row_group(group, self.features), self.chosen, start), start
+            )
 
     def texts(self, columns: list[int]) -> pd.DataFrame:
         with self._opened() as file:
@@ -77,8 +91,8 @@ class ParquetTable(Table):
         cells = {index: table[self.columns[index]].to_pylist() for index in columns}
         return pd.DataFrame({n: ["" if c is None else str(c) for c in each] for n, each in cells.items()})
 
-    def place(self, row: int, feature: int) -> str:
-        return f"row {row + 1}, column {self.features[feature]!r}"
+    def place(self, row: int) -> str:
+        return f"row {row + 1}"
 
     def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
         pieces = (piece for batch in self.batches() for piece in batch.to_batches(1 << 14))

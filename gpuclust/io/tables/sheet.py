@@ -1,7 +1,8 @@
 """A table laid out in a sheet of cells, perhaps with titles above it and totals below."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import LEFT_OUT
+from gpuclust.io.dataset import BLOCK_BYTES, LEFT_OUT
 from gpuclust.io.reading import Reading, distinct, plain
 from gpuclust.io.tables.header import HEAD_CELLS, HEAD_ROWS, Row, find_layout
 from gpuclust.io.tables.numbers import decimal_sign, is_blank, kind, number
@@ -134,6 +135,11 @@ class SheetTable(Table):
             self.notes.append(f"Row {last.name} holds totals; it is not data.")
             self._frame = above
 
+    def parts(self) -> list[Callable[[], np.ndarray]]:
+        """The rows themselves travel, since they have been read."""
+        rows = next(self.blocks())
+        return [partial(np.asanyarray, each) for each in np.array_split(rows, -(-rows.nbytes // BLOCK_BYTES))]
+
     def frames(self, columns: list[int]) -> Iterator[pd.DataFrame]:
         yield self._frame[columns]
 
@@ -171,8 +177,8 @@ class SheetTable(Table):
             value if (column in self.chosen and not self.categorical) or repr(value) == cell.strip() else cell
         )
 
-    def place(self, row: int, feature: int) -> str:
-        return f"row {self._frame.index[row]}, column {self.features[feature]!r}"
+    def place(self, row: int) -> str:
+        return f"row {self._frame.index[row]}"
 
     def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
         marks = np.full(self._frame.index[-1], LEFT_OUT, np.int32)

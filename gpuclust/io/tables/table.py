@@ -17,6 +17,7 @@ from gpuclust.io.tables.writers import WRITERS, check_fits
 
 _IDENTIFIER = re.compile(r"(.*[ _.-])?id|#|no\.?|nr\.?|index|row|rowid|fid|objectid|__index_level_\d+__")
 _EARLIER_LABELS = re.compile(r"cluster(_\d+)?")
+_MOST_NAMED = 100_000  # Past so many rows, a search for a column of names would be a real cost.
 _LOOK = 500  # The cells of a column that decide whether it is text.
 
 
@@ -56,12 +57,15 @@ class Table(Dataset):
             return
         start = 0
         for frame in self.frames(self.chosen):
-            rows = np.empty((len(frame), len(self.chosen)), self.dtype)
-            columns = [self._numbers(column) for _, column in frame.items()]
-            for top in range(0, len(rows), 4096):  # In pieces that stay in the cache.
-                np.stack([each[top : top + 4096] for each in columns], axis=1, out=rows[top : top + 4096])
-            yield self._masked(rows, start, [self.reading.nodata] * len(self.chosen))
-            start += len(rows)
+            yield self._block(frame, start)
+            start += len(frame)
+
+    def _block(self, frame: pd.DataFrame, start: int) -> np.ndarray:
+        rows = np.empty((len(frame), len(self.chosen)), self.dtype)
+        columns = [self._numbers(column) for _, column in frame.items()]
+        for top in range(0, len(rows), 4096):  # In pieces that stay in the cache.
+            np.stack([each[top : top + 4096] for each in columns], axis=1, out=rows[top : top + 4096])
+        return self._masked(rows, start, [self.reading.nodata] * len(self.chosen))
 
     def _categories(self) -> pd.DataFrame:
         """The features as text. A null leaves its row out; "" is a missing value that does not."""
@@ -75,7 +79,9 @@ class Table(Dataset):
     def row_names(self, column: str | None = None) -> Sequence[str]:
         """From `column`, or else from the first that was left out and tells all rows apart."""
         others = [index for index in range(len(self.columns)) if index not in self.chosen]
-        candidates = select([column], self.columns, self.name) if column else others
+        candidates = (
+            select([column], self.columns, self.name) if column else others * (self.n_rows <= _MOST_NAMED)
+        )
         for _, names in self.texts(candidates).items() if candidates else ():
             if column or names.is_unique:
                 return [name.strip() for name in names]
@@ -143,7 +149,9 @@ class Table(Dataset):
             return "text"
         if not numeric and all(isinstance(cell, str) and cell.strip().isdecimal() for cell in look):
             cells = pd.to_numeric(cells, errors="coerce")
-        if cells.dtype.kind in "iuf" and self.reading.cells != "matrix" and _numbers_rows(cells, name):
+        if self.reading.cells == "matrix":  # Only a column too many in front of it can be its rows' numbers.
+            return "numbers the rows" if column.name == 0 and len(self.columns) == self.n_rows + 1 else None
+        if cells.dtype.kind in "iuf" and _numbers_rows(cells, name):
             return "numbers the rows"
         return None
 
@@ -164,7 +172,7 @@ class Table(Dataset):
                 where = f"Row {column.index[np.argmax(codes == code)]}, column {self.columns[column.name]!r}"
                 remedy = "say which sign is meant with --decimal" if kind(cell) == "number" else "empty it"
                 raise ValueError(
-                    f"{where} of {self.name} holds {str(cell)[:60]!r}, which is not a number like the others. "
+                    f"{where} of {self.name} holds {str(cell)[:60]!r}, which is not a number like the rest. "
                     f"Correct it, {remedy}, or leave the column out with --exclude."
                 )
             values.append(value)

@@ -1,4 +1,4 @@
-"""CSV, TSV and aligned text. charset-normalizer decodes, CleverCSV finds the separator, pandas parses."""
+"""CSV, TSV and aligned text. chardet decodes, CleverCSV finds the separator, pandas parses."""
 
 import codecs
 import csv
@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import clevercsv
 import pandas as pd
 
@@ -21,19 +21,8 @@ from gpuclust.io.tables.header import HEAD_ROWS, Row
 from gpuclust.io.tables.numbers import MISSING, kind
 
 #: Among all the encodings there are, a short text with one accent is often taken for an obscure one.
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-    "big5",
-    "cp932",
-    "cp949",
-]
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949")
 _SEPARATORS = [",", ";", "\t", "|", " "]
 #: Before 3.1, pandas' default parser rounds the last digit wrongly.
 _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
@@ -52,30 +41,26 @@ class TextCells:
             raw = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{self.name} is cut short or damaged: {error}") from error
-        self._typed = self._parsed = self._decode(raw, reading.encoding).encode()
+        self._typed = self._parsed = self._as_utf8(raw, reading.encoding)
         self.separator: str | None = reading.separator or self._find_separator()
         self._delimiter = self.separator
         if self.separator == " ":
             self._parsed, self._delimiter = _aligned_to_tabs(list(_lines(self._typed))).encode(), "\t"
 
-    def _decode(self, raw: bytes, encoding: str | None) -> str:
-        self.mark = ""
-        if encoding is None:
-            match = charset_normalizer.from_bytes(
-                raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-            ).best()
-            if match is None:
-                raise ValueError(
-                    f"{self.name} is not text in a usual encoding. If it is a table, pass --encoding."
-                )
-            self.encoding, self.mark = match.encoding, "\ufeff" * (match.bom and match.encoding == "utf_8")
-            return str(match)
+    def _as_utf8(self, raw: bytes, asked: str | None) -> bytes:
+        found = asked or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"]
+        if found is None:
+            raise ValueError(f"{self.name} is not text. If it is a table after all, pass --encoding.")
         try:
-            self.encoding, text = codecs.lookup(encoding).name, raw.decode(encoding)
+            self.encoding, text = codecs.lookup(found).name, raw.decode(found)
         except (LookupError, UnicodeError) as error:
-            raise ValueError(f"Cannot read {self.name} with --encoding {encoding}: {error}") from error
-        self.mark = "\ufeff" * text.startswith("\ufeff")
-        return text.removeprefix("\ufeff")
+            raise ValueError(
+                f"Cannot read {self.name} as {found} ({error}). Name its encoding with --encoding."
+            ) from error
+        if not asked and self.encoding not in _UNICODE and not raw.isascii():
+            self.notes.append(f"Read as {self.encoding}; if names look wrong, pass --encoding.")
+        self._mark = "\ufeff" * text.startswith("\ufeff")
+        return raw if self.encoding == "utf-8" and not self._mark else text.removeprefix("\ufeff").encode()
 
     def _find_separator(self) -> str:
         lines = [line.rstrip("\r\n") for line in islice(_lines(self._typed), HEAD_ROWS) if line.strip()]
@@ -139,7 +124,7 @@ class TextCells:
         reader, lines, done = self._reader(), _lines(self._typed), 0
         margin = max(len(line.rstrip()) for line in _lines(self._typed)) + 1 if aligned else 0
         with path.open("w", encoding=self.encoding, newline="") as file:
-            file.write(self.mark)
+            file.write(self._mark)
             for row in reader:
                 text = (
                     next(lines)

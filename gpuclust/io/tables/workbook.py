@@ -12,12 +12,15 @@ import pandas as pd
 
 from gpuclust.extras import require
 from gpuclust.io.reading import Reading, select
-from gpuclust.io.tables.header import Row
-from gpuclust.io.tables.numbers import is_blank
+from gpuclust.io.tables.header import HEAD_ROWS, Row
+from gpuclust.io.tables.numbers import is_blank, kind
 
 
 class WorkbookCells:
-    """The values that the spreadsheet last showed, on the sheet asked for or else the first with any."""
+    """The values that the spreadsheet last showed.
+
+    They are of the sheet asked for, else of the first with three rows of numbers, else of the largest.
+    """
 
     separator: str | None = None
 
@@ -42,10 +45,14 @@ class WorkbookCells:
             if wanted is not None:
                 titles = [sheet.title for sheet in book.worksheets]
                 sheets = [book.worksheets[select([wanted], titles, self.path.name, "sheet")[0]]]
+            self.title, self._rows = "", list[list[Any]]()
             for sheet in sheets:
                 sheet.reset_dimensions()  # Some programs write wrong ones, which would hide rows.
-                self.title, self._rows = sheet.title, [_trimmed(row) for row in sheet.values]
-                if any(self._rows):
+                rows = [_trimmed(row) for row in sheet.values]
+                if sum(len(row) for row in rows) > sum(len(row) for row in self._rows):
+                    self.title, self._rows = sheet.title, rows
+                if sum(any(kind(cell) == "number" for cell in row) for row in rows[:HEAD_ROWS]) > 2:
+                    self.title, self._rows = sheet.title, rows
                     break
             self.notes = [f"Read the sheet {self.title!r}; --sheet picks another."] * (len(sheets) > 1)
         finally:
@@ -61,7 +68,7 @@ class WorkbookCells:
         return pd.DataFrame(rows, columns=range(width))
 
     def copy(self, path: Path, width: int, added: Iterator[Any]) -> bool:
-        """With its other sheets and its formats. Formulas become their values, which no library can recompute."""
+        """With its formats and other sheets. Formulas become values, as openpyxl cannot keep both."""
         if path.suffix.lower() != ".xlsx":
             return False
         book = self._load(data_only=True, rich_text=True)

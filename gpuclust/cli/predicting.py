@@ -1,0 +1,35 @@
+"""What predict does."""
+
+from pathlib import Path
+
+from gpuclust.cli.labelling import Census
+from gpuclust.cli.loading import cells_for, match_features, open_input
+from gpuclust.cli.options import Features, Input, Output
+from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.results import check_labels_output, report, write_results
+from gpuclust.cli.summary import summarize
+from gpuclust.cli.terminal import progress
+from gpuclust.io.models import read_model
+from gpuclust.io.outputs import check_outputs
+
+
+def run_predict(path: Path, source: Input, out: Output, backend: str) -> None:
+    check_outputs([out.output, out.plot], [path, *source.files])
+    check_plot(out.plot)
+    saved = read_model(path, backend)
+    *steps, (_, model) = getattr(saved.model, "steps", [("model", saved.model)])
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot predict.")
+    metric = getattr(model, "metric_", {})
+    cells = cells_for(type(model).__name__, metric.get("name"), Features())
+    with progress():
+        dataset = open_input(source, "numbers" if cells == "either" and metric["words"] is None else cells)
+        count = len(saved.features) if saved.features else saved.model.n_features_in_
+        match_features(dataset, saved.features or [], saved.named, count, picked=bool(source.columns))
+        dataset.categorical |= metric.get("words") is not None
+        check_labels_output(out, dataset)
+        for part in (model, *(step for _, step in steps)):
+            vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
+        census = Census(dataset, model, steps, backend, preview=bool(out.plot))
+        write_results(out, census, census.predicted, {}, fitted=False)
+    report(summarize(census, model.backend_), dataset, out, [])
