@@ -108,7 +108,8 @@ def _distinct(items: Items) -> tuple[np.ndarray, np.ndarray, Merges]:
     rows = items.backend.to_host(items.rows) + 0  # The sum has no -0.0, so equal rows have equal bytes.
     keys = rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
     order = np.argsort(keys, kind="stable")
-    starts = np.flatnonzero(np.append(True, keys[order[1:]] != keys[order[:-1]]))
+    keys = keys[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     sizes = np.diff(starts, append=items.n)
     pairs = np.delete(np.column_stack([np.repeat(order[starts], sizes), order]), starts, axis=0)
     pairs, by_row = pairs[np.argsort(pairs[:, 0], kind="stable")], np.argsort(order[starts])
@@ -152,8 +153,8 @@ def _of_means(
 
 def _of_triangle(backend: Backend, triangle: Array, sizes: np.ndarray, rule: Rule) -> Merges:
     exponent = 0
-    if rule.squared:  # With the greatest distance near 2^400, squares neither overflow nor vanish.
-        exponent = max(int(np.frexp(float(backend.xp.max(triangle)))[1]) - 400, -1000)
+    if rule.squared:
+        exponent = _exponent(float(backend.xp.max(triangle)))
         triangle *= 2.0**-exponent
         triangle *= triangle
     pairs, heights = agglomerate(ByTriangle(backend, triangle, sizes, rule), rule)
@@ -164,13 +165,17 @@ def _placed(rows: np.ndarray) -> tuple[np.ndarray, int]:
     """A float64 copy whose differences are exactly those of `rows` over 2^exponent, and that exponent.
 
     A column moves to the origin where Sterbenz's lemma makes that exact, which leaves its means more digits.
-    Tiny values are scaled up, so that their squares do not vanish.
     """
     rows = np.array(rows, np.float64, order="C")
     low, high = rows.min(axis=0), rows.max(axis=0)
     rows -= np.where((high <= 2 * low) | (low >= 2 * high), low, 0.0)
-    exponent = min(int(np.frexp((high - low).max())[1]), 0)
+    exponent = _exponent((high - low).max())
     return np.ldexp(rows, -exponent, out=rows), exponent
+
+
+def _exponent(greatest: float) -> int:
+    """The power of two to divide by. With the greatest near 2^400, squares neither overflow nor vanish."""
+    return max(int(np.frexp(greatest)[1]) - 400, -1000)
 
 
 def _triangle(items: Items, method: str) -> Array:

@@ -73,7 +73,8 @@ class ByMeans:
     def on_host(self, left: int) -> IndexedMeans:
         """The state for the host's kernels, indexed anew whenever a fifth of the clusters have gone."""
         if self.indexed is None:
-            self.means = Means(*(values[self.firsts] for values in self.means[:4]), self.means.rule)
+            records, rows, offsets, sizes = (values[self.firsts] for values in self.means[:4])
+            self.means = Means(records, rows, offsets, sizes, self.means.rule)
         if self.indexed is None or left < 0.8 * len(self.indexed.tree.members):
             live = np.flatnonzero(~np.isnan(self.means.records[:, 0]))
             self.indexed = IndexedMeans(
@@ -117,7 +118,7 @@ class ByTriangle:
 
     def on_host(self, left: int) -> Triangle:
         if self.state is None:
-            values = np.require(self.backend.to_host(self.triangle), requirements="CW")
+            values = np.require(self.backend.to_host(self.triangle), requirements=["C", "W"])
             softness = _softness(self.sizes, self.rule)
             self.state = Triangle(values, self.sizes, softness, np.arange(left), np.array([left]), self.rule)
         return self.state
