@@ -10,8 +10,8 @@ import os
 import platform
 import re
 import subprocess
+import sys
 import tempfile
-from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +21,8 @@ from gpuclust.backend.arrays import STORED_TYPES, free_host_memory
 from gpuclust.backend.cuda import CudaBackend
 from gpuclust.backend.cuda.card import Card
 from gpuclust.backend.cuda.catalog import kernels, source
+from gpuclust.backend.cuda.upload import overlapped
+from tests.cuda.streams import LazyCupy
 
 HERE = Path(__file__).parent
 CACHE = Path(tempfile.gettempdir(), f"gpuclust-emulator-{os.getuid()}")
@@ -47,10 +49,32 @@ TYPES = {
 
 
 def emulated_backend(**options):
-    """The CUDA backend on an `EmulatedCard`."""
+    """The CUDA backend on an `EmulatedCard`. In a process that `run_sanitized` starts, on the harsh one."""
+    if os.environ.get("GPUCLUST_TEST_SANITIZED"):
+        options = {"backwards": True, "sanitized": True, "shared_memory": 64 << 10, **options}
     backend = CudaBackend(EmulatedCard(**options))
     backend.block_elements = 1 << 20
     return backend
+
+
+def run_sanitized(*arguments):
+    """Run Python under AddressSanitizer, with threads in reverse order and the shared memory of sm_75."""
+    runtimes = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in (
+            "libasan.so",
+            "libstdc++.so",
+        )  # The first must find the second's exceptions at its start.
+    ]
+    added = {
+        "LD_PRELOAD": " ".join(runtimes),
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "GPUCLUST_TEST_SANITIZED": "1",
+    }
+    command = [sys.executable, *arguments]
+    return subprocess.run(
+        command, cwd=HERE.parent.parent, env=os.environ | added, capture_output=True, text=True
+    )
 
 
 class EmulatedCard(Card):
@@ -61,7 +85,6 @@ class EmulatedCard(Card):
 
     def __init__(self, backwards=False, sanitized=False, shared_memory=228 << 10):
         self.backwards, self.sanitized, self.shared_memory = backwards, sanitized, shared_memory
-        self.launches = Counter()
 
     def __reduce__(self):
         return type(self), (self.backwards, self.sanitized, self.shared_memory)
@@ -76,7 +99,6 @@ class EmulatedCard(Card):
             for position, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True))
         ]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        self.launches[kernel.name] += 1
         if fault := entry(pointers, blocks, shared, self.backwards):
             raise RuntimeError(f"In {kernel.name}, {fault.decode()}.")
 
@@ -93,6 +115,9 @@ class EmulatedCard(Card):
 
     def to_host(self, array):
         return np.array(array)
+
+    def upload(self, blocks):
+        return map(np.asarray, overlapped(LazyCupy(), blocks))
 
     def free_memory(self):
         return free_host_memory()
@@ -142,15 +167,16 @@ def _library(file, sanitized):
           return run_grid(Entry<{name}>::body, arguments, blocks, shared, backwards);
         }}"""
     extra = SANITIZERS * sanitized
-    machine = build(
-        (HERE / "machine.cpp").read_text(), "-O3", "-fno-semantic-interposition", "-Wl,-Bsymbolic"
-    )
     # PyDLL keeps the interpreter's lock, so launches from several threads take turns.
-    return ctypes.PyDLL(build(f'#include "shim.h"\n{code}', "-Og" if sanitized else "-O1", *extra, machine))
+    return ctypes.PyDLL(build(f'#include "shim.h"\n{code}', "-Og" if sanitized else "-O1", *extra, machine()))
+
+
+def machine():
+    return build((HERE / "machine.cpp").read_text(), "-O3", "-fno-semantic-interposition", "-Wl,-Bsymbolic")
 
 
 def build(code, *flags):
-    """The path of a shared library built from `code`. Builds are kept, and processes wait for each other's."""
+    """The path of a library built from `code`. Builds are kept, and processes wait for each other's."""
     key = hashlib.sha256(repr((code, (HERE / "shim.h").read_text(), FLAGS, flags)).encode()).hexdigest()[:20]
     CACHE.mkdir(mode=0o700, exist_ok=True)
     library = CACHE / f"{key}.so"

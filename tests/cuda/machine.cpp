@@ -42,8 +42,15 @@ void prepare(Context& context, char* stack, void (*start)()) {
 }
 #endif
 
-struct Copy { uint4* target; uint4 value; int group; };
-struct Copies { Copy pending[MAX_COPIES]; int count, groups; };
+struct Copy {
+  uint4* target;
+  uint4 value;
+  int group;
+};
+struct Copies {
+  Copy pending[MAX_COPIES];
+  int count, groups;
+};
 
 alignas(64) char stacks[THREADS][STACK];
 Context scheduler, contexts[THREADS];
@@ -92,8 +99,15 @@ void run_block() {
   }
 }
 
-struct Matrices { unsigned* words; const uint4* row; };
-struct Product { float* sum; const unsigned* a; unsigned b[2]; };
+struct Matrices {
+  unsigned* words;
+  const void* row;
+};
+struct Product {
+  float* sum;
+  const unsigned* a;
+  unsigned b[2];
+};
 
 // The coarsest tensor core that the bounds allow for: it takes four exact products at a time, cuts them and
 // the running sum to the 24 bits of the largest, adds them, and cuts the result toward zero.
@@ -103,7 +117,8 @@ void tensor_core(void** lanes) {
     const auto& mine = *(Product*)lanes[lane];
     const int group = lane / 4, pair = lane % 4 * 2;
     for (int half = 0; half < 2; ++half) {
-      for (int i = 0; i < 4; ++i) a[group + i % 2 * 8][pair + half + i / 2 * 8] = from_half(mine.a[i] >> 16 * half);
+      for (int i = 0; i < 4; ++i)
+        a[group + i % 2 * 8][pair + half + i / 2 * 8] = from_half(mine.a[i] >> 16 * half);
       for (int i = 0; i < 2; ++i) b[pair + half + i * 8][group] = from_half(mine.b[i] >> 16 * half);
       for (int i = 0; i < 2; ++i) sum[group + i * 8][pair + half] = mine.sum[2 * i + half];
     }
@@ -126,7 +141,8 @@ void tensor_core(void** lanes) {
         sum[row][column] = __uint_as_float(__float_as_uint(nearest) - grew) * unit;
       }
   for (int lane = 0; lane < 32; ++lane)
-    for (int i = 0; i < 4; ++i) ((Product*)lanes[lane])->sum[i] = sum[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+    for (int i = 0; i < 4; ++i)
+      ((Product*)lanes[lane])->sum[i] = sum[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
 }
 }  // namespace
 
@@ -147,36 +163,45 @@ unsigned short to_half(float value) { return __builtin_bit_cast(unsigned short, 
 float from_half(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
 
 void __syncthreads() { meet(at_barrier); }
-void __syncwarp() { meet([](void**) {}); }
+void __syncwarp() {
+  meet([](void**) {});
+}
 
 unsigned __ballot_sync(unsigned, bool vote) {
   unsigned votes = vote;
-  meet([](void** lanes) {
-    unsigned all = 0;
-    for (int lane = 0; lane < 32; ++lane) all |= *(unsigned*)lanes[lane] << lane;
-    for (int lane = 0; lane < 32; ++lane) *(unsigned*)lanes[lane] = all;
-  }, &votes);
+  meet(
+      [](void** lanes) {
+        unsigned all = 0;
+        for (int lane = 0; lane < 32; ++lane) all |= *(unsigned*)lanes[lane] << lane;
+        for (int lane = 0; lane < 32; ++lane) *(unsigned*)lanes[lane] = all;
+      },
+      &votes);
   return votes;
 }
 
 void shuffle(void* value, int bytes, int source) {
   unsigned long long bits = 0;
-  struct Shuffle { unsigned long long* bits; int source; } mine{&bits, source % 32};
+  struct Shuffle {
+    unsigned long long* bits;
+    int source;
+  } mine{&bits, source % 32};
   bytes == 4 ? memcpy(&bits, value, 4) : memcpy(&bits, value, 8);
-  meet([](void** lanes) {
-    unsigned long long before[32];
-    for (int lane = 0; lane < 32; ++lane) before[lane] = *((Shuffle*)lanes[lane])->bits;
-    for (int lane = 0; lane < 32; ++lane) *((Shuffle*)lanes[lane])->bits = before[((Shuffle*)lanes[lane])->source];
-  }, &mine);
+  meet(
+      [](void** lanes) {
+        unsigned long long before[32];
+        for (int lane = 0; lane < 32; ++lane) before[lane] = *((Shuffle*)lanes[lane])->bits;
+        for (int lane = 0; lane < 32; ++lane)
+          *((Shuffle*)lanes[lane])->bits = before[((Shuffle*)lanes[lane])->source];
+      },
+      &mine);
   bytes == 4 ? memcpy(value, &bits, 4) : memcpy(value, &bits, 8);
 }
 
 // The target is garbage from the start of a copy until the wait for it, as it may be on a card.
-void copy_async(uint4* shared, const void* global, bool real) {
+void start_copy(uint4* shared, uint4 value) {
   Copies& mine = copies[threadIdx.x];
-  if (((size_t)shared | (size_t)global) % 16) return (void)(fault = "a misaligned copy");
   if (mine.count == MAX_COPIES) return (void)(fault = "too many copies in flight");
-  mine.pending[mine.count++] = {shared, real ? *(const uint4*)global : uint4{}, mine.groups};
+  mine.pending[mine.count++] = {shared, value, mine.groups};
   memset(shared, GARBAGE, sizeof *shared);
 }
 
@@ -186,19 +211,25 @@ void finish_copies(int pending) {
   Copies& mine = copies[threadIdx.x];
   int kept = 0;
   for (int i = 0; i < mine.count; ++i) {
-    if (mine.pending[i].group < mine.groups - pending) *mine.pending[i].target = mine.pending[i].value;
-    else mine.pending[kept++] = mine.pending[i];
+    if (mine.pending[i].group < mine.groups - pending)
+      *mine.pending[i].target = mine.pending[i].value;
+    else
+      mine.pending[kept++] = mine.pending[i];
   }
   mine.count = kept;
 }
 
-void load_matrices(unsigned (&words)[4], const uint4* row) {
+void load_matrices(unsigned (&words)[4], const void* row) {
+  if ((size_t)row % 16) fault = "a row of a matrix was misaligned";
   Matrices mine{words, row};
-  meet([](void** lanes) {
-    for (int lane = 0; lane < 32; ++lane)
-      for (int i = 0; i < 4; ++i)
-        ((Matrices*)lanes[lane])->words[i] = ((unsigned*)((Matrices*)lanes[i * 8 + lane / 4])->row)[lane % 4];
-  }, &mine);
+  meet(
+      [](void** lanes) {
+        for (int lane = 0; lane < 32; ++lane)
+          for (int i = 0; i < 4; ++i)
+            ((Matrices*)lanes[lane])->words[i] =
+                ((unsigned*)((Matrices*)lanes[i * 8 + lane / 4])->row)[lane % 4];
+      },
+      &mine);
 }
 
 void multiply_add(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {

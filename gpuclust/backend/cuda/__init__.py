@@ -1,8 +1,11 @@
-"""The CUDA backend: CuPy arrays, and launch code for the kernels in kernels/. docs/cuda.md describes them."""
+"""The CUDA backend: CuPy arrays, and launch code for the kernels in kernels/. See docs/cuda.md."""
 
-from gpuclust.backend.cuda.centroids import CudaCentroids
+from gpuclust.backend.cuda.graphs import CudaGraphs
+from gpuclust.backend.cuda.hierarchy import CudaHierarchy
+from gpuclust.backend.cuda.medoids import CudaMedoids
+from gpuclust.backend.cuda.moments import CudaMoments
 from gpuclust.backend.portable import Backend
 
 
-class CudaBackend(CudaCentroids, Backend):
+class CudaBackend(CudaGraphs, CudaHierarchy, CudaMedoids, CudaMoments, Backend):
     """Every primitive, on CuPy's current device."""

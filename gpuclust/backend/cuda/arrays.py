@@ -1,12 +1,16 @@
 """Arrays on the card, and the launch of a kernel."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays, to_numpy
 from gpuclust.backend.cuda.card import Card
-from gpuclust.backend.cuda.catalog import THREADS, kernels
+from gpuclust.backend.cuda.catalog import THREADS, Kernel, kernels
+
+_SCALARS = {"int": np.int32, "i64": np.int64, "u64": np.uint64, "float": np.float32, "double": np.float64}
+_WAVES = 12  # Divides evenly whether 1, 2, 3, 4 or 6 blocks fit on a multiprocessor at once.
 
 
 class CudaArrays(Arrays):
@@ -23,15 +27,32 @@ class CudaArrays(Arrays):
     def __reduce__(self) -> tuple[type, tuple[Card]]:
         return type(self), (self.card,)
 
-    def run(self, name: str, threads: int, *given: Any, shared: int = 0, waves: int = 12) -> None:
-        """Launch a kernel that has work for `threads` threads, with `shared` bytes of dynamic shared memory.
-
-        Blocks stride over the work, so a multiprocessor gets at most `waves` of them. Twelve divide evenly
-        whether 1, 2, 3, 4 or 6 fit on it at once.
-        """
+    def run(self, name: str, threads: int, *given: Any, shared: int = 0, waves: int = _WAVES) -> None:
+        """Launch a kernel that has work for `threads` threads, with `shared` dynamic bytes for each block."""
         kernel = kernels()[name]
-        if blocks := min(-(-threads // THREADS), waves * self.card.multiprocessors):
-            self.card.launch(kernel, blocks, shared, kernel.arguments(given, self._stored_types))
+        if threads:
+            self.card.launch(kernel, self.blocks(threads, waves), shared, self._arguments(kernel, given))
+
+    def blocks(self, threads: int, waves: int = _WAVES) -> int:
+        """The size of a grid. Blocks stride over the work, so a multiprocessor gets at most `waves`."""
+        return min(-(-threads // THREADS), waves * self.card.multiprocessors)
+
+    def _arguments(self, kernel: Kernel, given: tuple[Any, ...]) -> list[Any]:
+        """CuPy passes arguments on unconverted and without strides, so cast scalars and pack inputs.
+
+        None is a null pointer. A `Stored` parameter is not given: it is the type of the array before it.
+        """
+        values = list(given)
+        for position, kind in enumerate(kernel.parameters):
+            if kind == "Stored":
+                values.insert(position, np.int32(self._stored_types.index(values[position - 1].dtype)))
+            elif kind in _SCALARS:
+                values[position] = _SCALARS[kind](values[position])
+            elif values[position] is None:
+                values[position] = np.uint64(0)
+            elif kind.startswith("const "):
+                values[position] = self.card.packed(values[position])
+        return values
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         return self.card.empty(shape, dtype)
@@ -45,6 +66,9 @@ class CudaArrays(Arrays):
 
     def to_host(self, array: Array) -> np.ndarray:
         return self.card.to_host(array) if self.owns(array) else to_numpy(array)
+
+    def upload(self, blocks: Iterable[np.ndarray]) -> Iterator[Array]:
+        return self.card.upload(blocks)
 
     def free_memory(self) -> int:
         return self.card.free_memory()

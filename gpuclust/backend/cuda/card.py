@@ -1,5 +1,6 @@
 """The only code that calls CuPy's own interface. The tests put an emulator in its place."""
 
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.catalog import OPTIONS, THREADS, Kernel, source
+from gpuclust.backend.cuda.upload import overlapped
 
 
 class Card:
@@ -42,7 +44,17 @@ class Card:
         """A NumPy array, or one that the card holds, as a C-contiguous array on the current device."""
         if not isinstance(array, np.ndarray | self.cupy.ndarray):
             array = self.cupy.from_dlpack(array)
-        return self.cupy.asarray(array, order="C", blocking=True)
+        elif isinstance(array, np.ndarray) and array.nbytes > 1 << 20:
+            # cupy.asarray would pin a second copy on the host, and keep that memory.
+            copy = self.cupy.empty(array.shape, array.dtype.newbyteorder("="))
+            copy.set(np.ascontiguousarray(array, copy.dtype))
+            self.synchronize()
+            return copy
+        return self.cupy.asarray(array, order="C")
+
+    def packed(self, array: Array) -> Array:
+        """A CuPy array, copied if it is not C-contiguous."""
+        return array if array.flags.c_contiguous else array.copy(order="C")
 
     def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
         return self.cupy.empty(shape, dtype)
@@ -52,7 +64,10 @@ class Card:
         return array.view(dtype)
 
     def to_host(self, array: Array) -> np.ndarray:
-        return self.cupy.asnumpy(array)
+        return self.adopt(array).get()
+
+    def upload(self, blocks: Iterable[np.ndarray]) -> Iterator[Array]:
+        return overlapped(self.cupy, blocks)
 
     def free_memory(self) -> int:
         return self.cupy.cuda.Device().mem_info[0] + self.cupy.get_default_memory_pool().free_bytes()

@@ -1,22 +1,20 @@
 """The kernels in kernels/*.cu: their sources, instances and parameters, read from the files themselves."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 FOLDER = Path(__file__).with_name("kernels")
 THREADS = 256
 #: Without `--fmad=false` the compiler fuses products and sums, and reference distances get other bits.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
-_SCALARS = {"int": np.int32, "i64": np.int64, "u64": np.uint64, "float": np.float32, "double": np.float64}
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _KERNEL = re.compile(
-    r"^(?:// Instances: ([^\n]+)\ntemplate [^\n]+\n)?KERNEL\S* (\w+)\((.*?)\) \{", re.MULTILINE | re.DOTALL
+    r"^(?:// Instances: ([^\n]+)\ntemplate [^\n]+\n)?KERNEL(?:_FITTING\(.*?\))?\s(\w+)\((.*?)\) \{",
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -28,21 +26,6 @@ class Kernel(NamedTuple):
     file: str
     #: The C++ type of each parameter.
     parameters: tuple[str, ...]
-
-    def arguments(self, given: Sequence[Any], stored_types: Sequence[Any]) -> list[Any]:
-        """`given` as the card needs it. CuPy passes arguments on unconverted, so scalars are cast here.
-
-        None is a null pointer. A `Stored` parameter is not given: it is the type of the array before it.
-        """
-        values = list(given)
-        for position, kind in enumerate(self.parameters):
-            if kind == "Stored":
-                values.insert(position, np.int32(stored_types.index(values[position - 1].dtype)))
-            elif not kind.endswith("*"):
-                values[position] = _SCALARS[kind](values[position])
-            elif values[position] is None:
-                values[position] = np.uint64(0)
-        return values
 
 
 @cache

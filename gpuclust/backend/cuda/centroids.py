@@ -1,12 +1,16 @@
 """The card's nearest centres and exact sums."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.arrays import CudaArrays
-from gpuclust.backend.portable.centroids import Centroids
+from gpuclust.backend.cuda.assigner import CudaAssigner
+from gpuclust.backend.cuda.margins import MAX_FEATURES
+from gpuclust.backend.cuda.screens import Ledger, screen_of
+from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 
 
@@ -19,8 +23,75 @@ class CudaCentroids(CudaArrays, Centroids):
             return super().extent(values)
         width, digits = (32, 24) if values.dtype == xp.float32 else (64, 53)
         found = self.zeros(2, getattr(xp, f"uint{width}"))
-        bits = self.card.reinterpret(self.asarray(values), found.dtype)
+        bits = self.card.reinterpret(self.card.adopt(values), found.dtype)
         self.run(f"extent<u{width}>", values.size, bits, values.size, found)
         patterns = self.to_host(found)
         peak, floor = np.concatenate([patterns[:1], -patterns[1:]]).view(f"float{width}").tolist()
         return Extent.of(peak, floor or math.inf, digits)
+
+    def nearest_center(self, X: Array, centers: Array) -> Array:
+        if X.shape[1] > MAX_FEATURES:
+            return super().nearest_center(X, centers)
+        screen = screen_of(self, X)
+        screen.assign(centers)
+        return screen.labels
+
+    def assigner(
+        self, X: Array, weights: Array | None, grid: Grid, allocate: Allocate | None = None
+    ) -> Assigner:
+        if X.shape[1] > MAX_FEATURES:
+            return super().assigner(X, weights, grid)
+        return CudaAssigner(self, X, weights, grid)
+
+    def squared_errors(self, X: Array, centers: Array, labels: Array) -> Array:
+        errors = self.empty(X.shape[0], self.xp.float64)
+        self.run("squared_errors", X.shape[0], X, *X.shape, centers, labels, errors)
+        return errors
+
+    def sum_by_label(self, X: Array, labels: Array, n_labels: int, weights: Array | None, grid: Grid) -> Sums:
+        """As the portable form. `labels` may also be (r, n): r labels for each row."""
+        shape = n_labels, X.shape[1] + 1
+        return self._sum("sum_rows", shape, grid, labels.size, X, *X.shape, weights, labels, labels.size)
+
+    def spread_by_label(
+        self, X: Array, centers: Array, labels: Array, grid: Grid, root_grid: Grid
+    ) -> tuple[Sums, Sums]:
+        n, k = X.shape[0], centers.shape[0]
+        roots = self.xp.sqrt(self.squared_errors(X, centers, labels))
+        return (
+            self._sum("sum_squared_gaps", centers.shape, grid, n, X, *X.shape, centers, labels),
+            self._sum("sum_values", (k, 1), root_grid, n, roots, n, labels),
+        )
+
+    def assign_many(self, X: Array, weights: Array | None, grid: Grid, centers: Array) -> tuple[Sums, Array]:
+        r, k, d = centers.shape
+        labels, distances = self.nearest_in_sets(X, centers)
+        digits = self.sum_by_label(X, labels, r * k, weights, grid).digits
+        return Sums(grid, self.xp.reshape(digits, (r, k, grid.places, d + 1))), distances
+
+    def nearest_in_sets(self, X: Array, centers: Array) -> tuple[Array, Array]:
+        """The (r, n) labels, counted through all r sets of centres, and reference distances."""
+        (n, d), (r, k, _) = X.shape, centers.shape
+        labels, distances = self.empty((r, n), self.xp.int32), self.empty((r, n), self.xp.float64)
+        self.run("nearest_in_sets", r * n, X, n, d, centers, r, k, labels, distances)
+        return labels, distances
+
+    def best_trial(self, X: Array, trials: Array, closest: Array, worth: Array) -> tuple[Array, Array]:
+        xp, (r, t), (n, d) = self.xp, trials.shape, X.shape
+        flat = xp.reshape(trials, (-1,))
+        rows = xp.astype(xp.take(X, flat, axis=0), xp.float64, copy=False)
+        after, totals = self.empty((r * t, n), xp.float64), self.zeros((r, t), xp.int64)
+        self.run("try_trials", r * t * (n + 31), X, n, d, rows, r, t, closest, worth, after, totals)
+        best = xp.argmin(totals, axis=1) + self.arange(r) * t
+        return xp.take(flat, best), xp.take(after, best, axis=0)
+
+    def lottery(self, stakes: Array, first_row: int, seed: int, count: int) -> tuple[Array, Array]:
+        keys = self.empty(stakes.shape[0], self.xp.float64)
+        self.run("lottery_keys", keys.size, stakes, keys.size, first_row, seed, keys)
+        return self.largest(keys, count)
+
+    def _sum(self, kernel: str, shape: tuple[int, int], grid: Grid, count: int, *given: Any) -> Sums:
+        """Run a kernel of sums.cu that has `count` labels, for sums of shape (labels, columns)."""
+        ledger = Ledger.empty(self, *shape, grid)
+        self.run(kernel, count, *given, *ledger, ledger.local_size, shared=8 * ledger.local_size)
+        return Sums(grid, ledger.digits)

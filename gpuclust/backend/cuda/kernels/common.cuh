@@ -8,13 +8,14 @@ using i64 = long long;
 using u64 = unsigned long long;
 
 // Every block has THREADS threads, and every grid is a line of blocks that stride over the work.
-constexpr int THREADS = 256, WARPS = THREADS / 32;
-constexpr u32 ALL_LANES = ~0u;
+enum { THREADS = 256, WARPS = THREADS / 32 };
+#define ALL_LANES 0xffffffffu
 #define KERNEL_FITTING(blocks_per_multiprocessor) \
   __global__ void __launch_bounds__(THREADS, blocks_per_multiprocessor)
 #define KERNEL KERNEL_FITTING(2)
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 #define INF32 __uint_as_float(0x7f800000u)
 #define INF64 __longlong_as_double(0x7ff0000000000000ll)
 
@@ -23,11 +24,17 @@ DEVICE int warp() { return threadIdx.x / 32; }
 DEVICE i64 grid_thread() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
 DEVICE i64 grid_threads() { return (i64)gridDim.x * THREADS; }
 template <class T>
-DEVICE T lesser(T a, T b) { return b < a ? b : a; }
+DEVICE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-DEVICE T greater(T a, T b) { return b > a ? b : a; }
+DEVICE T greater(T a, T b) {
+  return b > a ? b : a;
+}
 template <class T>
-DEVICE double widen(T value) { return value; }
+DEVICE double widen(T value) {
+  return value;
+}
 
 // The type of the `const void*` parameter before it, in the order of STORED_TYPES. The launcher fills it in.
 // Only the loop that reads the rows is compiled once for each type, not the whole kernel.
@@ -35,11 +42,16 @@ enum Stored { UINT8, UINT16, INT16, FLOAT32, FLOAT64 };
 
 template <class Body>
 DEVICE void typed(const void* values, Stored type, Body body) {
-  if (type == FLOAT32) body((const float*)values);
-  else if (type == FLOAT64) body((const double*)values);
-  else if (type == UINT16) body((const u16*)values);
-  else if (type == INT16) body((const short*)values);
-  else body((const u8*)values);
+  if (type == FLOAT32)
+    body((const float*)values);
+  else if (type == FLOAT64)
+    body((const double*)values);
+  else if (type == UINT16)
+    body((const u16*)values);
+  else if (type == INT16)
+    body((const short*)values);
+  else
+    body((const u8*)values);
 }
 
 struct Rows {
@@ -69,11 +81,14 @@ struct Rows {
 // Combines a value over each run of WIDTH lanes. Every lane gets the result.
 template <int WIDTH = 32, class T, class Combine>
 DEVICE T across_lanes(T value, Combine combine) {
-  UNROLL for (int step = 1; step < WIDTH; step *= 2) value = combine(value, __shfl_xor_sync(ALL_LANES, value, step));
+  UNROLL for (int step = 1; step < WIDTH; step *= 2)
+    value = combine(value, __shfl_xor_sync(ALL_LANES, value, step));
   return value;
 }
 template <int WIDTH = 32, class T>
-DEVICE T lane_sum(T value) { return across_lanes<WIDTH>(value, [](T a, T b) { return a + b; }); }
+DEVICE T lane_sum(T value) {
+  return across_lanes<WIDTH>(value, [](T a, T b) { return a + b; });
+}
 
 // The least value so far and its index; the lowest index wins a tie.
 struct Least {
@@ -82,7 +97,8 @@ struct Least {
   int index = NONE;
 
   DEVICE void offer(double other, int other_index) {
-    if (index == NONE || other < value || (other == value && other_index < index)) value = other, index = other_index;
+    if (index == NONE || other < value || (other == value && other_index < index))
+      value = other, index = other_index;
   }
   template <int WIDTH = 32>
   DEVICE void share() {
@@ -90,3 +106,9 @@ struct Least {
       offer(__shfl_xor_sync(ALL_LANES, value, step), __shfl_xor_sync(ALL_LANES, index, step));
   }
 };
+
+// Where SciPy's condensed matrix of m rows has the entry of two different rows.
+DEVICE i64 condensed(i64 a, i64 b, i64 m) {
+  const i64 low = lesser(a, b), high = greater(a, b);
+  return low * (2 * m - 1 - low) / 2 + (high - low - 1);
+}

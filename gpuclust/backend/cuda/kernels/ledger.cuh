@@ -4,7 +4,10 @@
 // Sums of shape (labels, places, columns). Each warp queues the rows that change cluster, and spreads
 // their columns over its lanes, so no lane idles when few rows move.
 struct Ledger {
-  struct Move { i64 row; int from, to; };
+  struct Move {
+    i64 row;
+    int from, to;
+  };
 
   i64* digits;
   int places, columns;
@@ -14,7 +17,7 @@ struct Ledger {
   u32 moved = 0;
 
   DEVICE void open() const {
-    for (int i = threadIdx.x; i < local_size; i += THREADS) local()[i] = 0;
+    ROLLED for (int i = threadIdx.x; i < local_size; i += THREADS) local()[i] = 0;
     __syncthreads();
   }
 
@@ -33,19 +36,19 @@ struct Ledger {
   DEVICE void close(Term term, i64* count = nullptr) {
     flush(term);
     if (count && moved && lane() == 0) atomicAdd((u64*)count, (u64)moved);
-    __syncthreads();
-    for (int i = threadIdx.x; i < local_size; i += THREADS)
+    if (local_size) __syncthreads();
+    ROLLED for (int i = threadIdx.x; i < local_size; i += THREADS)
       if (local()[i]) atomicAdd((u64*)digits + i, local()[i]);
   }
 
   template <class Term>
   DEVICE void flush(Term term) {
     __syncwarp();
-    for (u32 item = lane(); item < (u32)queued * columns; item += 32) {
+    ROLLED for (u32 item = lane(); item < (u32)queued * columns; item += 32) {
       const Move move = queue()[item / columns];
       const int column = item % columns;
       double rest = term(move.row, column, move.to) * scale;
-      for (int place = 0; place < places && rest != 0; ++place) {
+      ROLLED for (int place = 0; place < places && rest != 0; ++place) {
         const int digit = (int)rest;
         rest = (rest - digit) * 0x1p31;
         if (digit) add(((i64)move.to * places + place) * columns + column, digit);

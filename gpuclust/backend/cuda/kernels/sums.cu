@@ -40,3 +40,23 @@ KERNEL sum_squared_gaps(const void* X, Stored type, i64 n, int d, const double* 
     return gap * gap;
   });
 }
+
+KERNEL sum_values(const double* values, i64 n, const int* labels, i64* digits, int places, double scale,
+                  int local_size) {
+  sum_terms({digits, places, 1, scale, local_size}, labels, n, n,
+            [&](i64 row, int, int) { return values[row]; });
+}
+
+// Column i (i + 1) / 2 + j, for j <= i, sums (gap i * gap j) * weight.
+KERNEL sum_scatter(const void* X, Stored type, i64 n, int d, const double* centers, const int* labels,
+                   const double* weights, const int* firsts, i64* digits, int places, double scale,
+                   int local_size) {
+  const Rows rows{X, type, d};
+  const Ledger ledger{digits, places, d * (d + 1) / 2, scale, local_size};
+  sum_terms(ledger, labels, n, n, [&](i64 row, int column, int label) {
+    const int i = firsts[column], j = column - i * (i + 1) / 2;
+    const double* center = centers + (i64)label * d;
+    const double product = (rows.at(row, i) - center[i]) * (rows.at(row, j) - center[j]);
+    return weights ? product * weights[row] : product;
+  });
+}

@@ -1,0 +1,120 @@
+"""The card's distance matrices, nearest rows and projections."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.cuda.catalog import THREADS
+from gpuclust.backend.cuda.centroids import CudaCentroids
+from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric
+from gpuclust.backend.portable.distances import Distances, Neighbors
+
+_SIDE = 64
+#: With fewer columns than this, most of a tile would be padding.
+_FEW_COLUMNS = 16
+#: Up to this many features, `float_pairs` is within 1e-5.
+_FLOAT_FEATURES = 2048
+#: The columns of a stored row that one warp scans.
+_RUN_LENGTH = 512
+
+
+class CudaDistances(CudaCentroids, Distances):
+    """Blocks of the distance matrix, and nearest rows."""
+
+    def squared_distances(self, X: Array, centers: Array) -> Array:
+        return self.pairwise(X, centers, SQEUCLIDEAN)
+
+    def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
+        xp, (n, d), m = self.xp, X.shape, Y.shape[0]
+        out = self.empty((n, m), xp.float64 if dtype is None else dtype)
+        outputs = (out, None) if out.dtype == xp.float64 else (None, out)
+        if metric.term == "dtw":
+            self._warp_pairs(X, Y, metric, outputs)
+            return out
+        rows, terms = (X, n, Y, m, d), self._terms(metric)
+        plain = metric.term in ("square", "absolute", "peak") and metric.weights is None
+        if not _tiles_suit(metric, m):
+            self.run("single_pairs", n * m, *rows, *terms, *outputs, False)
+        elif plain and d <= _FLOAT_FEATURES and all(each.dtype != xp.float64 for each in (X, Y, out)):
+            self.run("float_pairs", tile_threads(n, m), *rows, terms[0], 1 / metric.divisor, metric.root, out)
+            self.run("single_pairs", n * m, *rows, *terms, *outputs, True)
+        else:
+            self.run("tiled_pairs", tile_threads(n, m), *rows, *terms, *outputs)
+        return out
+
+    def nearest(
+        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
+    ) -> Neighbors:
+        (n, d), m = X.shape, Y.shape[0]
+        if k > 1 or not _tiles_suit(metric, m):
+            return super().nearest(X, Y, metric, k, groups)
+        return self.search("lead_rows", n, m, X, n, Y, m, d, *self._terms(metric), *(groups or (None, None)))
+
+    def nearest_in(
+        self, block: Callable[[slice], Array], n: int, m: int, k: int, groups: tuple[Array, Array] | None
+    ) -> Neighbors:
+        found, runs = self._neighbors(n, k), -(-m // _RUN_LENGTH)
+        for piece in self.pieces(n, m):
+            rows = piece.stop - piece.start
+            own_groups = (None, None) if groups is None else (groups[0][piece], groups[1])
+            given = block(piece), rows, m, _RUN_LENGTH, *own_groups, *self._leaders(rows, runs)
+            self.run("lead_matrix", 32 * rows * runs, *given)
+            self.run("pick", 32 * rows, *given, k, found.indices[piece, :], found.distances[piece, :])
+        return found
+
+    def project(self, X: Array, origin: Array, matrix: Array) -> Array:
+        (n, d), r = X.shape, matrix.shape[1]
+        out = self.empty((n, r), self.xp.float64)
+        self.run("project", (n + 31) * -(-r // 8), X, n, d, origin, matrix, r, out)
+        return out
+
+    def search(self, kernel: str, n: int, m: int, *given: Any) -> Neighbors:
+        """The least column of each of n rows, by a kernel of nearest.cu that leads runs of m columns."""
+        tiles = tile_threads(n, 1) // THREADS
+        runs = min(-(-m // _SIDE), -(-16 * self.card.multiprocessors // tiles))
+        leaders, found = self._leaders(n, runs), self._neighbors(n, 1)
+        self.run(kernel, tiles * runs * THREADS, *given, *leaders)
+        self.run("pick", 32 * n, None, n, m, 0, None, None, *leaders, 1, *found)
+        return found
+
+    def _warp_pairs(self, X: Array, Y: Array, metric: Metric, outputs: tuple[Array, Array]) -> None:
+        n, m, longest = X.shape[0], Y.shape[0], (Y.shape[1] - 1) // metric.channels
+        threads = THREADS * self.blocks(min(n * m, max(1, 4 * self.block_elements // longest)))
+        edges, radius = (
+            self.empty(threads * longest, self.xp.float64),
+            min(metric.radius, X.shape[1] + longest),
+        )
+        self.run(
+            "warp_pairs",
+            threads,
+            X,
+            X.shape[1],
+            n,
+            Y,
+            Y.shape[1],
+            m,
+            metric.channels,
+            radius,
+            edges,
+            *outputs,
+        )
+
+    def _terms(self, metric: Metric) -> tuple[Any, ...]:
+        """The fields of `Metric` in kernels/metric.cuh."""
+        weights = None if metric.weights is None else self.asarray(metric.weights, self.xp.float64)
+        return list(TERMS).index(metric.term), weights, metric.divisor, metric.root, metric.p
+
+    def _leaders(self, n: int, runs: int) -> tuple[Array, Array, int]:
+        return self.empty((n, runs), self.xp.float64), self.empty((n, runs), self.xp.int32), runs
+
+    def _neighbors(self, n: int, k: int) -> Neighbors:
+        return Neighbors(self.empty((n, k), self.xp.int64), self.empty((n, k), self.xp.float64))
+
+
+def tile_threads(n: int, m: int) -> int:
+    """The threads that give each tile of an (n, m) matrix a block."""
+    return -(-n // _SIDE) * -(-m // _SIDE) * THREADS
+
+
+def _tiles_suit(metric: Metric, m: int) -> bool:
+    return m >= _FEW_COLUMNS and metric.term not in ("power", "dtw")

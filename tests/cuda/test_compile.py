@@ -1,0 +1,40 @@
+"""Every instance of every kernel compiles for each generation of card, and keeps the rules."""
+
+import os
+import re
+
+import pytest
+
+from gpuclust.backend.cuda.catalog import FOLDER, kernels
+
+if not os.environ.get("CI"):
+    pytest.importorskip("cuda.bindings.nvrtc")
+
+from tests.cuda.nvrtc import compile_file
+
+pytestmark = pytest.mark.nvrtc
+
+FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
+FORBIDDEN = {
+    "a fused float64 product changes the bits of a distance": r"fma\.\w+\.f64|(?:add|sub|mul)\.f64",
+    "this conversion loses subnormal float32 input": r"cvt\.ftz\.f64\.f32",
+    "a float atomic depends on the order of the threads": r"(?:atom|red)\.\S*\.f(?:32|64)",
+}
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
+@pytest.mark.parametrize("file", FILES)
+def test_kernels_compile_without_spills(file, architecture):
+    ptx, usages = compile_file(file, architecture)
+    assert ptx.count(".entry ") == len(usages) > 0, "the catalog has missed a kernel"
+    assert {name: usage.local_bytes for name, usage in usages.items() if usage.local_bytes} == {}
+    assert [reason for reason, pattern in FORBIDDEN.items() if re.search(pattern, ptx)] == []
+    if file == "tensor.cu":
+        assert f"mma.sync.aligned.m16n8k{8 if architecture == 75 else 16}" in ptx
+        # With a ring of 32 KB: no need to ask for more than 48 KB, and room for two blocks in 100 KB.
+        assert max(usage.shared_bytes for usage in usages.values()) <= 16 << 10
+
+
+def test_the_catalog_has_every_kernel():
+    declared = sum(len(re.findall(r"^KERNEL", (FOLDER / file).read_text(), re.MULTILINE)) for file in FILES)
+    assert len({name.partition("<")[0] for name in kernels()}) == declared

@@ -1,0 +1,105 @@
+"""Sizes at which the kernels change course, which small contract tests do not reach."""
+
+import numpy as np
+import pytest
+
+from gpuclust.backend.metrics import EUCLIDEAN, TERMS, Metric
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.medoids import Ranks
+from gpuclust.backend.sums import Grid
+
+PLAIN = Backend()
+
+
+def same(backend, primitive, *given):
+    """Hold a primitive to the bits of its portable form."""
+
+    def there(value):
+        if isinstance(value, tuple) and not isinstance(value, Grid):
+            return value._make(map(there, value)) if hasattr(value, "_make") else tuple(map(there, value))
+        return backend.asarray(value) if isinstance(value, np.ndarray) else value
+
+    results = getattr(backend, primitive)(*map(there, given)), getattr(PLAIN, primitive)(*given)
+    found, expected = (
+        each if isinstance(each, tuple) else (getattr(each, "digits", each),) for each in results
+    )
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(backend.to_host(ours), plain, strict=True)
+
+
+@pytest.mark.parametrize("d", [*range(1, 19), 31, 32, 33, 48, 49, 64, 65, 128, 129])
+def test_every_width_and_type(kernels, d):
+    rng = np.random.default_rng(d)
+    for dtype in ("uint8", "uint16", "int16", "float32", "float64"):
+        X = rng.integers(-9 * (dtype[0] != "u"), 200, size=(37, d)).astype(dtype)
+        same(kernels, "nearest_center", X, 200 * rng.random((131 if dtype == "float32" else 5, d)))
+
+
+def test_rows_that_start_between_pairs(kernels):
+    values = np.random.default_rng(0).normal(size=601).astype(np.float32)
+    X, centers = values[1:].reshape(100, 6), values[:30].reshape(5, 6).astype(np.float64)
+    labels = kernels.nearest_center(kernels.asarray(values)[1:].reshape(100, 6), kernels.asarray(centers))
+    np.testing.assert_array_equal(kernels.to_host(labels), PLAIN.nearest_center(X, centers))
+
+
+def test_blocks_that_take_several_batches(kernels):
+    X = np.random.default_rng(1).normal(size=(40_000, 2)).astype(np.float32)
+    same(kernels, "nearest_center", X, X[:5].astype(np.float64))
+
+
+@pytest.mark.parametrize("n_labels", [2, 700], ids=["in shared memory", "in global memory"])
+def test_sums_carry_in_both_directions(kernels, n_labels):
+    rng = np.random.default_rng(2)
+    X = rng.uniform(60_000, 65_535, size=(4000, 3)) * [1, -1, 1]
+    X[::2, 2] *= -1
+    same(
+        kernels,
+        "sum_by_label",
+        X,
+        rng.integers(n_labels, size=4000).astype(np.int32),
+        n_labels,
+        None,
+        Grid(0, 3),
+    )
+
+
+@pytest.mark.parametrize("m", [15, 16, 65])
+@pytest.mark.parametrize("term", TERMS)
+def test_every_term_in_tiles_and_out(kernels, term, m):
+    rng = np.random.default_rng(m)
+    X, Y = rng.integers(2, size=(70, 35)).astype(np.uint8), rng.integers(2, size=(m, 35)).astype(np.float32)
+    metric = Metric(term, term, p=2.5, weights=None if term == "jaccard" else rng.random(35))
+    same(kernels, "pairwise", X, Y, metric)
+    same(kernels, "nearest", X, Y, metric)
+
+
+@pytest.mark.parametrize("term", ["square", "absolute", "peak"])
+def test_float32_distances_are_mended_where_float32_fails(kernels, term):
+    rng = np.random.default_rng(3)
+    X = (rng.normal(size=(66, 40)) * np.repeat([1, 1e-30, 1e30], 22)[:, None]).astype(np.float32)
+    metric, rows = Metric(term, term, root=term == "square"), kernels.asarray(X)
+    found = kernels.to_host(kernels.pairwise(rows, rows, metric, kernels.xp.float32))
+    np.testing.assert_allclose(found, PLAIN.pairwise(X, X, metric), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(("m", "k"), [(1500, 1), (1500, 40), (17_000, 3), (20, 25)])
+def test_neighbours_across_runs_of_columns(kernels, m, k):
+    rng = np.random.default_rng(4)
+    X, Y = (rng.integers(30, size=(size, 2)).astype(np.float32) for size in (9, m))
+    same(kernels, "nearest", X, Y, EUCLIDEAN, k, (rng.integers(3, size=9), rng.integers(3, size=m)))
+
+
+@pytest.mark.parametrize("radius", [-1, 0, 3, 2**40])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_series_across_strips(kernels, radius, channels):
+    X = np.random.default_rng(5).normal(size=(7, 1 + 27 * channels))
+    X[:, 0] = [1, 7, 8, 9, 16, 26, 27]
+    same(kernels, "pairwise", X, X, Metric("dtw", "dtw", radius=radius, channels=channels))
+
+
+def test_losses_past_int64_are_no_gain(kernels):
+    n = 2**11  # This many times the limit of 2^53 is 2^64, which wraps to 0.
+    block = np.tile([np.inf, 0.0], (n + 1, 1))
+    block[0, 0] = 0
+    ranks = Ranks(np.zeros(n + 1, np.int32), np.r_[5.0, np.zeros(n)], np.full(n + 1, np.inf))
+    same(kernels, "swap_gains", block, ranks, 1, 1.0)
