@@ -49,6 +49,8 @@ def whiten(
     require(np.isfinite(matrices).all(axis=(1, 2)), "holds NaN or inf")
     variances = np.diagonal(matrices, axis1=1, axis2=2)
     require((variances >= 0).all(axis=1), "has a negative number on its diagonal")
+    flat = (variances == 0)[:, :, None] & (matrices != 0)
+    require(~flat.any(axis=(1, 2)), "is not positive semi-definite")
     spreads = np.sqrt(np.where(variances > 0, variances, 1))
     correlations = matrices / spreads[:, :, None] / spreads[:, None, :]
     mirrored = correlations.transpose(0, 2, 1)

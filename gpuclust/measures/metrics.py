@@ -48,6 +48,7 @@ def check_metric(name: Any, params: Any = None) -> Metric:
             raise ValueError(f"The {name} metric takes {takes}, not {key!r}.")
     if name == "minkowski":
         p = check_number("p", params.get("p", 2), 0.1)
+        p = math.inf if p > 2**60 else p  # Nothing else is left of it in float64.
         return {1: _CITYBLOCK, 2: EUCLIDEAN, math.inf: CHEBYSHEV}.get(p, replace(metric, p=p))
     if params.get("radius") is not None:
         return replace(metric, radius=min(check_count("radius", params["radius"], 0), 2**30))

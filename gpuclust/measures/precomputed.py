@@ -10,8 +10,9 @@ from gpuclust.backend.portable import Backend
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
 
-#: The asymmetry, and the diagonal, that rounding may have left, as a share of the largest distance.
-_ROUNDING = 1e-4
+#: The asymmetry, and the diagonal, that rounding may have left, as a share of a typical distance or of the
+#: one at hand. The largest would not do: it may stand for "no path".
+_ROUNDING = 1e-3
 _TILE = 512
 
 
@@ -44,7 +45,10 @@ def read_matrix(X: Any, backend: str | Backend) -> tuple[ArraySource, Array]:
 def _is_exact(backend: Backend, matrix: Array) -> bool:
     """Whether it is symmetric and 0 on the diagonal to the last bit. Worse than by rounding is an error."""
     xp, n = backend.xp, matrix.shape[0]
-    allowed = _ROUNDING * float(xp.max(matrix))
+    sample = backend.to_host(matrix[:: 1 + n // 64, :])
+    allowed = (
+        _ROUNDING * float(np.quantile(sample[sample > 0], 0.25, method="lower")) if sample.any() else 0.0
+    )
     diagonal = xp.astype(xp.reshape(matrix, (-1,))[:: n + 1], xp.float64)
     if xp.max(diagonal) > allowed:
         row = int(xp.argmax(diagonal))
@@ -56,12 +60,12 @@ def _is_exact(backend: Backend, matrix: Array) -> bool:
     tiles = [slice(start, min(start + _TILE, n)) for start in range(0, n, _TILE)]
     for at, rows in enumerate(tiles):
         for columns in tiles[at:]:
-            gaps = xp.abs(
-                xp.astype(matrix[rows, columns], xp.float64) - xp.astype(matrix[columns, rows], xp.float64).T
-            )
-            worst = float(xp.max(gaps))
-            exact = exact and not worst
-            if worst > allowed:
+            above, below = matrix[rows, columns], matrix[columns, rows].T
+            if xp.all(above == below):
+                continue
+            exact, above = False, xp.astype(above, xp.float64)
+            gaps = xp.abs(above - xp.astype(below, xp.float64)) - _ROUNDING * above
+            if xp.max(gaps) > allowed:
                 row, column = divmod(int(xp.argmax(gaps)), gaps.shape[1])
                 raise ValueError(
                     f"The precomputed matrix is not symmetric at row {rows.start + row}, column "

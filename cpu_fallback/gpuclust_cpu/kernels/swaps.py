@@ -7,7 +7,10 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import kernel, read_only
-from gpuclust_cpu.simd import LANES64, aligned, at, load, load64, minimum, splat, store, trunc
+from gpuclust_cpu.simd import LANES64, aligned, at, load, load64, minimum, prefetch, splat, store, trunc
+
+#: How many values ahead the block is fetched.
+_AHEAD = 512
 
 Ranks = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -37,7 +40,10 @@ def _add_up(
         far = minimum(trunc(splat(at(second, row) * scale)), splat(limit))
         lost, saved = at(labels, row) * width, sums.size - width
         for column in range(0, b, LANES64):
-            offered = trunc(load64(block, row * b + column, b - column) * splat(scale))
+            place = row * b + column
+            prefetch(block, place + _AHEAD)
+            distances = load(block, place) if column + LANES64 <= b else load64(block, place, b - column)
+            offered = trunc(distances * splat(scale))
             kept = minimum(offered, near)
             store(sums, saved + column, load(sums, saved + column) + (near - kept))
             store(sums, lost + column, load(sums, lost + column) + (minimum(offered, far) - kept))
