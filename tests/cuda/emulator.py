@@ -53,7 +53,7 @@ def emulated_backend(**options):
     if os.environ.get("GPUCLUST_TEST_SANITIZED"):
         options = {"backwards": True, "sanitized": True, "shared_memory": 64 << 10, **options}
     backend = CudaBackend(EmulatedCard(**options))
-    backend.block_elements = 1 << 20
+    backend.block_elements, backend.screened_work = 1 << 20, 20_000  # Small tests reach every path.
     return backend
 
 

@@ -65,6 +65,7 @@ inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigne
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 inline long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline float __fdividef(float a, float b) { return a * (1 / b); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 template <class T>
 T __ldg(const T* place) {

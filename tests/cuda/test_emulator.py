@@ -51,9 +51,11 @@ static int seen;
 static void (*bodies[])(void**) = {
     [](void**) { if (threadIdx.x < 64) __syncthreads(); },
     [](void**) { if (threadIdx.x % 2) __syncwarp(); },
-    [](void**) { if (threadIdx.x == 0) seen = 1; else if (threadIdx.x == 32 && seen != 1) seen = -1, __syncwarp(); },
+    [](void**) { if (threadIdx.x == 0) seen = 1; else if (threadIdx.x == 32 && !seen) __syncwarp(); },
 };
-extern "C" const char* run(int body, int backwards) { return seen = 0, run_grid(bodies[body], nullptr, 1, 0, backwards); }
+extern "C" const char* run(int body, int backwards) {
+  return seen = 0, run_grid(bodies[body], nullptr, 1, 0, backwards);
+}
 """
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.cuda import margins, screens
+from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Grid
-from tests.cuda.emulator import emulated_backend
+from tests.cuda.emulator import EmulatedCard, emulated_backend
 
 PLAIN = Backend()
 GRID = Grid(0, 3)
@@ -77,7 +78,7 @@ def test_rows_on_the_bound(kernels, build, d, scale):
     """The scales take values into the subnormal halves, and past the lengths that are screened at all."""
     X, centers = (each * scale for each in build(d))
     screen = screens.screen_of(kernels, kernels.asarray(X))
-    ledger = screens.Ledger.empty(kernels, len(centers), d + 1, Grid(1, 1))
+    ledger = Ledger.empty(kernels, len(centers), d + 1, Grid(1, 1))
     screen.assign(kernels.asarray(centers), None, ledger)
     squares = PLAIN.squared_distances(X, centers)
     np.testing.assert_array_equal(kernels.to_host(screen.labels), squares.argmin(axis=1))
@@ -91,7 +92,6 @@ def test_rows_on_the_bound(kernels, build, d, scale):
     ("margin", "share", "build", "d"),
     [
         ("half_margin", 1 / 4, against_halves, 32),
-        ("half_margin", 1 / 64, against_tensor_cores, 1024),
         ("split_margin", 1 / 512, on_bisectors, 200),
         ("direct_margin", 1 / 512, on_bisectors, 16),
     ],
@@ -100,6 +100,19 @@ def test_a_smaller_margin_fails_on_those_rows(monkeypatch, margin, share, build,
     weaken(monkeypatch, margin, share)
     X, centers = build(d)
     assert (nearest(emulated_backend(), X, centers) != PLAIN.nearest_center(X, centers)).any()
+
+
+@pytest.mark.usefixtures("unit_frame")
+@pytest.mark.parametrize("d", [256, 1024])
+def test_tensor_cores_lose_no_more_than_is_allowed_for(kernels, monkeypatch, d):
+    """These rows are exact as halves, so the margin's term for the sum must be enough on its own."""
+    X, centers = against_tensor_cores(d)
+    allowed = 2 * (d + 16) * margins.TENSOR_LOSS
+    monkeypatch.setattr(screens, "half_margin", lambda d: margins.Margin(allowed, 0, 0))
+    assert not nearest(kernels, X, centers).any()
+    if isinstance(kernels.card, EmulatedCard):  # A card may be finer than the emulator.
+        monkeypatch.setattr(screens, "half_margin", lambda d: margins.Margin(allowed / 64, 0, 0))
+        assert nearest(kernels, X, centers).any()
 
 
 @pytest.mark.usefixtures("unit_frame")
@@ -150,7 +163,7 @@ def test_few_rows_reach_float64(kernels, monkeypatch, d, trouble):
 
     monkeypatch.setattr(kernels, "run", watched)
     screen.assign(
-        kernels.asarray(X[:64].astype(np.float64)), None, screens.Ledger.empty(kernels, 64, d + 1, Grid(4, 1))
+        kernels.asarray(X[:64].astype(np.float64)), None, Ledger.empty(kernels, 64, d + 1, Grid(4, 1))
     )
     far = 0.02 * (trouble == "fill")
     assert np.mean(kernels.to_host(screen.slacks) == 0) <= far + 0.005

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from gpuclust.backend.cuda.shortlist import shortlist
 from gpuclust.backend.metrics import EUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.hierarchy import Clusters
 from gpuclust.backend.portable.medoids import Ranks
 from gpuclust.backend.sums import Grid
 
@@ -87,6 +89,34 @@ def test_neighbours_across_runs_of_columns(kernels, m, k):
     rng = np.random.default_rng(4)
     X, Y = (rng.integers(30, size=(size, 2)).astype(np.float32) for size in (9, m))
     same(kernels, "nearest", X, Y, EUCLIDEAN, k, (rng.integers(3, size=9), rng.integers(3, size=m)))
+
+
+def awkward_points(kind, rng, n=500):
+    X = rng.normal(size=(n, 3))
+    if kind == "near ties":  # A lattice, shaken by less than float32 can see.
+        return rng.integers(9, size=(n, 3)) * 0.1 + X * 10 ** rng.uniform(-12, -5, (n, 1))
+    if kind == "far clump":  # Neighbours are closer than float32 can tell apart at that distance.
+        X[: n // 4] = 100 + X[: n // 4] * 10 ** rng.uniform(-6, -2, (n // 4, 1))
+    if kind == "outliers":
+        X[:8] *= 10.0 ** np.arange(15, 120, 14)[:, None]
+    return X * (1e-165 if kind == "vanishing" else 1)
+
+
+@pytest.mark.parametrize("kind", ["plain", "near ties", "far clump", "outliers", "vanishing"])
+def test_the_float32_shortlist_changes_no_result(kernels, kind):
+    rng, kernels.screened_work = np.random.default_rng(6), 0
+    X, groups = awkward_points(kind, rng), rng.integers(300, size=500)
+    same(kernels, "nearest", X, X, EUCLIDEAN, 1, (groups, groups))
+    same(kernels, "nearest", X[::2], X[1::2], Metric("cosine", "square", divisor=2.0))
+    for softness, spreads in [(0.5 / rng.integers(1, 900, 500), 0), (0.5, rng.random(500) * X[-1, 0] ** 2)]:
+        clusters = Clusters(X, softness + np.zeros(500), spreads + np.zeros(500))
+        same(kernels, "closest_clusters", clusters, rng.permutation(500)[:400], groups)
+
+
+def test_the_shortlist_settles_nearly_all_rows(kernels):
+    X, Y = 1e6 + np.random.default_rng(7).normal(size=(2, 700, 16))
+    winners, _ = shortlist(kernels, kernels.asarray(X), kernels.asarray(Y), None)
+    assert np.mean(kernels.to_host(winners) < 0) < 0.02
 
 
 @pytest.mark.parametrize("radius", [-1, 0, 3, 2**40])

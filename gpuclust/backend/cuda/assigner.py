@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.cuda.screens import Ledger, screen_of
+from gpuclust.backend.cuda.ledger import Ledger
+from gpuclust.backend.cuda.screens import screen_of
 from gpuclust.backend.portable.centroids import Tally
 from gpuclust.backend.sums import Grid, Sums
 
@@ -18,20 +19,23 @@ class CudaAssigner:
         self._backend, self._grid = backend, grid
         self._screen = screen_of(backend, X, weights)
         self._centers: Array | None = None
+        self._lent = False  # Whether a caller holds the labels, which the next step must then leave alone.
 
     def step(self, centers: Array) -> Tally:
         backend, xp, (k, d) = self._backend, self._backend.xp, centers.shape
+        if self._lent:
+            self._screen.labels, self._lent = xp.asarray(self._screen.labels, copy=True), False
         before = self._centers
-        if before is not None and before.shape[0] != k:
-            before = self._inherit(before, centers)
-        if before is None:
+        if before is None or before.shape[0] != k:
             self._ledger = Ledger.empty(backend, k, d + 1, self._grid)
+            before = None if before is None else self._inherit(before, centers)
         self._centers, moved = xp.asarray(centers, copy=True), backend.zeros((), xp.int64)
         self._screen.assign(self._centers, before, self._ledger, moved)
-        return Tally(Sums(self._grid, xp.asarray(self._ledger.digits, copy=True)), moved)
+        return Tally(Sums(self._grid, self._ledger.total(backend)), moved)
 
     def labels(self) -> Array:
-        return self._backend.xp.asarray(self._screen.labels, copy=True)
+        self._lent = True
+        return self._screen.labels
 
     def _inherit(self, old: Array, new: Array) -> Array | None:
         """Carry the slacks over to another number of centres, and return the parent of each; or start afresh.
@@ -45,12 +49,11 @@ class CudaAssigner:
             return None
         parents = backend.nearest_in_sets(new, old[None, ...])[0][0, :]
         order = xp.argsort(parents)
-        edges = xp.searchsorted(
-            xp.take(parents, order), xp.astype(backend.arange(old.shape[0] + 1), xp.int32)
-        )
+        olds = xp.astype(backend.arange(old.shape[0] + 1), xp.int32)
+        edges = xp.searchsorted(xp.take(parents, order), olds)
         heirs = xp.astype(xp.take(order, edges[:-1] % new.shape[0]), xp.int32)
         screen.slacks *= xp.take(xp.astype(edges[1:] - edges[:-1] == 1, xp.float32), screen.labels)
         screen.labels = xp.take(heirs, screen.labels)
         sums = backend.sum_by_label(screen.X, screen.labels, new.shape[0], screen.weights, self._grid)
-        self._ledger = self._ledger._replace(digits=sums.digits)
+        self._ledger.digits[0, ...] = sums.digits
         return xp.take(old, parents, axis=0)

@@ -8,8 +8,9 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.arrays import CudaArrays
 from gpuclust.backend.cuda.assigner import CudaAssigner
+from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.cuda.margins import MAX_FEATURES
-from gpuclust.backend.cuda.screens import Ledger, screen_of
+from gpuclust.backend.cuda.screens import screen_of
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 
@@ -94,4 +95,4 @@ class CudaCentroids(CudaArrays, Centroids):
         """Run a kernel of sums.cu that has `count` labels, for sums of shape (labels, columns)."""
         ledger = Ledger.empty(self, *shape, grid)
         self.run(kernel, count, *given, *ledger, ledger.local_size, shared=8 * ledger.local_size)
-        return Sums(grid, ledger.digits)
+        return Sums(grid, ledger.total(self))

@@ -13,6 +13,7 @@ OLDEST_CUDA = 12
 OLDEST_CUPY = 14
 _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 3, 34, 100  # The driver's error codes.
 _CAPABILITY = (75, 76)  # Its numbers for the major and minor compute capability.
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
 _DRIVER_REMEDY = "Install NVIDIA's driver, version 525 or later. In Docker, run with --gpus all."
 
 
@@ -66,8 +67,8 @@ def _load_driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
-def _without_driver(devices: Path = Path("/sys/bus/pci/devices")) -> Diagnosis:
-    for device in devices.glob("*"):  # NVIDIA's vendor number, and the class of display controllers.
+def _without_driver() -> Diagnosis:
+    for device in _PCI_DEVICES.glob("*"):  # NVIDIA's vendor number, and the class of display controllers.
         if (device / "vendor").read_text().strip() == "0x10de" and (device / "class").read_text()[
             :4
         ] == "0x03":
@@ -91,7 +92,7 @@ def _examine(driver: ctypes.CDLL) -> Diagnosis:
         cause = f"The driver supports CUDA {_dotted(version.value)}, and CuPy needs {OLDEST_CUDA}."
         return replace(found, cause=cause, remedy=_DRIVER_REMEDY)
     cause = _try_cupy(version.value // 1000, versions)
-    return replace(found, cause=cause, remedy=cause and _reinstall(version.value // 1000))
+    return replace(found, cause=cause, remedy=_reinstall(version.value // 1000) if cause else None)
 
 
 def _try_cupy(driver_major: int, versions: dict[str, str]) -> str | None:

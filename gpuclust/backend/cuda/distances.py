@@ -6,10 +6,11 @@ from typing import Any
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.catalog import THREADS
 from gpuclust.backend.cuda.centroids import CudaCentroids
-from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric
+from gpuclust.backend.cuda.shortlist import settle, shortlist
+from gpuclust.backend.cuda.tiles import column_runs, tile_threads
+from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric, finish
 from gpuclust.backend.portable.distances import Distances, Neighbors
 
-_SIDE = 64
 #: With fewer columns than this, most of a tile would be padding.
 _FEW_COLUMNS = 16
 #: Up to this many features, `float_pairs` is within 1e-5.
@@ -20,6 +21,9 @@ _RUN_LENGTH = 512
 
 class CudaDistances(CudaCentroids, Distances):
     """Blocks of the distance matrix, and nearest rows."""
+
+    #: Rows × columns × features from which a search repays the launches of a float32 screen.
+    screened_work = 1 << 28
 
     def squared_distances(self, X: Array, centers: Array) -> Array:
         return self.pairwise(X, centers, SQEUCLIDEAN)
@@ -45,10 +49,21 @@ class CudaDistances(CudaCentroids, Distances):
     def nearest(
         self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
     ) -> Neighbors:
-        (n, d), m = X.shape, Y.shape[0]
+        xp, (n, d), m = self.xp, X.shape, Y.shape[0]
         if k > 1 or not _tiles_suit(metric, m):
             return super().nearest(X, Y, metric, k, groups)
-        return self.search("lead_rows", n, m, X, n, Y, m, d, *self._terms(metric), *(groups or (None, None)))
+
+        def exactly(rows: Array) -> tuple[Array, Array]:
+            some, count = xp.take(X, rows, axis=0), rows.shape[0]
+            own_groups = (None, None) if groups is None else (xp.take(groups[0], rows), groups[1])
+            return self.search("lead_rows", count, m, some, count, Y, m, d, *self._terms(metric), *own_groups)
+
+        if metric.term == "square" and metric.weights is None and n * m * d >= self.screened_work:
+            indices, squares = shortlist(self, X, Y, groups)
+            indices, distances = settle(self, (indices, finish(xp, squares, metric)), exactly)
+        else:
+            indices, distances = exactly(self.arange(n))
+        return Neighbors(indices[:, None], distances[:, None])
 
     def nearest_in(
         self, block: Callable[[slice], Array], n: int, m: int, k: int, groups: tuple[Array, Array] | None
@@ -68,14 +83,13 @@ class CudaDistances(CudaCentroids, Distances):
         self.run("project", (n + 31) * -(-r // 8), X, n, d, origin, matrix, r, out)
         return out
 
-    def search(self, kernel: str, n: int, m: int, *given: Any) -> Neighbors:
-        """The least column of each of n rows, by a kernel of nearest.cu that leads runs of m columns."""
-        tiles = tile_threads(n, 1) // THREADS
-        runs = min(-(-m // _SIDE), -(-16 * self.card.multiprocessors // tiles))
+    def search(self, kernel: str, n: int, m: int, *given: Any) -> tuple[Array, Array]:
+        """The least of m columns for each of n rows, and its value, by a `lead_` kernel of nearest.cu."""
+        runs, threads = column_runs(self, n, m)
         leaders, found = self._leaders(n, runs), self._neighbors(n, 1)
-        self.run(kernel, tiles * runs * THREADS, *given, *leaders)
+        self.run(kernel, threads, *given, *leaders)
         self.run("pick", 32 * n, None, n, m, 0, None, None, *leaders, 1, *found)
-        return found
+        return found.indices[:, 0], found.distances[:, 0]
 
     def _warp_pairs(self, X: Array, Y: Array, metric: Metric, outputs: tuple[Array, Array]) -> None:
         n, m, longest = X.shape[0], Y.shape[0], (Y.shape[1] - 1) // metric.channels
@@ -109,11 +123,6 @@ class CudaDistances(CudaCentroids, Distances):
 
     def _neighbors(self, n: int, k: int) -> Neighbors:
         return Neighbors(self.empty((n, k), self.xp.int64), self.empty((n, k), self.xp.float64))
-
-
-def tile_threads(n: int, m: int) -> int:
-    """The threads that give each tile of an (n, m) matrix a block."""
-    return -(-n // _SIDE) * -(-m // _SIDE) * THREADS
 
 
 def _tiles_suit(metric: Metric, m: int) -> bool:

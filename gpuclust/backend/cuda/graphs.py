@@ -1,7 +1,8 @@
 """The card's intersections of sets."""
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.cuda.distances import CudaDistances, tile_threads
+from gpuclust.backend.cuda.distances import CudaDistances
+from gpuclust.backend.cuda.tiles import tile_threads
 from gpuclust.backend.portable.graphs import WORD_BITS, Graphs
 
 

@@ -2,6 +2,7 @@
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.distances import CudaDistances
+from gpuclust.backend.cuda.shortlist import settle, shortlist
 from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
 
 
@@ -9,16 +10,23 @@ class CudaHierarchy(CudaDistances, Hierarchy):
     """The primitives of linkages."""
 
     def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        xp, n, (m, d) = self.xp, queries.shape[0], clusters.means.shape
-        rows = xp.take(clusters.means, queries, axis=0), n, clusters.means, m, d
-        costs = queries, clusters.softness, clusters.spreads
-        found = self.search("lead_clusters", n, m, *rows, *costs, xp.take(groups, queries), groups)
-        return found.indices[:, 0], found.distances[:, 0]
+        xp, (means, softness, spreads), (m, d) = self.xp, clusters, clusters.means.shape
+
+        def exactly(some: Array) -> tuple[Array, Array]:
+            n, rows, own_groups = some.shape[0], xp.take(means, some, axis=0), xp.take(groups, some)
+            return self.search(
+                "lead_clusters", n, m, rows, n, means, m, d, some, softness, spreads, own_groups, groups
+            )
+
+        if queries.shape[0] * m * d < self.screened_work:
+            return exactly(queries)
+        rows, own_groups = xp.take(means, queries, axis=0), xp.take(groups, queries)
+        found = shortlist(self, rows, means, (own_groups, groups), queries, softness, spreads)
+        return settle(self, found, lambda doubtful: exactly(xp.take(queries, doubtful)))
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         m = softness.shape[0]
-        found = self.search("lead_triangle", m, m, triangle, m, softness, groups)
-        return found.indices[:, 0], found.distances[:, 0]
+        return self.search("lead_triangle", m, m, triangle, m, softness, groups)
 
     def merge_triangle(self, triangle: Array, m: int, unions: Unions, greatest: bool) -> Array:
         k = unions.first.shape[0]

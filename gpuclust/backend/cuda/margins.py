@@ -12,7 +12,7 @@ MAX_FEATURES = 1 << 16
 _FLOAT = 2.0**-24
 #: What a tensor core may lose for each product, as a share of the sum of all sizes. Cutting every term to
 #: the 24 bits of the largest, four products at a time, loses at most 5/8 of this.
-_TENSOR = 2.0**-22
+TENSOR_LOSS = 2.0**-22
 #: The typical share of a vector's length that rounding to halves takes. Any value gives a true bound.
 _HALF = 2.0**-12
 
@@ -35,9 +35,9 @@ def direct_margin(d: int) -> Margin:
 
 def half_margin(d: int) -> Margin:
     """One sum of d products of halves, on tensor cores."""
-    return Margin(_shared(d) + _HALF + 2 * (d + 16) * _TENSOR, 1.05 * (0.5 / _HALF + 0.5), d * 2.0**-28)
+    return Margin(_shared(d) + _HALF + 2 * (d + 16) * TENSOR_LOSS, 1.05 * (0.5 / _HALF + 0.5), d * 2.0**-28)
 
 
 def split_margin(d: int) -> Margin:
     """Sums of 16 features' products of high and low halves on tensor cores, added up in float32."""
-    return Margin(_shared(d) + 8 * 2.0**-22 + 18 * _TENSOR + 2 * (d / 16 + 1) * _FLOAT, 0.0, d * 2.0**-28)
+    return Margin(_shared(d) + 8 * 2.0**-22 + 18 * TENSOR_LOSS + 2 * (d / 16 + 1) * _FLOAT, 0.0, d * 2.0**-28)

@@ -1,11 +1,12 @@
 """Nearest centres: the launch code of kernels/direct.cu and kernels/tensor.cu. Nothing here reads back."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.arrays import CudaArrays
+from gpuclust.backend.cuda.ledger import NO_SUMS, Ledger
 from gpuclust.backend.cuda.margins import direct_margin, half_margin, split_margin
-from gpuclust.backend.sums import Grid
 
 DIRECT_WIDTHS = (3, 6, 8, 12, 16)
 #: With no more centres than this, the direct kernel scores a row faster than it could decide to skip it.
@@ -15,26 +16,6 @@ _MAX_CENTERS = _TILE << 16  # The kernel numbers its tiles in 16 bits.
 _SAMPLE = 1024
 
 
-class Ledger(NamedTuple):
-    """The sums that a kernel adds to, as kernels/ledger.cuh takes them. The default is to keep none."""
-
-    digits: Array = None
-    places: int = 0
-    scale: float = 0.0
-
-    @classmethod
-    def empty(cls, backend: CudaArrays, n_labels: int, columns: int, grid: Grid) -> "Ledger":
-        return cls(backend.zeros((n_labels, grid.places, columns), backend.xp.int64), grid.places, grid.scale)
-
-    @property
-    def local_size(self) -> int:
-        """How many sums each block keeps in shared memory: all if they take up to 24 KB, or else none."""
-        return self.digits.size if self.digits is not None and self.digits.size <= 3072 else 0
-
-
-NO_SUMS = Ledger()
-
-
 class Frame(NamedTuple):
     """A scale and then an origin, as kernels/screening.cuh takes them."""
 
@@ -42,7 +23,7 @@ class Frame(NamedTuple):
     narrow: Array
 
 
-class Screen:
+class Screen(ABC):
     """Some rows, with the label of each and the slack by which it is known to be the nearest."""
 
     def __init__(self, backend: CudaArrays, X: Array, weights: Array | None = None) -> None:
@@ -52,6 +33,7 @@ class Screen:
         #: None while the labels have no slacks, so that every row is due.
         self.slacks: Array | None = None
 
+    @abstractmethod
     def assign(
         self, centers: Array, before: Array | None = None, ledger: Ledger = NO_SUMS, moved: Array = None
     ) -> None:
@@ -59,7 +41,6 @@ class Screen:
 
         `before` has, for each centre, the one of the last call that the slacks allow for in its place.
         """
-        raise NotImplementedError
 
     def _drifts(self, k: int, before: Array | None) -> Array | None:
         """Room for the centres' drifts, or None if they are of no use. Afterwards there are slacks."""
@@ -83,31 +64,17 @@ class DirectScreen(Screen):
         else:
             drifts = self.slacks = None
         table, margins = backend.empty((k, width // 4 * 4 + 4), xp.float32), backend.empty(k, xp.float32)
-        backend.run(
-            "pack_table",
-            32 * k,
-            centers,
-            before,
-            k,
-            d,
-            self.frame.wide,
-            *margin,
-            width,
-            table,
-            margins,
-            drifts,
+        given = centers, before, k, d, self.frame.wide, *margin
+        backend.run("pack_table", 32 * k, *given, width, table, margins, drifts)
+
+        rows, packed, local = (
+            (self.X, n, d, *self.frame),
+            (centers, k, table, margins, *margin),
+            ledger.local_size,
         )
-        rows, local = (self.X, n, d, *self.frame), ledger.local_size
         state = drifts, self.slacks, self.labels, self.weights, *ledger, local, moved
-        packed = centers, k, table, margins, *margin
-        backend.run(
-            f"assign_direct<{width}>",
-            -(-n // (4 if width <= 8 else 2)),
-            *rows,
-            *packed,
-            *state,
-            shared=8 * local,
-        )
+        threads = -(-n // (4 if width <= 8 else 2))
+        backend.run(f"assign_direct<{width}>", threads, *rows, *packed, *state, shared=8 * local)
 
 
 class TensorScreen(Screen):
@@ -129,19 +96,8 @@ class TensorScreen(Screen):
         padded, drifts, bounds = _padded(k, _TILE), self._drifts(k, before), (half_margin(d), split_margin(d))
         halves = [backend.empty(padded * width, xp.uint16) for width in (_padded(d, 32), 2 * _padded(d, 16))]
         biases, margins = backend.empty((2, padded), xp.float32), backend.empty((2, padded), xp.float32)
-        outputs = *halves, biases, margins, drifts
-        backend.run(
-            "pack_centers",
-            32 * padded,
-            centers,
-            before,
-            k,
-            d,
-            self.frame.wide,
-            *bounds[0],
-            *bounds[1],
-            *outputs,
-        )
+        given = centers, before, k, d, self.frame.wide, *bounds[0], *bounds[1]
+        backend.run("pack_centers", 32 * padded, *given, *halves, biases, margins, drifts)
 
         rows = self.X, n, d, *self.frame, self.halves, self.norms
         state = drifts, self.slacks, self.labels, self.weights, *ledger, moved

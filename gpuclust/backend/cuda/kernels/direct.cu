@@ -97,12 +97,13 @@ KERNEL_FITTING(D <= 3 ? 3 : 2)
 assign_direct(const void* X, Stored type, i64 n, int d, const double* origin, const float* narrow_origin,
               const double* centers, int k, const float4* table, const float* margins, float slope,
               float weight, float floor, const float* drifts, float* slacks, int* labels,
-              const double* weights, i64* digits, int places, double scale, int local_size, i64* moved) {
+              const double* weights, i64* digits, int copies, i64 copy_size, int places, double scale,
+              int local_size, i64* moved) {
   constexpr int COUNT = D <= 8 ? 4 : 2, BATCH = COUNT * THREADS;
   const Frame frame{origin, narrow_origin};
   const Rows data{X, type, d};
   const WeightedRow term{data, weights};
-  Ledger ledger{digits, places, d + 1, scale, local_size};
+  Ledger ledger{own_copy(digits, copies, copy_size), places, d + 1, scale, local_size};
   Batches<BATCH> batches{n};
   ledger.open();
   for (i64 first = (i64)blockIdx.x * BATCH;; first += (i64)gridDim.x * BATCH) {

@@ -1,6 +1,8 @@
 // The exact sums of backend/sums.py, by integer atomics, whose order cannot change the result.
 #include "common.cuh"
 
+DEVICE i64* own_copy(i64* digits, int copies, i64 size) { return digits + blockIdx.x % copies * size; }
+
 // Sums of shape (labels, places, columns). Each warp queues the rows that change cluster, and spreads
 // their columns over its lanes, so no lane idles when few rows move.
 struct Ledger {

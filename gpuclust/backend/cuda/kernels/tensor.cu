@@ -98,8 +98,8 @@ KERNEL_FITTING(TENSOR_BLOCKS)
 assign_tensor(const void* X, Stored type, i64 n, int d, const double* origin, const float* narrow_origin,
               const u16* halves, const float2* norms, const double* centers, int k, const u16* center_halves,
               const float* biases, const float* margins, float slope, float weight, float floor,
-              const float* drifts, float* slacks, int* labels, const double* weights, i64* digits, int places,
-              double scale, i64* moved) {
+              const float* drifts, float* slacks, int* labels, const double* weights, i64* digits, int copies,
+              i64 copy_size, int places, double scale, i64* moved) {
   const Rows data{X, type, d};
   __shared__ Finalists finalists;
   Batches<TILE> batches{n};
@@ -146,7 +146,7 @@ assign_tensor(const void* X, Stored type, i64 n, int d, const double* origin, co
     const int before = decided && digits ? labels[row] : label;
     if (mine) slacks[row] = decided ? verdict.slack() : DOUBTFUL;
     if (decided) labels[row] = label;
-    Ledger ledger{digits, places, d + 1, scale, 0};
+    Ledger ledger{own_copy(digits, copies, copy_size), places, d + 1, scale, 0};
     ledger.post(row, before, label, WeightedRow{data, weights});
     ledger.close(WeightedRow{data, weights}, moved);
   }
