@@ -58,7 +58,9 @@ def add_row(digits: np.ndarray, label: int, X: np.ndarray, row: int, weight: flo
 
 
 @inline
-def move_row(digits: np.ndarray, old: int, new: int, X: np.ndarray, row: int, weights: np.ndarray, scale: float) -> None:
+def move_row(
+    digits: np.ndarray, old: int, new: int, X: np.ndarray, row: int, weights: np.ndarray, scale: float
+) -> None:
     """Move a row from one label's sums to another's. An `old` past the last label means that it had none."""
     weight = at(weights, row) if len(weights) else 1.0
     add_row(digits, new, X, row, weight, scale)

@@ -1,9 +1,19 @@
 """Lloyd's step with no bounds: every row against every centre, with a vector of rows at a time.
 
 With few features and centres this costs less than keeping bounds would, and it needs no memory but the
-labels. It also serves any search that is made only once. Scores are those of `screen`. Since
-|c|² ≤ 2|x|² + 2D², the best score s bounds its true squared distance by D² ≤ (s + 6E|x|² + 2·TINY) / (1 - 4E),
-and a row whose second score is not above that is decided in float64.
+labels. It also serves any search that is made only once.
+
+Rows and centres are rounded to float32 in the frame. The *score* of a row x and a centre c is
+
+    (1 - E)|c|² - 2 x·c + (1 - E)|x|² - TINY,    E = exp((2d + 32) u) - 1,  u = 2⁻²⁴.
+
+Its d multiply-adds err by at most d·u·(|c|² + 2|x||c|) ≤ d·u·(|x|² + 2|c|²). The computed |x|² errs by
+d·u·|x|², and the roundings of x, of c and of the remaining operations by under 32u·(|x|² + |c|²). So, since
+|c|² ≤ 2|x|² + 2D², the true distance D obeys
+
+    score ≤ D² ≤ (score + 6E|x|² + 2·TINY) / (1 - 4E).
+
+A row whose second score is not above that bound for its best is decided in float64.
 """
 
 from typing import Any, NamedTuple
@@ -14,7 +24,7 @@ from numba.extending import intrinsic
 
 from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
 from gpuclust_cpu.kernels.digits import move_row
-from gpuclust_cpu.kernels.screen import FAR, TINY, WILD, Layout, exact_search
+from gpuclust_cpu.kernels.slots import FAR, TINY, WILD, Slots, exact_search, seat
 from gpuclust_cpu.simd import (
     LANES32,
     LANES64,
@@ -27,6 +37,7 @@ from gpuclust_cpu.simd import (
     load64,
     maximum,
     minimum,
+    prefetch,
     put,
     splat,
     store,
@@ -47,6 +58,30 @@ class Scratch(NamedTuple):
     exact: np.ndarray  # float64: one block's reference distances
 
 
+@inline
+def _error(d: int) -> np.float32:
+    return np.float32(np.expm1((2 * d + 32) * 2.0**-24))
+
+
+@lean_kernel
+def pack(centers: np.ndarray, slots: Slots, blocks: np.ndarray) -> float:
+    """Seat the centres, and fill `blocks` (blocks, d + 1, LANES32) with -2c and then (1 - E)|c|².
+
+    Returns the largest |c|².
+    """
+    d, largest = centers.shape[1], 0.0
+    for slot in range(len(slots.label) - 1):
+        seat(centers, slots, slot)
+        label, norm = slots.label[slot], 0.0
+        for feature in range(d):
+            value = (centers[label, feature] - slots.shift[feature]) * slots.scale if label >= 0 else 0.0
+            blocks[slot // LANES32, feature, slot % LANES32] = -2 * value
+            norm += value * value
+        blocks[slot // LANES32, d, slot % LANES32] = (1 - _error(d)) * norm if label >= 0 else FAR
+        largest = max(largest, norm)
+    return largest
+
+
 @intrinsic
 def _transpose(typer: Any, source: Any, start: Any, target: Any, offset: Any) -> Any:
     """Turn LANES32 rows of LANES64 features into LANES64 vectors of rows, by parting evens from odds."""
@@ -57,7 +92,9 @@ def _transpose(typer: Any, source: Any, start: Any, target: Any, offset: Any) ->
         vectors = [builder.load(builder.gep(first, [args[1].type(i)]), align=1) for i in range(LANES64)]
         for _ in range(LANES64.bit_length() - 1):
             pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-            vectors = [emit_shuffle(builder, a, b, range(odd, 2 * LANES32, 2)) for odd in (0, 1) for a, b in pairs]
+            vectors = [
+                emit_shuffle(builder, a, b, range(odd, 2 * LANES32, 2)) for odd in (0, 1) for a, b in pairs
+            ]
         for i, vector in enumerate(vectors):
             builder.store(vector, builder.gep(into, [args[1].type(i)]), align=1)
 
@@ -65,12 +102,16 @@ def _transpose(typer: Any, source: Any, start: Any, target: Any, offset: Any) ->
 
 
 @lean_helper
-def _stage(X: np.ndarray, start: int, count: int, layout: Layout, scratch: Scratch) -> None:
-    d, padded, scale = X.shape[1], scratch.columns.shape[1], splat(layout.scale)
+def _stage(X: np.ndarray, start: int, count: int, slots: Slots, scratch: Scratch) -> None:
+    d, padded, scale = X.shape[1], scratch.columns.shape[1], splat(slots.scale)
     for feature in range(0, d, LANES64):
-        shift = load(layout.shift, feature)
+        shift = load(slots.shift, feature)
         for row in range(count):
-            store(scratch.strip, row * LANES64, (load64(X, (start + row) * d + feature, d - feature) - shift) * scale)
+            store(
+                scratch.strip,
+                row * LANES64,
+                (load64(X, (start + row) * d + feature, d - feature) - shift) * scale,
+            )
         for row in range(0, count, LANES32):
             _transpose(scratch.strip, row * LANES64, scratch.columns, row * padded + feature * LANES32)
 
@@ -87,8 +128,18 @@ def _eight_centers(ranking: Any, columns: np.ndarray, first: int, blocks: np.nda
     d = blocks.shape[1] - 1
     base = (slot & -LANES32) * (d + 1) + (slot & (LANES32 - 1))
     c = base + d * LANES32
-    a0, a1, a2, a3 = splat(at(blocks, c)), splat(at(blocks, c + 1)), splat(at(blocks, c + 2)), splat(at(blocks, c + 3))
-    a4, a5, a6, a7 = splat(at(blocks, c + 4)), splat(at(blocks, c + 5)), splat(at(blocks, c + 6)), splat(at(blocks, c + 7))
+    a0, a1, a2, a3 = (
+        splat(at(blocks, c)),
+        splat(at(blocks, c + 1)),
+        splat(at(blocks, c + 2)),
+        splat(at(blocks, c + 3)),
+    )
+    a4, a5, a6, a7 = (
+        splat(at(blocks, c + 4)),
+        splat(at(blocks, c + 5)),
+        splat(at(blocks, c + 6)),
+        splat(at(blocks, c + 7)),
+    )
     for feature in range(d):
         rows, c = load(columns, first + feature * LANES32), base + feature * LANES32
         a0, a1 = fma(rows, splat(at(blocks, c)), a0), fma(rows, splat(at(blocks, c + 1)), a1)
@@ -100,9 +151,11 @@ def _eight_centers(ranking: Any, columns: np.ndarray, first: int, blocks: np.nda
 
 
 @lean_helper
-def _screen(layout: Layout, used: int, scratch: Scratch, count: int) -> int:
-    """Find each row's best slot below `used`, and list the rows in doubt."""
-    d, padded, error = layout.blocks.shape[1] - 1, scratch.columns.shape[1], layout.error
+def _screen(
+    blocks: np.ndarray, used: int, error: np.float32, scratch: Scratch, count: int, X: np.ndarray, ahead: int
+) -> int:
+    """Find each row's best slot below `used`, and list the rows in doubt. Meanwhile, fetch X from row `ahead`."""
+    d, padded = blocks.shape[1] - 1, scratch.columns.shape[1]
     zero, far, widen = splat(np.float32(0)), splat(FAR), splat(np.float32(1 / max(1 - 5 * error, 1e-9)))
     listed = 0
     for row in range(0, count, LANES32):
@@ -110,8 +163,9 @@ def _screen(layout: Layout, used: int, scratch: Scratch, count: int) -> int:
         for feature in range(d):
             values = load(scratch.columns, row * padded + feature * LANES32)
             norms = fma(values, values, norms)
+            prefetch(X, (ahead + row) * d + feature * LANES32)
         for slot in range(0, used, 8):
-            ranking = _eight_centers(ranking, scratch.columns, row * padded, layout.blocks, slot)
+            ranking = _eight_centers(ranking, scratch.columns, row * padded, blocks, slot)
         best, second, slots = ranking
         own = norms - splat(error) * norms - splat(TINY)
         upper = (best + own + splat(np.float32(7 * error)) * norms + splat(np.float32(3 * TINY))) * widen
@@ -125,33 +179,42 @@ def _screen(layout: Layout, used: int, scratch: Scratch, count: int) -> int:
 def assign(
     X: np.ndarray,
     weights: np.ndarray,
-    layout: Layout,
-    slots: np.ndarray,
+    slots: Slots,
+    blocks: np.ndarray,
+    chosen: np.ndarray,
     scratch: Scratch,
     digits: np.ndarray,
     digit_scale: float,
     start: int,
     stop: int,
 ) -> int:
-    """One step for these rows. Returns how many changed slot; with no `digits`, it only writes the slots."""
-    used, moved = len(layout.label) - 1, 0
-    while layout.label[used - 1] < 0:
+    """One step for these rows. Returns how many changed slot; with no `digits`, it only writes `chosen`."""
+    used, error, moved = len(slots.label) - 1, _error(X.shape[1]), 0
+    while slots.label[used - 1] < 0:
         used -= 1
     for first in range(start, stop, RUN):
         count = min(RUN, stop - first)
-        _stage(X, first, count, layout, scratch)
-        for i in range(_screen(layout, used, scratch, count)):
+        _stage(X, first, count, slots, scratch)
+        for i in range(_screen(blocks, used, error, scratch, count, X, first + RUN)):
             row = at(scratch.listed, i)
             if row < count:
-                put(scratch.winner, row, exact_search(X, first + row, layout, 0, used, scratch.exact)[0])
+                put(scratch.winner, row, exact_search(X, first + row, slots, 0, used, scratch.exact)[0])
         changed = 0
         for row in range(count):
             put(scratch.listed, changed, row)
-            changed += at(scratch.winner, row) != at(slots, first + row)
+            changed += at(scratch.winner, row) != at(chosen, first + row)
         for i in range(changed):
             row = at(scratch.listed, i)
             if len(digits):
-                move_row(digits, at(slots, first + row), at(scratch.winner, row), X, first + row, weights, digit_scale)
-            put(slots, first + row, at(scratch.winner, row))
+                move_row(
+                    digits,
+                    at(chosen, first + row),
+                    at(scratch.winner, row),
+                    X,
+                    first + row,
+                    weights,
+                    digit_scale,
+                )
+            put(chosen, first + row, at(scratch.winner, row))
         moved += changed
     return moved

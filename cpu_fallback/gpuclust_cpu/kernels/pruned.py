@@ -4,13 +4,12 @@ Each row keeps an upper bound on the distance to its centre and, per group of ce
 distance to the others in that group. Rows go by in chunks that fit the cache:
 
 1. loosen the bounds by how far the centres have moved; a row whose lower bounds all exceed its upper is done;
-2. stage the other rows in float32, and tighten their upper bounds;
-3. for each group, queue the rows that it might win, and screen them eight at a time;
-4. decide in float64 the rows whose bounds still overlap;
-5. move the rows that changed centre from one exact sum to the other.
+2. for each group, queue the rows that it might win, and screen them eight at a time (see `codes`);
+3. decide in float64 the rows whose bounds still overlap;
+4. move the rows that changed centre from one exact sum to the other.
 
-Bounds are float32 distances in the layout's scale. A bound skips work only when it is strict, so ties
-always reach step 4.
+Bounds are float32 distances in the frame, and all of a row's are stored with its blur added, which leaves
+their order alone. A bound skips work only when it is strict, so ties always reach step 3.
 """
 
 from typing import NamedTuple
@@ -18,16 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
+from gpuclust_cpu.kernels.codes import DOWN, ERROR, TILE_ROWS, UP, Codebook, encode, tile
 from gpuclust_cpu.kernels.digits import move_row
-from gpuclust_cpu.kernels.screen import DOWN, FAR, TILE_ROWS, TINY, UP, WILD, Layout, exact_search, tile
+from gpuclust_cpu.kernels.slots import FAR, TINY, Slots, exact_search
 from gpuclust_cpu.simd import (
     LANES32,
-    LANES64,
     append_at_most,
     at,
-    fma,
     load,
-    load64,
     maximum,
     minimum,
     prefetch,
@@ -35,11 +32,8 @@ from gpuclust_cpu.simd import (
     splat,
     sqrt,
     store,
-    total,
     where_less,
 )
-
-ZERO, INF, NEVER = np.float32(0), np.float32(np.inf), np.float32(-np.inf)
 
 
 class Chunk(NamedTuple):
@@ -48,25 +42,27 @@ class Chunk(NamedTuple):
     slot: np.ndarray  # int32 by row
     upper: np.ndarray  # float32 by row
     lower: np.ndarray  # float32 (groups, rows)
+    blur: np.ndarray  # float32 by row
+    terms: np.ndarray  # float32 (rows, 2): see `tile`
+    words: np.ndarray  # int32 (rows, padded d / 2): the rows' codes
 
 
 class Scratch(NamedTuple):
     """One worker's space. Arrays by row have a vector to spare."""
 
-    staged: np.ndarray  # float32 (rows, padded d + LANES32)
+    words: np.ndarray  # One chunk's codes, if the rows do not keep theirs.
     open: np.ndarray  # int32: the rows that the bounds have not settled
     queue: np.ndarray  # int32
     before: np.ndarray  # int32 by row: its slot at the last step
-    norm: np.ndarray  # float32 by row: |x|²
-    nearest: np.ndarray  # float32 by row: the least of its lower bounds, then the best distance screened
-    runner: np.ndarray  # float32 by row: the second distance in the group of the best
-    winner: np.ndarray  # int32 by row: the slot of the best
+    winner: np.ndarray  # int32 by row: the best slot screened
+    nearest: np.ndarray  # float32 by row: the lower bound of that slot
+    runner: np.ndarray  # float32 by row: that of the next in its group
     found: np.ndarray  # float32 (3, LANES32): one tile's results
     exact: np.ndarray  # float64: one block's reference distances
 
 
 @inline
-def _overlapping(chunk: Chunk, scratch: Scratch, rows: np.ndarray, count: int) -> int:
+def _overlapping(chunk: Chunk, rows: np.ndarray, count: int) -> int:
     """List the rows that have a lower bound within their upper."""
     groups, size = chunk.lower.shape
     listed = 0
@@ -74,100 +70,69 @@ def _overlapping(chunk: Chunk, scratch: Scratch, rows: np.ndarray, count: int) -
         nearest = load(chunk.lower, row)
         for group in range(1, groups):
             nearest = minimum(nearest, load(chunk.lower, group * size + row))
-        store(scratch.nearest, row, nearest)
         listed = append_at_most(rows, listed, nearest, load(chunk.upper, row), row)
     return listed
 
 
+@inline
+def _group_of(book: Codebook, slot: int) -> int:
+    block = slot // LANES32
+    return block if book.group_blocks == 1 else block // book.group_blocks
+
+
 @lean_helper
-def _loosen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> int:
+def _loosen(book: Codebook, chunk: Chunk, scratch: Scratch, count: int) -> int:
+    """List the rows that are open after the centres' moves. Each will screen its own group at least."""
     groups, size = chunk.lower.shape
     for row in range(count):
-        put(chunk.upper, row, (at(chunk.upper, row) + at(layout.drift, at(chunk.slot, row))) * UP)
+        put(chunk.upper, row, (at(chunk.upper, row) + at(book.drift, at(chunk.slot, row))) * UP)
     for row in range(count, size):
         put(chunk.upper, row, np.nan)  # Padding compares false with everything.
     for group in range(groups):
-        drift = splat(at(layout.group_drift, group))
+        drift = splat(at(book.group_drift, group))
         for offset in range(group * size, group * size + count, LANES32):
             store(chunk.lower, offset, (load(chunk.lower, offset) - drift) * splat(DOWN))
-    return _overlapping(chunk, scratch, scratch.open, count)
-
-
-@lean_helper
-def _stage(X: np.ndarray, start: int, layout: Layout, scratch: Scratch, n_open: int) -> None:
-    d, width, scale = X.shape[1], scratch.staged.shape[1], splat(layout.scale)
-    whole = d & -LANES64
+    n_open = _overlapping(chunk, scratch.open, count)
     for i in range(n_open):
         row = at(scratch.open, i)
-        source, ahead = (start + row) * d, (start + at(scratch.open, min(i + 6, n_open - 1))) * d
-        for feature in range(0, whole, LANES64):
-            prefetch(X, ahead + feature)
-            value = load64(X, source + feature, LANES64) - load(layout.shift, feature)
-            store(scratch.staged, row * width + feature, value * scale)
-        if whole < d:
-            prefetch(X, ahead + d - 1)
-            value = load64(X, source + whole, d - whole) - load(layout.shift, whole)
-            store(scratch.staged, row * width + whole, value * scale)
+        put(scratch.before, row, at(chunk.slot, row))
+        put(scratch.nearest, row, np.inf)
+        put(chunk.lower, min(_group_of(book, at(chunk.slot, row)), groups - 1) * size + row, 0)
+        prefetch(chunk.words, row * chunk.words.shape[1])
+    return n_open
 
 
 @lean_helper
-def _tighten(layout: Layout, chunk: Chunk, scratch: Scratch, n_open: int) -> int:
-    """Measure each open row against its own centre. Those that stay open will screen their own group."""
-    staged, size, padded = scratch.staged, chunk.lower.shape[1], layout.scaled.shape[1]
-    group_slots, last_group = np.uint32(LANES32 * layout.group_blocks), len(chunk.lower) - 1
-    kept = 0
-    for i in range(n_open):
-        row = at(scratch.open, i)
-        slot, offset = at(chunk.slot, row), row * staged.shape[1]
-        norms = squares = splat(ZERO)
-        for feature in range(0, padded, LANES32):
-            value = load(staged, offset + feature)
-            gap = value - load(layout.scaled, slot * padded + feature)
-            norms, squares = fma(value, value, norms), fma(gap, gap, squares)
-        norm = total(norms)
-        own = np.sqrt(total(squares) + layout.error * (norm + at(layout.norm, slot)) + TINY) * UP
-        upper = min(at(chunk.upper, row), own)
-        if not norm < WILD:  # No group will queue this row, and `_settle` sends it to float64.
-            upper = np.float32(np.nan)
-        put(chunk.upper, row, upper)
-        put(scratch.norm, row, norm)
-        put(staged, offset + staged.shape[1] - 1, norm - layout.error * norm - TINY)
-        put(scratch.open, kept, row)
-        kept += not at(scratch.nearest, row) > upper
-    for i in range(kept):
-        row = at(scratch.open, i)
-        slot = at(chunk.slot, row)
-        put(scratch.before, row, slot)
-        put(scratch.nearest, row, INF)
-        put(chunk.lower, min(np.int64(np.uint32(slot) // group_slots), last_group) * size + row, NEVER)
-    return kept
+def _encode(X: np.ndarray, start: int, slots: Slots, book: Codebook, chunk: Chunk, rows: np.ndarray) -> None:
+    for row in rows:
+        step, norm, miss = encode(X, start + row, slots, chunk.words, row * chunk.words.shape[1])
+        chunk.terms[row, 0], chunk.terms[row, 1] = step, (1 - ERROR) * norm - TINY
+        chunk.blur[row] = (miss + book.coarseness * (np.sqrt(norm) + miss) + np.sqrt(TINY)) * UP
 
 
 @lean_helper
-def _screen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> None:
+def _screen(book: Codebook, chunk: Chunk, scratch: Scratch, count: int) -> None:
     groups, size = chunk.lower.shape
     queue, found = scratch.queue, scratch.found
+    zero, shrink = splat(np.float32(0)), splat(np.float32((1 - book.coarseness) * DOWN))
     for group in range(groups):
         queued = 0
         for row in range(0, count, LANES32):
             queued = append_at_most(
                 queue, queued, load(chunk.lower, group * size + row), load(chunk.upper, row), row
             )
-        for spare in range(TILE_ROWS):
-            put(queue, queued + spare, at(queue, 0))
-        blocks = range(
-            group * layout.group_blocks, min((group + 1) * layout.group_blocks, len(layout.blocks))
-        )
+        store(queue, queued, splat(at(queue, 0)))
+        blocks = range(group * book.group_blocks, min((group + 1) * book.group_blocks, len(book.pairs)))
         for first in range(0, queued, TILE_ROWS):
-            best = second = splat(FAR)
-            slots = splat(np.float32(blocks.start * LANES32))
-            for block in blocks:
-                least, next_least, lanes = tile(scratch.staged, queue, first, layout.blocks, block)
+            best, second, slots = tile(chunk.words, chunk.terms, queue, first, book, blocks.start)
+            slots += splat(np.float32(blocks.start * LANES32))
+            for block in range(blocks.start + 1, blocks.stop):
+                least, next_least, lanes = tile(chunk.words, chunk.terms, queue, first, book, block)
                 slots = where_less(least, best, lanes + splat(np.float32(block * LANES32)), slots)
                 second = minimum(minimum(second, next_least), maximum(best, least))
                 best = minimum(best, least)
-            store(found, 0, sqrt(maximum(best, splat(ZERO))) * splat(DOWN))
-            store(found, LANES32, sqrt(maximum(second, splat(ZERO))) * splat(DOWN))
+            store(found, 0, sqrt(maximum(best, zero)) * shrink)
+            store(found, LANES32, sqrt(maximum(second, zero)) * shrink)
             store(found, 2 * LANES32, slots)
             for i in range(min(TILE_ROWS, queued - first)):
                 row, distance = at(queue, first + i), at(found, i)
@@ -180,45 +145,48 @@ def _screen(layout: Layout, chunk: Chunk, scratch: Scratch, count: int) -> None:
 
 
 @lean_helper
-def _settle(layout: Layout, chunk: Chunk, scratch: Scratch, count: int, n_open: int) -> int:
+def _settle(book: Codebook, chunk: Chunk, scratch: Scratch, count: int, n_open: int) -> int:
     """Give each screened row its best centre, and queue the rows that are still in doubt."""
-    size, group_slots = chunk.lower.shape[1], np.uint32(LANES32 * layout.group_blocks)
+    size, widen = chunk.lower.shape[1], np.float32(UP / (1 - book.coarseness))
     for i in range(n_open):
         row = at(scratch.open, i)
-        norm, best, slot = at(scratch.norm, row), at(scratch.nearest, row), at(scratch.winner, row)
-        if norm < WILD:
-            margin = layout.error * (norm + at(layout.norm, slot)) + TINY
-            put(chunk.slot, row, slot)
-            put(chunk.upper, row, np.sqrt(best * best + margin + margin) * UP)
-            put(chunk.lower, np.int64(np.uint32(slot) // group_slots) * size + row, at(scratch.runner, row))
-        else:
-            put(chunk.upper, row, INF)
-    return _overlapping(chunk, scratch, scratch.queue, count)
+        score, slot, blur = at(scratch.nearest, row) * widen, at(scratch.winner, row), at(chunk.blur, row)
+        margin = np.float32(6.01 * ERROR) * at(chunk.terms, 2 * row + 1) + np.float32(3 * TINY)
+        put(chunk.slot, row, slot)
+        put(chunk.upper, row, (np.sqrt(score * score + margin) + blur + blur) * widen)
+        put(chunk.lower, _group_of(book, slot) * size + row, at(scratch.runner, row))
+    return _overlapping(chunk, scratch.queue, count)
 
 
 @lean_helper
-def _decide(X: np.ndarray, start: int, row: int, layout: Layout, chunk: Chunk, exact: np.ndarray) -> None:
+def _decide(
+    X: np.ndarray, start: int, row: int, slots: Slots, book: Codebook, chunk: Chunk, space: np.ndarray
+) -> None:
     """Label one row by its reference distances to its own group, and to those that its bounds leave."""
-    group_slots, n_slots = LANES32 * layout.group_blocks, len(layout.label) - 1
-    upper, own = chunk.upper[row], chunk.slot[row] // group_slots
-    winner, best, runner = n_slots, np.inf, np.inf
+    group_slots, n_slots = LANES32 * book.group_blocks, len(book.norm)
+    upper, own, blur = chunk.upper[row], _group_of(book, chunk.slot[row]), chunk.blur[row]
+    winner, best, runner, cap = n_slots, np.inf, np.inf, np.sqrt(FAR)
     for group in range(len(chunk.lower)):
-        if group == own or not chunk.lower[group, row] > upper:
+        if group == own or chunk.lower[group, row] <= upper:
             first = group * group_slots
-            slot, least, second = exact_search(X, start + row, layout, first, min(first + group_slots, n_slots), exact)
-            chunk.lower[group, row] = min(np.sqrt(least) * layout.scale, np.sqrt(FAR)) * DOWN - TINY
-            if least < best or (least == best and layout.label[slot] < layout.label[winner]):
+            slot, least, second = exact_search(
+                X, start + row, slots, first, min(first + group_slots, n_slots), space
+            )
+            chunk.lower[group, row] = min(np.sqrt(least) * slots.scale + blur, cap) * DOWN
+            if least < best or (least == best and slots.label[slot] < slots.label[winner]):
                 winner, best, runner = slot, least, second
-    chunk.slot[row], chunk.upper[row] = winner, np.sqrt(best) * layout.scale * UP + TINY
-    chunk.lower[winner // group_slots, row] = min(np.sqrt(runner) * layout.scale, np.sqrt(FAR)) * DOWN - TINY
+    chunk.slot[row], chunk.upper[row] = winner, (np.sqrt(best) * slots.scale + blur) * UP
+    chunk.lower[_group_of(book, winner), row] = min(np.sqrt(runner) * slots.scale + blur, cap) * DOWN
 
 
 @lean_kernel
 def assign(
     X: np.ndarray,
     weights: np.ndarray,
-    layout: Layout,
+    slots: Slots,
+    book: Codebook,
     state: Chunk,
+    new_frame: bool,
     scratch: Scratch,
     digits: np.ndarray,
     digit_scale: float,
@@ -227,21 +195,23 @@ def assign(
 ) -> int:
     """One step for the rows from `start`, a multiple of the chunk size. Returns how many changed slot.
 
-    `state` has a first axis of chunks.
+    `state` has a first axis of chunks; its `words` may have none. In a new frame, every drift must be inf.
     """
-    size, moved = state.lower.shape[2], 0
+    size, moved, kept = state.lower.shape[2], 0, len(state.words) > 0
     for first in range(start, stop, size):
-        count, number = min(size, stop - first), first // size
-        chunk = Chunk(state.slot[number], state.upper[number], state.lower[number])
-        n_open = _loosen(layout, chunk, scratch, count)
-        _stage(X, first, layout, scratch, n_open)
-        n_open = _tighten(layout, chunk, scratch, n_open)
-        _screen(layout, chunk, scratch, count)
-        for i in range(_settle(layout, chunk, scratch, count, n_open)):
-            _decide(X, first, at(scratch.queue, i), layout, chunk, scratch.exact)
+        count, i = min(size, stop - first), first // size
+        words = state.words[i] if kept else scratch.words
+        chunk = Chunk(state.slot[i], state.upper[i], state.lower[i], state.blur[i], state.terms[i], words)
+        n_open = _loosen(book, chunk, scratch, count)
+        _encode(X, first, slots, book, chunk, scratch.open[: n_open if new_frame or not kept else 0])
+        _screen(book, chunk, scratch, count)
+        for i in range(_settle(book, chunk, scratch, count, n_open)):
+            _decide(X, first, at(scratch.queue, i), slots, book, chunk, scratch.exact)
         for i in range(n_open):
             row = at(scratch.open, i)
             if at(scratch.before, row) != at(chunk.slot, row):
                 moved += 1
-                move_row(digits, at(scratch.before, row), at(chunk.slot, row), X, first + row, weights, digit_scale)
+                move_row(
+                    digits, at(scratch.before, row), at(chunk.slot, row), X, first + row, weights, digit_scale
+                )
     return moved
