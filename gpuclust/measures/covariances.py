@@ -37,7 +37,7 @@ def whiten(
     put into each feature. `name.format(labels[i])` names matrix i in an error; the labels default to i.
     """
 
-    def require(fine: np.ndarray, fault: str) -> None:
+    def require(fine: Array, fault: str) -> None:
         if not fine.all():
             raise ValueError(
                 f"{name.format(fine.argmin() if labels is None else labels[fine.argmin()])} {fault}."

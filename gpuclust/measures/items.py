@@ -84,6 +84,13 @@ class Items:
             size = n * (n - 1) // 2
             require_memory(8 * size, free_host_memory(), f"The distance matrix of {n:,} rows", advice)
             out = np.empty(size)
+        if self.matrix is not None and self.matrix.ndim == 1 and self.in_order:
+            out[...] = (
+                self.backend.to_host(self.matrix)
+                if isinstance(out, np.ndarray)
+                else self.backend.asarray(self.matrix, out.dtype)
+            )
+            return out
         for _, distances in self.upper_rows(isinstance(out, np.ndarray), out.dtype):
             out[at : at + distances.shape[0]] = distances
             at += distances.shape[0]

@@ -76,8 +76,8 @@ def _weighted(metric: Metric, w: Any, d: int) -> Metric:
     if not (np.all((weights >= 0) & (weights <= LARGEST_WEIGHT)) and weights.any()):
         raise ValueError(f"w must hold numbers from 0 to {LARGEST_WEIGHT:g}, and not only 0.")
     columns = np.flatnonzero(weights)
-    weights = None if metric.term == "peak" else weights[columns]
-    return replace(metric, weights=weights, columns=None if len(columns) == d else columns)
+    used = None if metric.term == "peak" else weights[columns]
+    return replace(metric, weights=used, columns=None if len(columns) == d else columns)
 
 
 def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metric:

@@ -1,5 +1,6 @@
 """Class signatures: counts, means and covariances, and what analysts do with them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -111,32 +112,22 @@ class Signatures:
         verbose : bool
         """
         check_choice("rule", rule, RULES)
-        reject = None if reject is None else check_number("reject", reject, 0, 1)
-        means, offsets, whiteners, limit = self.means, np.zeros(len(self.means)), None, np.inf
-        if rule != "euclidean" or reject:
+        share = 0.0 if reject is None else check_number("reject", reject, 0, 1)
+        whiteners, offsets, limit = None, np.zeros(len(self.means)), np.inf
+        if rule != "euclidean" or share:
             features, _, factors = self._factor(regularization)
-            whiteners = np.zeros((*means.shape, len(features)))
+            whiteners = np.zeros((*self.means.shape, len(features)))
             whiteners[:, features] = factors.whiteners
             offsets = factors.log_determinants if rule == "likelihood" else offsets
-            limit = special.chdtri(len(features), reject) if reject else limit
+            limit = float(special.chdtri(len(features), share))
         whole = self.classes.dtype.kind in "iu"
-        names = self.classes if whole else np.arange(len(means))
+        names = self.classes if whole else np.arange(len(self.means))
         names = names.astype(np.int32 if np.abs(names).max() < 2**31 else np.int64)
-
-        def label(block: Block) -> Array:
-            chosen, xp, centers = block.backend, block.backend.xp, block.backend.asarray(means)
-            if rule == "euclidean":
-                codes = chosen.nearest_center(block.rows, centers)
-                squares = _squares_to(block, centers, whiteners, codes) if reject else None
-            else:
-                codes, squares = chosen.nearest_mahalanobis(
-                    block.rows, centers, chosen.asarray(whiteners), chosen.asarray(offsets)
-                )
-            found = xp.take(chosen.asarray(names), codes)
-            return xp.where(squares > float(limit), -1, found) if reject else found
-
+        decide = partial(
+            _decide, self.means, whiteners, None if rule == "euclidean" else offsets, limit, names
+        )
         with showing(verbose):
-            labels = self._source(X, backend).map(label)
+            labels = self._source(X, backend).map(decide)
         return labels if whole else np.append(self.classes.astype(object), [None])[to_numpy(labels)]
 
     def separability(self, *, regularization: float = 0.0) -> np.ndarray:
@@ -201,11 +192,30 @@ class Signatures:
         return np.sort(linalg.qr(pooled / spreads / spreads[:, None], mode="r", pivoting=True)[1][:within])
 
 
-def _squares_to(block: Block, means: Array, whiteners: np.ndarray | None, codes: Array) -> Array:
-    """Each row's squared Mahalanobis distance to the class that its code names."""
-    backend, xp, factors = block.backend, block.backend.xp, block.backend.asarray(whiteners)
-    squares = backend.zeros(codes.shape[0], xp.float64)
-    for piece in backend.pieces(codes.shape[0], means.shape[0]):
-        to_all = backend.squared_mahalanobis(block.rows[piece, :], means, factors)
-        squares[piece] = xp.take_along_axis(to_all, codes[piece][:, None], axis=1)[:, 0]
-    return squares
+def _decide(
+    means: np.ndarray,
+    whiteners: np.ndarray | None,
+    offsets: np.ndarray | None,
+    limit: float,
+    names: np.ndarray,
+    block: Block,
+) -> Array:
+    """Each row's class, by least squared distance + offset or, without offsets, by nearest mean.
+
+    It is -1 where the squared Mahalanobis distance to that class is over `limit`.
+    """
+    backend, xp, centers = block.backend, block.backend.xp, block.backend.asarray(means)
+    if whiteners is None:
+        return xp.take(backend.asarray(names), backend.nearest_center(block.rows, centers))
+    factors = backend.asarray(whiteners)
+    if offsets is not None:
+        codes, squares = backend.nearest_mahalanobis(block.rows, centers, factors, backend.asarray(offsets))
+    else:
+        codes, squares = (
+            backend.nearest_center(block.rows, centers),
+            backend.zeros(block.rows.shape[0], xp.float64),
+        )
+        for piece in backend.pieces(codes.shape[0], len(means)):
+            to_all = backend.squared_mahalanobis(block.rows[piece, :], centers, factors)
+            squares[piece] = xp.take_along_axis(to_all, codes[piece][:, None], axis=1)[:, 0]
+    return xp.where(squares > limit, -1, xp.take(backend.asarray(names), codes))

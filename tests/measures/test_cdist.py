@@ -11,12 +11,10 @@ from tests.reference import r_cases
 
 W = [0.5, 0, 3, 1, 2]
 VI = np.linalg.inv(np.cov(np.random.default_rng(9).random((5, 20))))
+WEIGHTED = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "hamming"]
 SCIPY = [
-    *[
-        (name, {})
-        for name in ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "hamming", "jaccard", "cosine", "correlation"]
-    ],
-    *[(name, {"w": W}) for name in ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "hamming"]],
+    *[(name, {}) for name in (*WEIGHTED, "jaccard", "cosine", "correlation")],
+    *[(name, {"w": W}) for name in WEIGHTED],
     *[("minkowski", {"p": p}) for p in (0.5, 1, 1.7, 2, 3, np.inf)],
     ("minkowski", {"p": 3, "w": W}),
     ("mahalanobis", {"VI": VI}),

@@ -14,15 +14,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gpuclust_cpu.compiling import inline
+from gpuclust_cpu.compiling import inline, lean_helper
 from gpuclust_cpu.simd import LANES64, at, load, maximum, put, splat, sqrt, store, trunc, where_less
 
 PANEL = 2 * LANES64
 ROWS = 4
 
 #: "product" is no metric: it makes the tile a matrix product.
-TERMS = ("square", "absolute", "peak", "power", "unequal", "jaccard", "chi2", "product", "dtw")
-SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT, DTW = range(len(TERMS))
+TERMS = ("square", "absolute", "peak", "power", "unequal", "jaccard", "chi2", "product")
+# NumPy's integers, as Numba would compile a callee again for each plain one.
+SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT = np.arange(len(TERMS))
+_UNWEIGHTED = np.False_
 _UNION = 2.0**26
 
 
@@ -48,7 +50,7 @@ def any_less(typer: Any, x: Any, y: Any) -> Any:
     return types.boolean(x, x), emit
 
 
-@inline
+@lean_helper
 def pack(rows: np.ndarray, start: int, stop: int, panels: np.ndarray) -> None:
     """Lay out some rows as panels. The last row fills the spare lanes."""
     d = rows.shape[1]
@@ -86,7 +88,7 @@ def finish(rule: Rule, total: Any) -> Any:
     return sqrt(total) if rule.root else total
 
 
-@inline
+@lean_helper
 def tiles(
     rule: Rule, rows: np.ndarray, start: int, stop: int, panels: np.ndarray, first: int, totals: np.ndarray
 ) -> None:
@@ -98,11 +100,11 @@ def tiles(
     work, term = (rows, start, stop, panels, first, totals), rule.term
     plain = rule.weights.size == 0
     if plain and term == SQUARE:
-        _sweep(SQUARE, False, rule.weights, work)
+        _sweep(SQUARE, _UNWEIGHTED, rule.weights, work)
     elif plain and term == ABSOLUTE:
-        _sweep(ABSOLUTE, False, rule.weights, work)
+        _sweep(ABSOLUTE, _UNWEIGHTED, rule.weights, work)
     elif term in (PEAK, POWER):
-        _sweep(PEAK, False, rule.weights, work)
+        _sweep(PEAK, _UNWEIGHTED, rule.weights, work)
     else:
         _sweep(term, not plain, rule.weights, work)
     if term in (POWER, JACCARD):
@@ -119,7 +121,7 @@ def tiles(
 @inline
 def products(rows: np.ndarray, start: int, stop: int, panel: np.ndarray, totals: np.ndarray) -> None:
     """As `tiles`, with dot products for totals."""
-    _sweep(PRODUCT, False, panel, (rows, start, stop, panel, 0, totals))  # The weights are not read.
+    _sweep(PRODUCT, _UNWEIGHTED, panel, (rows, start, stop, panel, 0, totals))  # The weights are not read.
 
 
 @inline

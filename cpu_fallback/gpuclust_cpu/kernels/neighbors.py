@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust_cpu import threads
-from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.compiling import inline, kernel, lean_helper
 from gpuclust_cpu.kernels.boxes import Boxes, enclose, spatial_order
 from gpuclust_cpu.kernels.metric_tiles import (
     ABSOLUTE,
@@ -130,7 +130,7 @@ def _search(
                 put(distances, row * k + rank, at(lanes.distances, rank * PANEL + row - first))
 
 
-@inline
+@lean_helper
 def _walk(rule: Rule, targets: Targets, lanes: Lanes, stack: np.ndarray, bounds: np.ndarray) -> None:
     """Depth first, the nearer child first. Each node on the stack has its lanes' bounds beside it."""
     boxes, depth = targets.boxes, 1
@@ -176,7 +176,9 @@ def _bound(rule: Rule, boxes: Boxes, node: int, lanes: Lanes) -> Any:
     """Per lane, a total that no row of the node undercuts; inf where the node has no row of another group."""
     d = boxes.lows.shape[1]
     total0 = total1 = splat(0.0)
-    term = SQUARE if rule.term == SQUARE else PEAK if rule.term == PEAK else ABSOLUTE
+    term = (
+        SQUARE if rule.term == SQUARE else PEAK if rule.term == PEAK else ABSOLUTE
+    )  # Drops the other branches.
     for feature in range(d):
         low, high = splat(at(boxes.lows, node * d + feature)), splat(at(boxes.highs, node * d + feature))
         x0, x1 = load(lanes.queries, feature * PANEL), load(lanes.queries, feature * PANEL + LANES64)

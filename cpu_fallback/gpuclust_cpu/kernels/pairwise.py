@@ -1,11 +1,12 @@
 """Blocks of the distance matrix, from the tile of `metric_tiles` or from DTW's own."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gpuclust_cpu import threads
-from gpuclust_cpu.compiling import kernel
+from gpuclust_cpu.compiling import inline, kernel
 from gpuclust_cpu.kernels.metric_tiles import PANEL, POWER, ROWS, Rule, finish, pack, tiles
 from gpuclust_cpu.simd import LANES64, aligned, lane, load, put, store
 
@@ -18,7 +19,7 @@ _STRIP = 2 * ROWS
 
 def doubles(rows: np.ndarray) -> np.ndarray:
     """Rows in the one array type that the kernels are compiled for."""
-    return np.require(rows, np.float64, "CAW")
+    return np.require(rows, np.float64, ["C", "A", "W"])
 
 
 def rows_per_piece(n: int, d: int, cost: float) -> int:
@@ -32,13 +33,14 @@ def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.nd
     if m < min(PANEL, n):  # The lanes go across the longer side.
         return np.ascontiguousarray(pairwise(Y, X, rule, dtype).T)
     out = np.empty((n, m), dtype)
+    # One compiled kernel serves both types: it writes to the array that is not empty.
+    targets = tuple(out if out.dtype == kind else np.empty((0, m), kind) for kind in (np.float64, np.float32))
     packed = max(_PACKED // d // PANEL, 1) * PANEL
 
     def fill(rows: slice, columns: slice) -> None:
         panels = aligned(min(packed, m + PANEL) * d + _STRIP * PANEL, np.float64)
-        _fill(
-            rule, doubles(X[rows]), doubles(Y[columns]), packed, panels, out, rows.start * m + columns.start
-        )
+        corner = rows.start * m + columns.start
+        _fill(rule, doubles(X[rows]), doubles(Y[columns]), packed, panels, targets, corner)
 
     run_blocks(fill, n, m, d, 4 + d * (30 if rule.term == POWER else 1))
     return out
@@ -60,9 +62,9 @@ def run_blocks(fill: Callable[[slice, slice], None], n: int, m: int, d: int, cos
 
 @kernel
 def _fill(
-    rule: Rule, X: np.ndarray, Y: np.ndarray, packed: int, scratch: np.ndarray, out: np.ndarray, corner: int
+    rule: Rule, X: np.ndarray, Y: np.ndarray, packed: int, scratch: np.ndarray, targets: tuple, corner: int
 ) -> None:
-    (n, d), m = X.shape, len(Y)
+    (n, d), m, (wide, narrow) = X.shape, len(Y), targets
     totals, panels = scratch[: _STRIP * PANEL], scratch[_STRIP * PANEL :]
     for left in range(0, m, packed):
         right = min(left + packed, m)
@@ -74,9 +76,17 @@ def _fill(
                 for row in range(top, bottom):
                     for half in range(0, PANEL, LANES64):
                         distances = finish(rule, load(totals, (row - top) * PANEL + half))
-                        place, room = corner + row * out.shape[1] + column + half, right - column - half
-                        if room >= LANES64:
-                            store(out, place, distances)
+                        place, room = corner + row * wide.shape[1] + column + half, right - column - half
+                        if len(wide):
+                            _store_first(wide, place, distances, room)
                         else:
-                            for each in range(room):
-                                put(out, place + each, lane(distances, each))
+                            _store_first(narrow, place, distances, room)
+
+
+@inline
+def _store_first(out: np.ndarray, place: int, values: Any, count: int) -> None:
+    if count >= LANES64:
+        store(out, place, values)
+    else:
+        for each in range(min(count, LANES64 - 1)):
+            put(out, place + each, lane(values, each))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_number
 from gpuclust.measures.items import Items
@@ -24,37 +25,43 @@ def lead(items: Items, threshold: float) -> tuple[np.ndarray, np.ndarray]:
     start, window = 1, _CANDIDATES
     with task("Leader", n - 1) as advance:
         while start < n:
-            found = items.nearest(slice(start, min(start + window, n)), centers)
-            nearest, distances = (backend.to_host(each)[:, 0] for each in found)
+            nearest, distances = _on_host(items, items.nearest(slice(start, min(start + window, n)), centers))
             candidates = start + np.flatnonzero(distances > threshold)
             stop = int(candidates[_CANDIDATES]) if len(candidates) > _CANDIDATES else start + len(nearest)
             labels[start:stop] = nearest[: stop - start]
             if len(candidates := candidates[:_CANDIDATES]):
                 new = candidates[elect(backend.to_host(items.block(candidates, candidates) <= threshold))]
-                nearest, to_new = _nearest_earlier(items, start, stop, new)
-                labels[start:stop] = np.where(
-                    to_new < distances[: stop - start], len(centers) + nearest, labels[start:stop]
-                )
+                nearest, to_new = _nearest_earlier(items, np.arange(start, stop), new)
+                closer = np.flatnonzero(to_new < distances[: stop - start])
+                labels[start + closer] = len(centers) + nearest[closer]
                 centers = np.concatenate([centers, new])
             advance(stop - start)
             start, window = stop, min(2 * (stop - start), backend.block_elements)
     return centers, labels
 
 
-def _nearest_earlier(
-    items: Items, start: int, stop: int, centers: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of the window, the nearest of those centres that do not come after it."""
-    backend, places = items.backend, items.backend.asarray(centers)
+def _nearest_earlier(items: Items, rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the nearest of those centres that do not come after it."""
+    backend = items.backend
+    nearest, distances = _on_host(items, items.nearest(rows, centers))
+    early = np.flatnonzero(centers[nearest] > rows)
+    numbers, places = backend.asarray(rows[early]), backend.asarray(centers)
 
     def block(piece: slice) -> Array:
-        first, last = start + piece.start, start + piece.stop
         return backend.xp.where(
-            places > backend.arange(first, last)[:, None], math.inf, items.block(slice(first, last), places)
+            places > numbers[piece][:, None], math.inf, items.block(numbers[piece], places)
         )
 
-    found = backend.nearest_in(block, stop - start, len(centers), 1, None)
-    return backend.to_host(found.indices)[:, 0], backend.to_host(found.distances)[:, 0]
+    nearest[early], distances[early] = _on_host(
+        items, backend.nearest_in(block, len(early), len(centers), 1, None)
+    )
+    return nearest, distances
+
+
+def _on_host(items: Items, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+    return items.backend.to_host(found.indices)[:, 0].copy(), items.backend.to_host(found.distances)[
+        :, 0
+    ].copy()
 
 
 def mean_distance(items: Items) -> float:
