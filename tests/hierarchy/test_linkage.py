@@ -1,5 +1,7 @@
 """The eight linkages against SciPy, the textbook and a replay of their merges."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
@@ -211,3 +213,14 @@ def test_only_the_linkages_that_need_the_matrix_are_refused_for_memory(monkeypat
     for method in ("single", "rms_average", *OF_MEANS):
         assert len(linkage(X, method, backend=backend)) == 999
     assert len(linkage(X, "single", "cityblock", backend=backend)) == 999
+
+
+@pytest.mark.parametrize("method", ["single", "rms_average", *OF_MEANS])
+def test_memory_is_a_few_copies_of_the_rows(method):
+    X = np.random.default_rng(11).normal(size=(4000, 16))  # Its matrix would be 125 copies.
+    linkage(X[:100], method, backend="cpu")  # Compiling takes memory too.
+    tracemalloc.start()
+    linkage(X, method, backend="cpu")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 12 * X.nbytes

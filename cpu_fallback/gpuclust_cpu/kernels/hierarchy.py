@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.sequential.boxtree import FAN, LEAF, NO_COST, BoxTree, search
+from gpuclust_cpu.compiling import inline, kernel, lean_kernel
+from gpuclust_cpu.sequential.boxtree import FAN, LEAF, BoxTree, search
 from gpuclust_cpu.sequential.triangle import AHEAD, combine, entry, row_base
 from gpuclust_cpu.simd import (
     LANES64,
@@ -34,12 +34,18 @@ def subtrees(tree: BoxTree) -> tuple[int, int]:
     return first, span
 
 
-@kernel
+@lean_kernel
 def closest_records(
-    tree: BoxTree, first: int, span: int, records: np.ndarray, queries: np.ndarray, work: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Search for queries in the tree's order: each batch visits one subtree at a time, its own first."""
-    found, costs = np.full(len(queries), -1), np.full(len(queries), NO_COST)
+    tree: BoxTree,
+    first: int,
+    span: int,
+    records: np.ndarray,
+    queries: np.ndarray,
+    found: np.ndarray,
+    costs: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Improve `found` and `costs`. Queries are in the tree's order; a batch visits its own subtree first."""
     count = (len(tree.members) + span - 1) // span
     for start in range(0, len(queries), BATCH):
         home = tree.places[queries[start]] // span
@@ -47,7 +53,6 @@ def closest_records(
             root = first + (home + step) % count
             for q in range(start, min(start + BATCH, len(queries))):
                 found[q], costs[q] = search(tree, root, records, queries[q], found[q], costs[q], work)
-    return found, costs
 
 
 @kernel

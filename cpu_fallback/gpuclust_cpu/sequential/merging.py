@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.sequential import means, triangle
 
 State = means.IndexedMeans | triangle.Triangle
@@ -51,7 +51,7 @@ class Chain(NamedTuple):
         return cls(np.where(np.arange(m) == 0, 0, -1), np.zeros(1, np.int64))
 
 
-@kernel
+@lean_kernel
 def follow_chain(
     state: State, chain: Chain, start: int, stop: int, pairs: np.ndarray, costs: np.ndarray
 ) -> None:
@@ -92,7 +92,7 @@ class Queue(NamedTuple):
         return cls(near.copy(), costs.copy(), np.zeros(m, np.int64), np.zeros(m, np.int64), np.arange(-m, m))
 
 
-@kernel
+@lean_kernel
 def merge_least(
     state: State, queue: Queue, start: int, stop: int, pairs: np.ndarray, costs: np.ndarray
 ) -> None:

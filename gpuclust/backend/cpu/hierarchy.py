@@ -32,15 +32,15 @@ class CpuHierarchy(Hierarchy):
                 records[:, boxtree.GROUP] = groups
                 boxtree.fill(tree, records)
             order = np.argsort(tree.places[queries])
-            found, costs = np.empty(len(order), np.int64), np.empty(len(order))
+            queries, n = queries[order], len(order)
+            found, costs = np.full(n, -1), np.full(n, boxtree.NO_COST)
 
             def search(_: int, start: int, stop: int) -> None:
-                piece = order[start:stop]
-                found[piece], costs[piece] = kernels.closest_records(
-                    tree, first, span, records, queries[piece], boxtree.scratch()
-                )
+                piece = (each[start:stop] for each in (queries, found, costs))
+                kernels.closest_records(tree, first, span, records, *piece, boxtree.scratch())
 
-            threads.run(search, len(order), threads.grain_for(len(order), records.size / 4, kernels.BATCH))
+            threads.run(search, n, threads.grain_for(n, records.size, kernels.BATCH))
+            found[order], costs[order] = found.copy(), costs.copy()
             return found, costs
 
         return closest
