@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_cpu import simd
-from gpuclust_cpu.compiling import helper, inline, kernel, read_only
+from gpuclust_cpu.compiling import inline, kernel, lean_helper, lean_kernel, read_only
 
 #: The places in `Tree.tallies`.
 ROOT, HEIGHT, NODES, SUBCLUSTERS = range(4)
@@ -92,17 +92,19 @@ def add_rows(tree: Tree, rows: np.ndarray, most: int) -> Tree:
 def _fill(tree: Tree, entries: Entries, done: int, most: int) -> tuple[Tree, int]:
     """Insert entries from `done` on, until none is left or the tree has over `most`."""
     entries = Entries(*map(read_only, entries))
+    scratch = np.zeros((_MAX_HEIGHT, 2), np.int64), np.empty(tree.branching + 1)
     while True:
-        done = _insert(tree, entries, done, most)
+        done = _insert(tree, entries, done, most, *scratch)
         if done == len(entries.counts) or tree.tallies[SUBCLUSTERS] > most:
             return tree, done
         tree = copy(tree, int(tree.tallies[NODES] + tree.tallies[HEIGHT]) + 1)
 
 
 def _rebuilt(tree: Tree) -> Tree:
-    """A smaller tree, under a limit at which half of the subclusters can join another in their leaf."""
+    """A smaller tree, under a limit at which three subclusters in four can join another in their leaf."""
     entries, unions = subclusters(tree), _least_unions(tree)
-    limit = max(float(np.median(unions)), tree.limit * _LEAST_GROWTH, sys.float_info.min)
+    rank = 3 * len(unions) // 4
+    limit = max(float(np.partition(unions, rank)[rank]), tree.limit * _LEAST_GROWTH, sys.float_info.min)
     smaller = empty(tree.means.shape[1], tree.branching, limit, len(tree.fill))
     return _fill(smaller, entries, 0, len(unions))[0]
 
@@ -144,10 +146,9 @@ def _absorb(tree: Tree, node: int, slot: int, entries: Entries, row: int) -> Non
         tree.means[node, feature, slot] = mean + (entries.means[row, feature] - mean) * share
 
 
-@kernel
-def _insert(tree: Tree, entries: Entries, start: int, most: int) -> int:
+@lean_kernel
+def _insert(tree: Tree, entries: Entries, start: int, most: int, path: np.ndarray, lean: np.ndarray) -> int:
     """Insert entries until the tree is too large or short of nodes. Returns the first that is left."""
-    nodes, slots = np.empty(_MAX_HEIGHT, np.int64), np.empty(_MAX_HEIGHT, np.int64)
     tallies = tree.tallies
     for row in range(start, len(entries.counts)):
         if tallies[SUBCLUSTERS] > most or tallies[NODES] + tallies[HEIGHT] + 1 > len(tree.fill):
@@ -156,7 +157,7 @@ def _insert(tree: Tree, entries: Entries, start: int, most: int) -> int:
         for level in range(depth):
             slot, _ = _nearest(tree.means, node, tree.fill[node], entries.means, row)
             _absorb(tree, node, slot, entries, row)
-            nodes[level], slots[level] = node, slot
+            path[level, 0], path[level, 1] = node, slot
             node = tree.children[node, slot]
         slot, gap = _nearest(tree.means, node, tree.fill[node], entries.means, row)
         held, brought = tree.counts[node, slot], entries.counts[row]
@@ -174,20 +175,23 @@ def _insert(tree: Tree, entries: Entries, start: int, most: int) -> int:
         tallies[SUBCLUSTERS] += 1
         while tree.fill[node] > tree.branching:
             depth -= 1
-            node = _split(tree, node, nodes[depth] if depth >= 0 else -1, slots[depth])
+            node = _split(tree, node, path[depth, 0] if depth >= 0 else -1, path[depth, 1], lean)
     return len(entries.counts)
 
 
-@helper
-def _split(tree: Tree, node: int, parent: int, place: int) -> int:
+@lean_helper
+def _split(tree: Tree, node: int, parent: int, place: int, lean: np.ndarray) -> int:
     """Split the node that is entry `place` of `parent` (-1 for the root). Returns its parent."""
     tallies, size = tree.tallies, tree.fill[node]
     sibling = tallies[NODES]
     tallies[NODES] += 1
-    leaves = _leavers(tree, node)
+    staying = _lean(tree, node, lean)
     tree.fill[node] = 0
     for slot in range(size):
-        home = sibling if leaves[slot] else node
+        rank = 0
+        for other in range(size):
+            rank += (lean[other] < lean[slot]) | ((lean[other] == lean[slot]) & (other < slot))
+        home = node if rank < staying else sibling
         to = tree.fill[home]
         tree.fill[home] += 1
         tree.counts[home, to], tree.deviations[home, to] = (
@@ -212,30 +216,26 @@ def _split(tree: Tree, node: int, parent: int, place: int) -> int:
     return parent
 
 
-@helper
-def _leavers(tree: Tree, node: int) -> np.ndarray:
-    """Which entries lean to the second of the two furthest apart. Each side keeps a quarter, or two."""
+@lean_helper
+def _lean(tree: Tree, node: int, lean: np.ndarray) -> int:
+    """How far each entry leans from the first of the two furthest apart to the second.
+
+    Returns how many go with the first. Each side gets at least a quarter, and two.
+    """
     size, widest, first, second = tree.fill[node], -1.0, 0, 0
     for a in range(size):
         for b in range(a):
             gap = _squared_gap(tree.means, node, a, b)
             if gap > widest:
                 widest, first, second = gap, b, a
-    lean, staying = np.empty(size), 0
+    staying = 0
     for slot in range(size):
         lean[slot] = _squared_gap(tree.means, node, slot, first) - _squared_gap(
             tree.means, node, slot, second
         )
         staying += lean[slot] <= 0
     least = max(2, size // 4)
-    staying = min(max(staying, least), size - least)
-    leaves = np.empty(size, np.bool_)
-    for slot in range(size):
-        rank = 0
-        for other in range(size):
-            rank += (lean[other] < lean[slot]) | ((lean[other] == lean[slot]) & (other < slot))
-        leaves[slot] = rank >= staying
-    return leaves
+    return min(max(staying, least), size - least)
 
 
 @inline
@@ -262,14 +262,15 @@ def _least_unions(tree: Tree) -> np.ndarray:
         for a in range(size):
             gaps[:] = 0.0
             for feature in range(tree.means.shape[1]):
-                line = tree.means[node, feature]
+                own = tree.means[node, feature, a]
                 for b in range(size):
-                    gaps[b] += (line[b] - line[a]) ** 2
-            gaps[a], radius = np.inf, np.inf
+                    gaps[b] += (tree.means[node, feature, b] - own) ** 2
+            gaps[a], count, deviation, radius = np.inf, counts[a], deviations[a], np.inf
             for b in range(size):
-                both = counts[a] + counts[b]
-                added = gaps[b] * (counts[a] * counts[b] / both)
-                radius = min(radius, (deviations[a] + deviations[b] + added) / both)
+                share = 1 / (count + counts[b])
+                gaps[b] = (deviation + deviations[b] + gaps[b] * (count * counts[b] * share)) * share
+            for b in range(size):
+                radius = min(radius, gaps[b])
             least[found] = radius
             found += 1
     return least

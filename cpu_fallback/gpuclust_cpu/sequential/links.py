@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_cpu.compiling import helper, kernel
+from gpuclust_cpu.compiling import kernel, lean_helper
 
 #: A cluster of m rows has under m² links to one row, and int32 must hold that.
 MAX_ROWS = 46_000
@@ -21,7 +21,7 @@ class Clusters(NamedTuple):
 
     #: (m, m) int32: the links from the cluster at each place to each row.
     links: np.ndarray
-    #: Each row's place. Rows that are set aside point to an empty one.
+    #: The place of each row's cluster.
     places: np.ndarray
     sizes: np.ndarray
     #: When the cluster was made, as SciPy numbers clusters; -1 if its place is empty.
@@ -44,10 +44,6 @@ def singletons(links: np.ndarray, exponent: float) -> Clusters:
     return clusters
 
 
-def set_aside(clusters: Clusters, places: np.ndarray) -> None:
-    clusters.born[places], clusters.goodness[places] = -1, 0.0
-
-
 @kernel
 def _renew_all(clusters: Clusters) -> None:
     totals = np.zeros(len(clusters.born), np.int64)
@@ -55,7 +51,7 @@ def _renew_all(clusters: Clusters) -> None:
         _renew(clusters, place, totals)
 
 
-@helper
+@lean_helper
 def _renew(clusters: Clusters, place: int, totals: np.ndarray) -> None:
     """`totals` is zero before and after."""
     links, born, sizes, expected = clusters.links[place], clusters.born, clusters.sizes, clusters.expected
@@ -69,7 +65,7 @@ def _renew(clusters: Clusters, place: int, totals: np.ndarray) -> None:
             continue
         other = clusters.places[row]
         total, totals[other] = totals[other], 0
-        if total and 0 <= born[other] < born[place]:
+        if total and born[other] < born[place]:
             goodness = total / (expected[own + sizes[other]] - (expected[own] + expected[sizes[other]]))
             if goodness > best or (goodness == best and born[other] > born[partner]):
                 best, partner = goodness, other
@@ -78,11 +74,11 @@ def _renew(clusters: Clusters, place: int, totals: np.ndarray) -> None:
 
 
 @kernel
-def merge(clusters: Clusters, count: int) -> int:
-    """Do `count` merges, or fewer if the links run out. Returns how many."""
+def merge(clusters: Clusters, log: np.ndarray) -> int:
+    """Fill rows of `log` with a merge's two places and sizes, until links run out. Returns how many."""
     born, goodness, m = clusters.born, clusters.goodness, len(clusters.born)
-    totals, done, newest = np.zeros(m, np.int64), 0, max(born.max(), m - 1)
-    while done < count:
+    totals, done, newest = np.zeros(m, np.int64), 0, born.max()
+    while done < len(log):
         place, best = 0, goodness[0]
         for other in range(m):
             if goodness[other] >= best and (goodness[other] > best or born[other] > born[place]):
@@ -95,6 +91,8 @@ def merge(clusters: Clusters, count: int) -> int:
             for row in range(m):
                 kept[row] += added[row]
                 clusters.places[row] = place if clusters.places[row] == gone else clusters.places[row]
+            log[done, 0], log[done, 1] = place, gone
+            log[done, 2], log[done, 3] = clusters.sizes[place], clusters.sizes[gone]
             clusters.sizes[place] += clusters.sizes[gone]
             done += 1
             born[place], born[gone], goodness[gone] = newest + done, -1, 0.0

@@ -1,4 +1,4 @@
-"""CHAMELEON's two sequential steps: taking a cut graph apart, and merging the parts."""
+"""CHAMELEON's sequential steps: taking a cut graph apart, tidying the parts, and merging them."""
 
 import heapq
 import math
@@ -60,6 +60,35 @@ def pieces(starts: np.ndarray, neighbors: np.ndarray, logs: np.ndarray, sides: n
     return Pieces(edges[: count + 1], order, new_starts, new_neighbors, new_logs, ticks)
 
 
+@kernel
+def settle(
+    starts: np.ndarray, neighbors: np.ndarray, weights: np.ndarray, loops: np.ndarray, parts: np.ndarray
+) -> int:
+    """Move each vertex in turn to the part that it is most strongly tied to. Returns how many moved.
+
+    A vertex's loop ties it to its own part, and the last vertex of a part stays. Each move lightens the cut.
+    """
+    sizes, ties, moved = np.zeros(len(parts), np.int64), np.zeros(len(parts)), 0
+    for part in parts:
+        sizes[part] += 1
+    for vertex in range(len(parts)):
+        own = best = parts[vertex]
+        ties[own] = loops[vertex]
+        for edge in range(starts[vertex], starts[vertex + 1]):
+            ties[parts[neighbors[edge]]] += weights[edge]
+        strongest, ties[own] = ties[own], 0.0
+        for edge in range(starts[vertex], starts[vertex + 1]):
+            part = parts[neighbors[edge]]
+            if ties[part] > strongest:
+                best, strongest = part, ties[part]
+            ties[part] = 0.0
+        if best != own and sizes[own] > 1:
+            sizes[own] -= 1
+            sizes[best] += 1
+            parts[vertex], moved = best, moved + 1
+    return moved
+
+
 class Bond(NamedTuple):
     """Some edges: how many, and their summed closeness."""
 
@@ -75,6 +104,10 @@ def merge_parts(bonds: list[dict[int, Bond]], alpha: float) -> list[tuple[int, i
 
     `bonds[i][j]` holds the edges from part i to part j, and `bonds[i][i]` those within i, once from each
     end. It is used up. The parts are few, so this needs no compiling.
+
+    The paper compares the edges between two clusters with a bisection of each. In the plane a bisection
+    grows as the root of a cluster's edges, which stands in for it here. Closeness is relative to the sparser
+    cluster, so noise joins its neighbours early instead of being left over as a cluster.
     """
     inner = [own.pop(part) for part, own in enumerate(bonds)]
     versions, merges = [0] * len(bonds), []

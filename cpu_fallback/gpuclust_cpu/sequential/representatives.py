@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_cpu import simd
-from gpuclust_cpu.compiling import helper, inline, kernel
+from gpuclust_cpu.compiling import helper, inline, kernel, lean_helper
 
 _SLACK = 1 - 1e-9  # Far more than the rounding of a distance, so that a bound never hides the closest.
 
@@ -115,11 +115,12 @@ def _between(clusters: Clusters, i: int, j: int) -> float:
     return least
 
 
-@helper
+@lean_helper
 def _renew(clusters: Clusters, place: int, bounds: np.ndarray) -> None:
     """Note the closest older cluster. The means and reaches rule most out unseen."""
     m, born, reach = len(clusters.born), clusters.born, clusters.reach
-    bounds[:] = 0.0
+    for other in range(m):
+        bounds[other] = 0.0
     for feature in range(len(clusters.means)):
         line = clusters.means[feature]
         own = line[place]

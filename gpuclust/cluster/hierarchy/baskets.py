@@ -56,7 +56,7 @@ def as_baskets(X: Any, kind: str, missing: Iterable[Any]) -> Baskets:
     if isinstance(X, np.ma.MaskedArray):  # As everywhere, one masked cell leaves its row out.
         kept = ~np.ma.getmaskarray(X).any(axis=-1)
         baskets = as_baskets(X.data[kept], kind, absent)
-        sizes = np.zeros(len(kept), np.int64)
+        sizes = np.zeros(len(X), np.int64)
         sizes[kept] = baskets.sizes
         return baskets._replace(starts=_starts(sizes))
     table = _checked(X)

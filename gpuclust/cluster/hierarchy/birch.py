@@ -1,4 +1,4 @@
-"""BIRCH (Zhang, Ramakrishnan and Livny, 1996): one pass sums the rows up in a small tree, which is clustered."""
+"""BIRCH (Zhang, Ramakrishnan and Livny, 1996): sum the rows up in a small tree, and cluster that."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -84,7 +84,7 @@ def unite(entries: Entries, labels: np.ndarray) -> Entries:
 
 
 def cluster_globally(entries: Entries, k: int, backend: Backend) -> Entries:
-    """Phase 3: Ward's method on the subclusters, then a few K-means steps; both weigh them by their counts."""
+    """Phase 3: Ward's method on the subclusters, then a few K-means steps, both weighted by counts."""
     if k >= len(entries.counts):
         return entries
     start = unite(entries, cut(weighted_ward(entries.means, entries.counts, backend), n_clusters=k)).means
@@ -105,7 +105,7 @@ def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
                 backend.to_host(sums.values(backend))[:-1] for sums in source.reduce(balls.sums)
             )
             held = totals[:, -1] > 0
-            balls, counts = Balls(balls.centers[held], balls.reach[held]), totals[held, -1]  # type: ignore[index]
+            balls, counts = Balls(balls.centers[held], balls.reach[held]), totals[held, -1]
             if passes_left:
                 means = totals[held, :-1] / counts[:, None]
                 moves = ((means - balls.centers) ** 2).sum(axis=1)  # The greater only by a mean's rounding.

@@ -19,7 +19,7 @@ from gpuclust.cluster.hierarchy.tree import components
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.extras import require
 from gpuclust.progress import showing, task
-from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces
+from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces, settle
 
 #: What an edge counts for if only one end has the other among its nearest. Those of noise are mostly such.
 ONE_WAY = 0.1
@@ -30,6 +30,7 @@ PART_OF_CLUSTER = 1 / 6
 STRAY_SHARE = 0.1
 #: METIS may give one side of a bisection 1.2 times its half, and so follow a gap that is off centre.
 _IMBALANCE = 200
+_SWEEPS = 10
 _BYTES_PER_NEIGHBOR = 200
 
 
@@ -62,6 +63,7 @@ def neighbor_graph(backend: Backend, distinct: Distinct, k: int) -> Graph:
     closeness, edges = directed.maximum(directed.T), directed.sign() + directed.T.sign()
     edges.data = np.where(edges.data > 1, 1.0, ONE_WAY)
     closeness.data *= edges.data
+    closeness.indptr, closeness.indices = (each.astype(np.int64) for each in (edges.indptr, edges.indices))
     return Graph(edges, closeness, counts / (2 * reach) ** 2)
 
 
@@ -69,8 +71,9 @@ def partition(metis: ModuleType, graph: csr_array, size: int, alone: np.ndarray)
     """Phase 1: bisect until each part is connected and has at most `size` rows. Some rows stay `alone`."""
     n, options = graph.shape[0], metis.Options(ufactor=_IMBALANCE, seed=0)
     parts, count = np.empty(n, np.int64), 0
-    whole = graph.indptr.astype(np.int64), graph.indices.astype(np.int64), np.log(graph.data)
-    stack = [(np.arange(n), pieces(*whole, np.cumsum(alone) * alone))]
+    stack = [
+        (np.arange(n), pieces(graph.indptr, graph.indices, np.log(graph.data), np.cumsum(alone) * alone))
+    ]
     with task("CHAMELEON: parts", n) as advance:
         while stack:
             rows, found = stack.pop()
@@ -88,6 +91,18 @@ def partition(metis: ModuleType, graph: csr_array, size: int, alone: np.ndarray)
                 if sides.min() == sides.max():  # METIS may leave a side of a tiny graph empty.
                     sides[len(sides) // 2 :] ^= 1
                 stack.append((members, pieces(starts, found.neighbors[edges], found.logs[edges], sides)))
+    return parts
+
+
+def settled(graph: Graph, parts: np.ndarray) -> np.ndarray:
+    """The parts, once rows have moved to where they are tied most strongly.
+
+    Bisections must balance, so a part may hold the rims of two clusters, and would then bridge them.
+    """
+    ties, parts = graph.closeness, parts.astype(np.int64)
+    for _ in range(_SWEEPS):
+        if not settle(ties.indptr, ties.indices, ties.data, graph.loops, parts):
+            break
     return parts
 
 
@@ -137,8 +152,9 @@ class Chameleon(Clusterer):
 
     The graph of nearest neighbours is cut into many small parts. Then the two clusters with the highest
     relative interconnectivity × relative closeness ** `alpha` merge, again and again. As in Chameleon 2,
-    parts are connected, and a cluster's own interconnectivity and closeness come from all its edges, not
-    from one more bisection. The result does not depend on the order of the rows. Noise joins a cluster.
+    a part that falls apart is split, and a cluster's own interconnectivity and closeness come from all its
+    edges, not from one more bisection. After each phase, rows on a border go where they are tied most
+    strongly. The result does not depend on the order of the rows. Noise joins a cluster.
 
     Parameters
     ----------
@@ -197,18 +213,21 @@ class Chameleon(Clusterer):
         source = self._in_memory(X, fitting=True)
         check_enough_rows(source.n_rows, k)
         backend, distinct = source.backend, distinct_rows(source.backend.to_host(source.rows))
-        n, counts = len(distinct.rows), distinct.counts
-        self.n_neighbors_, size = self._scales(n, k)
-        clusters = parts = np.arange(n)
-        if n > k:
+        self.n_neighbors_, size = self._scales(len(distinct.rows), k)
+        labels = parts = np.arange(len(distinct.rows))
+        if len(parts) > k:
             with showing(self.verbose):
                 graph = neighbor_graph(backend, distinct, self.n_neighbors_)
-                parts = partition(metis, graph.closeness, size, counts >= size * np.median(counts))
-                merges, sizes = merge_parts(bonds_between(graph, parts), alpha), np.bincount(parts, counts)
+                heavy = distinct.counts >= size * np.median(distinct.counts)  # Each outweighs a usual part.
+                parts = settled(graph, partition(metis, graph.closeness, size, heavy))
+                merges, sizes = (
+                    merge_parts(bonds_between(graph, parts), alpha),
+                    np.bincount(parts, distinct.counts),
+                )
                 bridging = bridges(backend, distinct.rows, parts) if len(sizes) - len(merges) > k else []
-                clusters = cut_merges(merges, bridging, sizes, k)
-        self.labels_ = source.per_row(clusters[parts[distinct.inverse]].astype(np.int32))
-        self.n_parts_, self.n_clusters_ = len(clusters), int(clusters.max()) + 1
+                labels = settled(graph, cut_merges(merges, bridging, sizes, k)[parts])
+        self.labels_ = source.per_row(labels[distinct.inverse].astype(np.int32))
+        self.n_parts_, self.n_clusters_ = int(parts.max()) + 1, int(labels.max()) + 1
         warn_of_fewer(self.n_clusters_, k, "X has too few distinct rows.")
         return self
 

@@ -114,6 +114,12 @@ def weed(labels: np.ndarray, sizes: np.ndarray, limit: float, k: int, islands: n
     return keep_only(labels, kept)
 
 
+def partition(m: int, count: int | None, k: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Random parts of `m` points. As the paper advises, each ends its stage with 3k clusters or more."""
+    count = min(count or -(-m // PARTITION_SIZE), max(1, m // (3 * k * REDUCTION)))
+    return [np.sort(rows) for rows in np.array_split(rng.permutation(m), count)]
+
+
 def cure(
     merger: Merger, sample: Sample, partitions: list[np.ndarray], k: int, remove_outliers: bool
 ) -> np.ndarray:
@@ -157,7 +163,7 @@ class CURE(Clusterer):
         By default 5,000 rows, or 100 for each cluster if that is more; all rows if they are fewer.
     n_partitions : int, optional
         The sample is split at random, and each part is merged on its own until a third as many clusters as
-        points are left. By default a part has at most 10,000 points.
+        points are left. By default a part has at most 10,000 points; none has under 9 for each cluster.
     remove_outliers : bool, default=True
         Drop the sample's clusters that have one or two points at that stage, and the very small ones near
         the end. Their rows are still labelled.
@@ -217,14 +223,15 @@ class CURE(Clusterer):
             check_enough_rows(source.n_rows, k)
             backend, sample = source.backend, self._sample(source, k, c, rng)
             m, merger = len(sample.points), Merger(backend, c, shrink)
-            partitions = np.array_split(rng.permutation(m), min(n_partitions or -(-m // PARTITION_SIZE), m))
-            labels = cure(merger, sample, [np.sort(rows) for rows in partitions], k, self.remove_outliers)
+            labels = cure(merger, sample, partition(m, n_partitions, k, rng), k, self.remove_outliers)
             points, owners = scattered(merger.describe(sample, labels))
             # Shrinking can leave a cluster nearest to no row, which would be a gap in the labels.
             taken = backend.to_host(_label(points, owners, Block(backend, backend.asarray(sample.points))))
             owners = keep_only(owners, np.isin(np.arange(owners.max() + 1), taken)).astype(np.int32)
-            self.representatives_, self.representative_labels_ = points[owners >= 0], owners[owners >= 0]
-            self.labels_ = source.map(partial(_label, self.representatives_, self.representative_labels_))
+            points, owners = points[owners >= 0], owners[owners >= 0]
+            self.labels_ = source.map(partial(_label, points, owners))
+        self.representatives_ = source.export(backend.asarray(points))
+        self.representative_labels_ = source.export(backend.asarray(owners))
         self.n_clusters_ = int(owners.max()) + 1
         warn_of_fewer(
             self.n_clusters_, k, "The sample has too few distinct rows." if m < k else "Lower shrink."

@@ -1,4 +1,4 @@
-"""Equal rows, which CURE and CHAMELEON treat as one row with a count, and which may leave too few clusters."""
+"""Equal rows: CURE and CHAMELEON treat them as one with a count, and they may leave too few clusters."""
 
 import warnings
 from typing import NamedTuple

@@ -15,7 +15,9 @@ from gpuclust.backend.portable.graphs import WORD_BITS
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.baskets import KINDS, Baskets, as_baskets
 from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
+from gpuclust.cluster.hierarchy.tree import components
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
+from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import links
@@ -23,8 +25,6 @@ from gpuclust_cpu.sequential import links
 SAMPLE_SIZE = 10_000
 #: With more items in a row, the whole-number test of similarity could overflow int32.
 MAX_ITEMS = 16_000
-#: Small clusters are weeded out when this many times `n_clusters` are left.
-WEEDING_STAGE = 3
 _MERGES_PER_CALL = 256
 
 
@@ -45,8 +45,12 @@ def neighbors(backend: Backend, rows: Sets, among: Sets, theta: float) -> Array:
     shared += shared / unions < theta
     least = np.argmin(shared / unions)
     p, q = int(shared[least]), int(unions[least])
-    needs = (backend.asarray(np.maximum(p * each.sizes, 1).astype(np.int32)) for each in (rows, among))
-    return backend.similar_sets(backend.asarray(rows.bits), backend.asarray(among.bits), *needs, p + q)
+    a_needs, b_needs = (
+        backend.asarray(np.maximum(p * each.sizes, 1).astype(np.int32)) for each in (rows, among)
+    )
+    return backend.similar_sets(
+        backend.asarray(rows.bits), backend.asarray(among.bits), a_needs, b_needs, p + q
+    )
 
 
 def _bit(members: np.ndarray) -> np.ndarray:
@@ -58,7 +62,7 @@ def count_links(backend: Backend, rows: Sets, theta: float) -> np.ndarray:
     near, own = backend.to_host(neighbors(backend, rows, rows, theta)).copy(), np.arange(len(rows.sizes))
     near[own, own // WORD_BITS] &= ~_bit(own)
     near = backend.asarray(near)
-    counts = np.require(backend.to_host(backend.overlaps(near, near)), requirements="CW")
+    counts = np.require(backend.to_host(backend.overlaps(near, near)), requirements=["C", "W"])
     np.fill_diagonal(counts, 0)
     return counts
 
@@ -68,22 +72,29 @@ def neighbor_exponent(theta: float) -> float:
     return (1 - theta) / (1 + theta)
 
 
-def merge_linked(counts: np.ndarray, theta: float, k: int, min_size: int = 1) -> np.ndarray:
-    """Merge until `k` clusters are left, or no links. Labels count from the largest cluster; -1 is none."""
-    unlinked = np.flatnonzero(counts.max(axis=1) == 0)
+def merge_linked(counts: np.ndarray, theta: float) -> np.ndarray:
+    """Merge until no links are left. Gives each merge as a row of either side, and the sizes of the sides."""
     clusters = links.singletons(counts, 1 + 2 * neighbor_exponent(theta))
-    links.set_aside(clusters, unlinked)
-    with task("ROCK: merging", max(len(counts) - len(unlinked) - k, 0)) as advance:
-        for target in (WEEDING_STAGE * k, k):
-            while (surplus := int(np.count_nonzero(clusters.born >= 0)) - target) > 0:
-                advance(done := links.merge(clusters, min(surplus, _MERGES_PER_CALL)))
-                if not done:
-                    break
-            links.set_aside(clusters, np.flatnonzero(clusters.sizes < min_size))
-    live = np.flatnonzero(clusters.born >= 0)
-    names = np.full(len(counts), -1, np.int32)
-    names[live[np.argsort(-clusters.sizes[live], kind="stable")]] = np.arange(len(live))
-    return names[clusters.places]
+    log, done = np.empty((len(counts), 4), np.int64), 0
+    with task("ROCK: merging", len(counts) - 1) as advance:
+        while more := links.merge(clusters, log[done : done + _MERGES_PER_CALL]):
+            done += more
+            advance(more)
+    return log[:done]
+
+
+def cut_merges(log: np.ndarray, m: int, k: int, min_size: int) -> np.ndarray:
+    """The labels at the last moment with `k` clusters of `min_size` rows, or as many as there ever are.
+
+    They count from the largest cluster. Smaller clusters, and rows that never merge, are -1.
+    """
+    linked, sides = np.isin(np.arange(m), log[:, :2]), log[:, 2:]
+    changes = (sides.sum(axis=1) >= min_size) - (sides >= min_size).sum(axis=1)
+    counted = np.cumsum(np.append(linked.sum() * (min_size == 1), changes))
+    groups = components(log[: np.flatnonzero(counted >= min(k, counted.max()))[-1], :2], m)[1]
+    sizes = np.bincount(groups, linked)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+    return np.where(sizes >= min_size, ranks, -1).astype(np.int32)[groups]
 
 
 class Labeller(NamedTuple):
@@ -158,7 +169,7 @@ class ROCK(Clusterer):
         The rows that are merged: 10,000 by default, or all if they are fewer. It takes 4 bytes per pair.
         Each other row joins the cluster that holds most of its neighbours, allowing for cluster size.
     min_size : int, default=1
-        When 3 × `n_clusters` clusters are left, those with fewer rows of the sample become outliers.
+        A cluster with fewer rows of the sample does not count either, and its rows are outliers.
     kind : {"auto", "categories", "baskets", "transactions"}, default="auto"
         What an item is: a (column, value) pair; a column that is not 0; or a member of a set or list.
         "auto" takes sparse matrices and tables of only 0 and 1 for baskets, lists of sets or of unequal
@@ -226,6 +237,8 @@ class ROCK(Clusterer):
         """Cluster a DataFrame, array, sparse matrix or list of sets. `y` is ignored."""
         k, min_size = check_count("n_clusters", self.n_clusters), check_count("min_size", self.min_size)
         theta, backend = check_number("theta", self.theta, 0, 1, above=True), get_backend(self.backend, X)
+        if isinstance(X, Source) or is_dask(X):
+            raise ValueError("ROCK fits a table in memory. Fit it on a sample, and give the rest to predict.")
         baskets = _read(X, check_choice("kind", self.kind, KINDS), self.missing_values)
         check_enough_rows(len(baskets.sizes), k)
         validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
@@ -238,7 +251,7 @@ class ROCK(Clusterer):
         )
         sets = Sets(sample.bits(slice(0, m), np.arange(n_items), n_items), sample.sizes)
         with showing(self.verbose):
-            merged = merge_linked(count_links(backend, sets, theta), theta, k, min_size)
+            merged = cut_merges(merge_linked(count_links(backend, sets, theta), theta), m, k, min_size)
             members = np.argsort(merged, kind="stable")[np.count_nonzero(merged < 0) :]
             self.items_, self.member_labels_ = sample.names, merged[members]
             self.member_bits_, self.member_sizes_ = sets.bits[members], sets.sizes[members]
@@ -249,16 +262,14 @@ class ROCK(Clusterer):
         self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
         self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
         self.backend_ = backend.name
-        warn_of_fewer(
-            self.n_clusters_, k, "Too few rows have links: lower theta, and bin any measured column."
-        )
+        warn_of_fewer(self.n_clusters_, k, "Lower theta or min_size, and bin any measured column.")
         return self
 
     def predict(self, X: Any) -> Any:
         """Label rows as `fit` labels those outside the sample. A sampled row may so get another label."""
         check_is_fitted(self)
         with showing(self.verbose):
-            if isinstance(X, Source):
+            if isinstance(X, Source) or is_dask(X):
                 label = partial(_label_block, self._labeller(), self.kind_, self.missing_values)
                 return self._source(X, fitting=False).map(label)
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
