@@ -77,7 +77,7 @@ def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int,
     elif len(dataset.chosen) != count:
         raise ValueError(
             f"{count} features are needed{f' ({listing(wanted)})' * bool(wanted)}, and {dataset.name} gives "
-            f"{len(dataset.chosen)} ({listing(dataset.features)}). List those to use, in order, with --columns."
+            f"{len(dataset.chosen)} ({listing(dataset.features)}). List them, in order, with --columns."
         )
     elif wanted:
         dataset.notes.append(f"They stand, in this order, for {listing(wanted, 12)}.")

@@ -55,6 +55,8 @@ def cluster(
                     require("gpuclust.data.dask_source", "dask", "--scheduler").connect(scheduler)
                 )
             loaded = load(dataset, job, streams=algorithm in STREAMING, on_dask=bool(scheduler))
+            if params.get("metric") == "precomputed":
+                _check_matrix(dataset, loaded)
             with _in_terms_of_options(params):
                 model.fit(loaded.rows)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
@@ -85,6 +87,15 @@ def _check(job: Job, params: dict[str, Any], tree: Path | None, scheduler: str |
         raise ValueError("Give --scheduler or --sample, not both: a sample is fitted on this machine.")
     if not scheduler:
         get_backend(job.backend)
+
+
+def _check_matrix(dataset: Dataset, loaded: Loaded) -> None:
+    if dataset.n_rows != len(dataset.chosen):
+        shape = f"{dataset.n_rows:,} rows and {len(dataset.chosen):,} columns of numbers"
+        raise ValueError(f"A precomputed matrix must be square, and {dataset.name} has {shape}.")
+    if loaded.n_whole < dataset.n_rows:
+        row = int(np.argmin(loaded.rows.kept))
+        raise ValueError(f"A precomputed matrix must be complete, and {dataset.place(row)} lacks a value.")
 
 
 def _build(job: Job, algorithm: str, params: dict[str, Any], classifying: Classifying | None) -> Any:

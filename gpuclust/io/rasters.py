@@ -50,12 +50,14 @@ def _opened(path: Path, mode: str = "r", **options: Any) -> Iterator[Any]:
     rasterio = require("rasterio", "geo", "Reading or writing a raster")
     if path.suffix.lower() in (".jpg", ".jpeg"):
         options["APPLY_ORIENTATION"] = "YES"  # A photo's map should stand as viewers show the photo.
-    with rasterio.Env(**_GDAL):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            file = rasterio.open(path.absolute(), mode, **options)
-        with file:
-            yield file
+    try:
+        with rasterio.Env(**_GDAL):
+            with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+                file = rasterio.open(path.absolute(), mode, **options)
+            with file:
+                yield file
+    except rasterio._err.CPLE_BaseError as error:  # rasterio lets some of GDAL's errors through as they are.
+        raise OSError(str(error)) from error
 
 
 @contextmanager
@@ -200,12 +202,13 @@ def _placing(file: Any) -> dict[str, Any]:
 
 
 def _check_grid(file: Any, shape: tuple[int, ...], crs: Any, transform: Any, first: str) -> None:
-    corners = np.array([[0, shape[1], 0], [0, 0, shape[0]]], float)
+    corners = np.array([[0, shape[1], 0], [0, 0, shape[0]], [1, 1, 1]])
+    ours, theirs = (np.reshape(each, (3, 3)) for each in (transform, file.transform))
     if file.shape != shape:
         difference = f"it has {file.width} × {file.height} pixels, not {shape[1]} × {shape[0]}"
     elif file.crs != crs:
         difference = f"its CRS is {file.crs}, not {crs}"
-    elif (shift := np.abs(~transform * (file.transform * tuple(corners)) - corners).max()) > 0.01:
+    elif (shift := np.abs(np.linalg.solve(ours, theirs @ corners) - corners).max()) > 0.01:
         difference = f"its corners lie up to {shift:.3g} pixels away"
     else:
         return

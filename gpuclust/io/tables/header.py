@@ -10,7 +10,7 @@ from gpuclust.io.tables.numbers import holds_numbers, is_blank, kind, number
 Row = Sequence[Any]
 
 #: How many rows, and how many cells in all, a look at the top of a sheet takes in.
-HEAD_ROWS, HEAD_CELLS = 400, 40_000
+HEAD_ROWS, HEAD_CELLS = 200, 20_000
 
 
 class Layout(NamedTuple):

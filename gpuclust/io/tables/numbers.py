@@ -13,6 +13,7 @@ MISSING = frozenset(
 )
 
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
+_PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
 _CURRENCY = "$€£¥₹ "
 
 
@@ -33,6 +34,8 @@ def number(cell: Any, decimal: str) -> float | None:
     """A cell's value: NaN if it is missing, None if it is a word."""
     if not isinstance(cell, str):
         return math.nan if cell is None else float(cell) if isinstance(cell, Real) else None
+    if cell.isdecimal() or (decimal == "." and _PLAIN.fullmatch(cell)):  # Most are, and this is quick.
+        return float(cell)
     if cell.strip() in MISSING:
         return math.nan
     text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-").strip(_CURRENCY + "\t\r\n")

@@ -18,7 +18,7 @@ from gpuclust.io.tables.writers import WRITERS, cell_labels
 
 
 class ParquetTable(Table):
-    """The first batch decides which columns are features."""
+    """The first batch in which a column has a value decides whether it is a feature."""
 
     named = True
 
@@ -31,7 +31,11 @@ class ParquetTable(Table):
         if not self.n_rows or distinct(self.columns) != self.columns:
             raise ValueError(f"{self.name} has {'two columns of one name' if self.n_rows else 'no rows'}.")
         self._step = max(1, dataset.BLOCK_BYTES // (8 * len(self.columns)))
-        self._choose_features(next(self.frames(list(range(len(self.columns))))))
+        first = dict(next(self.frames(list(range(len(self.columns))))).items())
+        for index in [index for index, column in first.items() if column.isna().all()]:
+            later = (frame[index] for frame in self.frames([index]) if frame[index].notna().any())
+            first[index] = next(later, first[index])
+        self._choose_features(first)
 
     @property
     def dtype(self) -> np.dtype:  # type: ignore[override]

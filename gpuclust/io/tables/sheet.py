@@ -60,7 +60,7 @@ class SheetTable(Table):
         self._note_layout(head)
         self._drop_totals()
         self.shape = (len(self._frame),)
-        self._choose_features(self._frame)
+        self._choose_features(dict(self._frame.items()))
 
     def _header_cells(self, head: Sequence[Row], body: Sequence[Row]) -> Row:
         """The header, with a gap in front if, as R writes it, the column of row names has no name."""
@@ -83,8 +83,6 @@ class SheetTable(Table):
     def _decimal(self, body: Sequence[Row]) -> str | None:
         """From the first rows, where they settle it. If not, the features' own cells will have to."""
         cells = [cell for row in body for cell in row]
-        if self.cells.separator == ",":  # Only quoted cells have commas, and those are judged when read.
-            return None if all(number(c, ".") == number(c, ",") or "," in c for c in cells if c) else "."
         try:
             return decimal_sign(cells, self.name, self.points_may_group)
         except ValueError:
@@ -124,14 +122,13 @@ class SheetTable(Table):
     def _drop_totals(self) -> None:
         """Leave out a last row that is called a total, or that is the sum of the others in every column."""
         last, above = self._frame.iloc[-1], self._frame.iloc[:-1]
-        called = any(isinstance(cell, str) and _TOTAL.fullmatch(plain(cell)) for cell in last)
-        sums = [
-            np.isclose(above[n].sum(), last[n], rtol=1e-6, atol=0)
-            for n in above
-            if above[n].dtype.kind in "iuf" and last[n] != 0 and pd.notna(last[n])
-        ]
-        repeated = called and any(above[n].eq(last[n]).any() for n in above if isinstance(last[n], str))
-        if (called and not repeated and len(above) > 1) or (len(above) > 4 and len(sums) > 1 and all(sums)):
+        words = {
+            n: cell for n, cell in last.items() if isinstance(cell, str) and _TOTAL.fullmatch(plain(cell))
+        }
+        called = len(above) > 1 and any(not above[n].eq(word).any() for n, word in words.items())
+        numeric = [n for n, cell in last.items() if above[n].dtype.kind in "iuf" and pd.notna(cell) and cell]
+        sums = (np.isclose(above[n].sum(), last[n], rtol=1e-6, atol=0) for n in numeric)
+        if called or (len(above) > 4 and len(numeric) > 1 and all(sums)):
             self.notes.append(f"Row {last.name} holds totals; it is not data.")
             self._frame = above
 

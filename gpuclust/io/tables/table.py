@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from gpuclust.io.tables.writers import WRITERS, check_fits
 _IDENTIFIER = re.compile(r"(.*[ _.-])?id|#|no\.?|nr\.?|index|row|rowid|fid|objectid|__index_level_\d+__")
 _EARLIER_LABELS = re.compile(r"cluster(_\d+)?")
 _MOST_NAMED = 100_000  # Past so many rows, a search for a column of names would be a real cost.
-_LOOK = 500  # The cells of a column that decide whether it is text.
+_LOOK = 300  # The cells of a column that decide whether it is text.
 
 
 class Table(Dataset):
@@ -111,7 +111,7 @@ class Table(Dataset):
             for table in tables:
                 writer.write_table(table)
 
-    def _choose_features(self, frame: pd.DataFrame) -> None:
+    def _choose_features(self, frame: Mapping[int, pd.Series]) -> None:
         """Take the columns that the user named, or else those that measure something, and note the rest."""
         asked, excluded = (
             select(each, self.columns, self.name) for each in (self.reading.columns, self.reading.exclude)
@@ -122,7 +122,9 @@ class Table(Dataset):
             self.reading.cells == "either" and bool(texts) and (bool(asked) or None not in reasons.values())
         )
         if self.categorical:
-            reasons |= {n: "names the rows" if len(frame) > 2 and frame[n].is_unique else None for n in texts}
+            reasons |= {
+                n: "names the rows" if self.n_rows > 2 and frame[n].is_unique else None for n in texts
+            }
         reasons = {} if asked else reasons
         usual = [index for index, reason in reasons.items() if reason is None]
         usual = usual or [index for index, reason in reasons.items() if reason == "numbers the rows"][-1:]
@@ -139,30 +141,26 @@ class Table(Dataset):
     def _reason(self, column: pd.Series) -> str | None:
         """Why a column is not a feature, if it is not."""
         name, numeric = plain(self.columns[column.name]), column.dtype.kind in "biuf"
-        cells = column.dropna() if column.hasnans else column
-        look = [] if numeric else cells.iloc[:: len(cells) // _LOOK + 1].tolist()
-        if not len(cells) or (look and len(look) == len(cells) and all(kind(c) == "missing" for c in look)):
+        if len(look := _spaced(column)) < _LOOK // 10:  # It is short, or mostly empty.
+            look = _spaced(pd.Series([cell for cell in column.dropna() if kind(cell) != "missing"]))
+        if not look:
             return "empty"
         if _EARLIER_LABELS.fullmatch(name):
             return "labels of an earlier run"
         if not numeric and not holds_numbers(look):
             return "text"
         if not numeric and all(isinstance(cell, str) and cell.strip().isdecimal() for cell in look):
-            cells = pd.to_numeric(cells, errors="coerce")
+            column = pd.to_numeric(column, errors="coerce")
         if self.reading.cells == "matrix":  # Only a column too many in front of it can be its rows' numbers.
             return "numbers the rows" if column.name == 0 and len(self.columns) == self.n_rows + 1 else None
-        if cells.dtype.kind in "iuf" and _numbers_rows(cells, name):
+        if column.dtype.kind in "iuf" and _numbers_rows(column.to_numpy(), name):
             return "numbers the rows"
         return None
 
     def _numbers(self, column: pd.Series) -> np.ndarray:
         """A column's values, NaN where missing. A word is an error."""
         if column.dtype.kind in "biuf":
-            return (
-                column.to_numpy(self.dtype, na_value=np.nan)
-                if column.hasnans
-                else column.to_numpy(self.dtype)
-            )
+            return column.to_numpy(self.dtype)
         codes, uniques = pd.factorize(column)
         cells = uniques.tolist()
         self.decimal = self.decimal or decimal_sign(cells, self.name, self.points_may_group)
@@ -179,11 +177,21 @@ class Table(Dataset):
         return np.array([*values, np.nan], self.dtype)[codes]  # A null's code is -1.
 
 
-def _numbers_rows(cells: pd.Series, name: str) -> bool:
+def _spaced(column: pd.Series) -> list[Any]:
+    """Cells from all over a column, without the missing ones."""
+    return [
+        cell for cell in column.iloc[:: len(column) // _LOOK + 1].dropna().tolist() if kind(cell) != "missing"
+    ]
+
+
+def _numbers_rows(values: np.ndarray, name: str) -> bool:
     """Whether a column counts up by one or, under a name such as "id", holds distinct whole numbers."""
-    if len(cells) < 3 or cells.hasnans:
+    named = _IDENTIFIER.fullmatch(name)
+    if values.dtype.kind == "f" and (np.modf(values[:_LOOK])[0] > 0).any():  # Most end here, at no cost.
         return False
-    values = cells.to_numpy()
-    if values[-1] == values[0] + len(values) - 1 and values[0] % 1 == 0 and (np.diff(values) == 1).all():
+    values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
+    if len(values) < 3 or values[0] % 1:
+        return False
+    if float(values[-1]) - float(values[0]) == len(values) - 1 and (np.diff(values) == 1).all():
         return True
-    return bool(_IDENTIFIER.fullmatch(name) and (values % 1 == 0).all() and cells.is_unique)
+    return bool(named and (values % 1 == 0).all() and pd.Index(values).is_unique)

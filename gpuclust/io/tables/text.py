@@ -1,4 +1,4 @@
-"""CSV, TSV and aligned text. chardet decodes, CleverCSV finds the separator, pandas parses."""
+"""CSV, TSV and aligned text. chardet finds the encoding, CleverCSV the separator, and pandas parses."""
 
 import codecs
 import csv
@@ -8,123 +8,138 @@ import re
 import warnings
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import chardet
 import clevercsv
 import pandas as pd
 
 from gpuclust.io.reading import Reading
-from gpuclust.io.tables.header import HEAD_ROWS, Row
-from gpuclust.io.tables.numbers import MISSING, kind
+from gpuclust.io.tables.aligned import aligned_to_tabs
+from gpuclust.io.tables.header import HEAD_ROWS
+from gpuclust.io.tables.numbers import MISSING
 
 #: Among all the encodings there are, a short text with one accent is often taken for an obscure one.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "gb18030", "big5", "cp932", "cp949")
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 cp1251 gb18030 big5 cp932 cp949"
 _SEPARATORS = [",", ";", "\t", "|", " "]
-#: Before 3.1, pandas' default parser rounds the last digit wrongly.
+#: Before 3.1, pandas' default parser can get the last digit wrong.
 _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
 
 csv.field_size_limit(2**31 - 1)  # A polygon in WKT is one cell.
 
 
 class TextCells:
-    """The cells of a text file, which may be gzipped."""
+    """The cells of a text file, which may be gzipped or a pipe."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.name, self.notes = path.name, list[str]()
-        zipped = path.suffix.lower() == ".gz"
+        self.path, self.notes, zipped = path.absolute(), list[str](), path.suffix.lower() == ".gz"
         self.suffix = Path(path.stem if zipped else path.name).suffix.lower()
+        #: The bytes, if they cannot be read from the path again.
+        self._held = None if path.is_file() and not zipped else path.read_bytes()
         try:
-            raw = gzip.decompress(path.read_bytes()) if zipped else path.read_bytes()
+            self._held = gzip.decompress(self._held or b"") if zipped else self._held
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{self.name} is cut short or damaged: {error}") from error
-        self._typed = self._parsed = self._as_utf8(raw, reading.encoding)
+            raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
+        self._find_encoding(reading.encoding)
         self.separator: str | None = reading.separator or self._find_separator()
-        self._delimiter = self.separator
-        if self.separator == " ":
-            self._parsed, self._delimiter = _aligned_to_tabs(list(_lines(self._typed))).encode(), "\t"
+        #: The lines of aligned text, with tabs between their cells.
+        self._tabbed = aligned_to_tabs(list(self._lines())) if self.separator == " " else None
+        self._delimiter = str(self.separator) if self._tabbed is None else "\t"
 
-    def _as_utf8(self, raw: bytes, asked: str | None) -> bytes:
-        found = asked or chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"]
-        if found is None:
-            raise ValueError(f"{self.name} is not text. If it is a table after all, pass --encoding.")
+    def _bytes(self) -> BinaryIO:
+        return self.path.open("rb") if self._held is None else io.BytesIO(self._held)
+
+    def _find_encoding(self, asked: str | None) -> None:
+        """chardet is shown the lines that are not ASCII: among many numbers it loses sight of a few names."""
+        special, self._has_nul = list[bytes](), False
+        with self._bytes() as file:
+            start = file.read(1 << 12)
+            file.seek(0)
+            while chunk := file.read(1 << 16) + file.readline():
+                self._has_nul |= b"\0" in chunk
+                if len(special) < 100 and not chunk.isascii():
+                    special += [line for line in chunk.splitlines(keepends=True) if not line.isascii()]
+        wide = start.count(0) > len(start) // 20  # UTF-16 and UTF-32 cannot be cut into lines as bytes.
+        sample = start if wide else b"".join(special[:100]) or start
+        # It takes text with control codes in it for binary, and answers None.
+        found = asked or chardet.detect(sample, include_encodings=_ENCODINGS.split())["encoding"] or "utf-8"
+        self.encoding = found
+        with self._decoding():
+            self.encoding = codecs.lookup(found).name
+        if self.encoding.startswith("utf-8"):
+            self.encoding = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8"
+        elif special and not (asked or self.encoding.startswith("utf")):
+            self.notes.append(f"Read as {self.encoding}; if names look wrong, pass --encoding.")
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
         try:
-            self.encoding, text = codecs.lookup(found).name, raw.decode(found)
+            yield
         except (LookupError, UnicodeError) as error:
             raise ValueError(
-                f"Cannot read {self.name} as {found} ({error}). Name its encoding with --encoding."
+                f"Cannot read {self.path.name} as {self.encoding} ({error}). Pass --encoding."
             ) from error
-        if not asked and self.encoding not in _UNICODE and not raw.isascii():
-            self.notes.append(f"Read as {self.encoding}; if names look wrong, pass --encoding.")
-        self._mark = "\ufeff" * text.startswith("\ufeff")
-        return raw if self.encoding == "utf-8" and not self._mark else text.removeprefix("\ufeff").encode()
+
+    def _lines(self) -> Iterator[str]:
+        with self._decoding(), self._bytes() as file:
+            yield from io.TextIOWrapper(file, self.encoding, newline="")
 
     def _find_separator(self) -> str:
-        lines = [line.rstrip("\r\n") for line in islice(_lines(self._typed), HEAD_ROWS) if line.strip()]
+        lines = [line.rstrip("\r\n") for line in islice(self._lines(), HEAD_ROWS) if line.strip()]
         if lines and (declared := re.fullmatch('"?sep=(.)"?', lines[0])):
             return declared[1]
         lower = lines[len(lines) // 3 :]  # Below any titles.
         sample = "\n".join(lower[: max(3, 20_000 // (len(lower[0]) if lower else 1))]).replace("\0", "")
         dialect = clevercsv.Detector().detect(sample + "\n", delimiters=_SEPARATORS)
         if dialect is None:
-            raise ValueError(f"Cannot tell what separates the cells of {self.name}; pass --separator.")
+            raise ValueError(f"Cannot tell what separates the cells of {self.path.name}; pass --separator.")
         return dialect.delimiter or ("\t" if self.suffix == ".tsv" else ",")
 
-    def _reader(self) -> Any:
-        return csv.reader(_lines(self._parsed), delimiter=str(self._delimiter), skipinitialspace=True)
+    def _parsed_lines(self) -> Iterator[str]:
+        return self._lines() if self._tabbed is None else iter(self._tabbed)
 
-    def rows(self) -> Iterator[Row]:
-        return self._reader()
+    def rows(self) -> Any:
+        return csv.reader(self._parsed_lines(), delimiter=self._delimiter, skipinitialspace=True)
 
     def frame(self, first: int, width: int, decimal: str) -> pd.DataFrame:
-        reader = self._reader()
+        reader = self.rows()
         list(islice(reader, first))
-        offset = sum(len(line.encode()) for line in islice(_lines(self._parsed), reader.line_num))
         try:
-            return self._parse(offset, width, decimal)
+            return self._parse(self._source(first, reader.line_num), first, width, decimal)
         except pd.errors.ParserError as error:
             if (widest := max(map(len, reader))) > width:
                 return self.frame(first, widest, decimal)
             opened = re.search(r"EOF inside string starting at row (\d+)", str(error))
-            cause = (
-                f"the quote that opens in row {first + int(opened[1]) + 1} is never closed"
-                if opened
-                else error
-            )
-            raise ValueError(f"{self.name} is cut short or damaged: {cause}.") from error
+            cause = f"a quote in row {int(opened[1]) + 1} is never closed" if opened else error
+            raise ValueError(f"{self.path.name} is cut short or damaged: {cause}.") from error
 
-    def _parse(self, offset: int, width: int, decimal: str) -> pd.DataFrame:
-        # pandas would end a cell at a NUL, and so read "1\05" as 1.
-        file = io.BytesIO(self._parsed.replace(b"\0", b"\x1a"))
-        file.seek(offset)
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", pd.errors.DtypeWarning
-            )  # Numbers beside words are sorted out later.
-            return pd.read_csv(
-                file,
-                sep=self._delimiter,
-                decimal=decimal,
-                names=range(width),
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=MISSING,
-                **_EXACT,
-            )
+    def _source(self, n_rows: int, n_lines: int) -> Path | BinaryIO:
+        """UTF-8 for pandas, in which `n_rows` plain lines come before the data. It parses a path faster."""
+        lines = self._parsed_lines()
+        above = "".join(islice(lines, n_lines))
+        on_disk = self._held is None and self._tabbed is None and self.encoding.startswith("utf-8")
+        if on_disk and not self._has_nul and above.count("\n") == n_rows and above.count('"') % 2 == 0:
+            return self.path
+        # pandas would end a cell at a NUL, and so read "1", NUL, "5" as 1.
+        return io.BytesIO(("\n" * n_rows + "".join(lines)).replace("\0", "\x1a").encode())
+
+    def _parse(self, source: Path | BinaryIO, first: int, width: int, decimal: str) -> pd.DataFrame:
+        cells = {"sep": self._delimiter, "decimal": decimal, "skipinitialspace": True, **_EXACT}
+        rows = {"skiprows": first, "skip_blank_lines": False, "names": range(width), "compression": None}
+        # A column that turns from numbers to words is sorted out later.
+        with self._decoding(), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(source, keep_default_na=False, na_values=MISSING, **cells, **rows)
 
     def copy(self, path: Path, width: int, added: Iterator[Any]) -> bool:
         """The same encoding, quotes, spaces and line ends, so that the rest of the file is unchanged."""
         if path.suffix.lower() != self.suffix:
             return False
-        aligned, separator = self.separator == " ", str(self.separator)
-        reader, lines, done = self._reader(), _lines(self._typed), 0
-        margin = max(len(line.rstrip()) for line in _lines(self._typed)) + 1 if aligned else 0
+        reader, lines, done, separator = self.rows(), self._lines(), 0, str(self.separator)
+        margin = None if self._tabbed is None else max(len(line.rstrip()) for line in self._lines()) + 1
         with path.open("w", encoding=self.encoding, newline="") as file:
-            file.write(self._mark)
             for row in reader:
                 text = (
                     next(lines)
@@ -134,44 +149,7 @@ class TextCells:
                 done = reader.line_num
                 if (mark := next(added, None)) is not None:
                     cells = text.rstrip("\r\n")
-                    padded = cells.ljust(margin) if aligned else cells + separator * (width - len(row))
+                    padded = cells.ljust(margin) if margin else cells + separator * (width - len(row))
                     text = f"{padded}{separator}{mark}{text[len(cells) :]}"
                 file.write(text)
         return True
-
-
-def _lines(data: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-
-
-def _aligned_to_tabs(lines: list[str]) -> str:
-    """Space-separated lines as tab-separated ones, line for line.
-
-    Where names have spaces in them or cells are empty, the columns are found from how the lines align.
-    """
-    rows = [
-        next(csv.reader([line.expandtabs().strip()], delimiter=" ", skipinitialspace=True)) for line in lines
-    ]
-    used = [index for index, row in enumerate(rows) if row]
-    counts = [sum(kind(cell) == "number" for cell in rows[index]) for index in used[:HEAD_ROWS]]
-    start = next((n for n, count in enumerate(counts) if 2 * count > counts[len(counts) // 2]), 0)
-    table = used[max(start - 1, 0) :]  # The line above the first numbers may be the header.
-    if len({len(rows[index]) for index in table}) > 1:
-        text = "".join(lines[index].expandtabs().rstrip() + "\n" for index in table)
-        fixed = pd.read_fwf(
-            io.StringIO(text), header=None, dtype=str, na_filter=False, infer_nrows=len(table)
-        )
-        cells = fixed.to_numpy().tolist()
-        # Two numbers in one cell show that the lines are not aligned after all.
-        if fixed.shape[1] > 1 and not any(map(_several_numbers, fixed.iloc[1:HEAD_ROWS].to_numpy().flat)):
-            for index, row in zip(table, cells, strict=True):
-                rows[index] = row
-    for index in used[: max(start - 1, 0)]:
-        rows[index] = [" ".join(rows[index])]  # A title is one cell.
-    result = io.StringIO()
-    csv.writer(result, delimiter="\t").writerows(rows)
-    return result.getvalue()
-
-
-def _several_numbers(cell: str) -> bool:
-    return sum(kind(part) == "number" for part in cell.split()) > 1
