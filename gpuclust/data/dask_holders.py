@@ -11,6 +11,7 @@ import dask.array
 import dask.threaded
 from dask.highlevelgraph import HighLevelGraph
 
+from gpuclust.backend.dispatch import get_backend
 from gpuclust.data.dask_parts import Part, adds_in_any_order, spilled
 from gpuclust.data.source import add
 from gpuclust.data.spill import Spill
@@ -27,6 +28,13 @@ def key_names() -> Callable[[int], str]:
     return f"gpuclust-{uuid4().hex}-{{}}".format
 
 
+def shared(frozen: bytes) -> Any:
+    """A pickle as a node of its own, so that a worker gets it once. It also keeps the tasks that use it from
+    being fused with those that make the parts, which can then be taken from memory.
+    """
+    return dask.delayed(frozen, name=f"gpuclust-job-{uuid4().hex}")
+
+
 def hold(parts: list[Any]) -> "Workers | Here":
     """Compute delayed parts: on the cluster of the current `distributed.Client`, if there is one."""
     client = current_client()
@@ -34,7 +42,7 @@ def hold(parts: list[Any]) -> "Workers | Here":
 
 
 def _optimized(parts: list[Any]) -> tuple[Any, list[str]]:
-    """A graph and its keys, fused as those of the labels will be: a scheduler warns if a key has two forms."""
+    """A graph and its keys, fused as the labels' graph will be: a scheduler warns of a key with two forms."""
     keys = [part.key for part in parts]
     return dask.array.optimize(HighLevelGraph.merge(*(part.dask for part in parts)), keys), keys
 
@@ -70,12 +78,13 @@ class Workers:
 
     def __init__(self, client: Any, parts: list[Any]) -> None:
         self._client, self._prefix = client, parts[0].key.rpartition("-")[0]
+        client.run(_warm_up, on_error="ignore")
         self.handles = client.get(*_optimized(parts), sync=False)
         self._ready = False
 
     def run(self, job: Job, adding: bool = False) -> Iterator[Any]:
         """The results in order. With `adding`, a worker adds up those whose sum does not depend on order."""
-        frozen, reports, done = cloudpickle.dumps(job), [], set()
+        frozen, reports, done = cloudpickle.dumps(job), [], set[int]()
         if self._ready:
             for answer in self._client.run(
                 _do_share, self._prefix, frozen, adding, on_error="ignore"
@@ -85,7 +94,8 @@ class Workers:
                         reports.append(report)
                         done.update(report[0])
         if rest := [number for number in range(len(self.handles)) if number not in done]:
-            tasks = self._client.map(_do_part, [self.handles[n] for n in rest], rest, job=frozen, pure=False)
+            task, once = dask.delayed(_do_part), shared(frozen)
+            tasks = self._client.compute([task(self.handles[number], number, once) for number in rest])
             reports += [([n], results) for n, results in zip(rest, self._client.gather(tasks), strict=True)]
         self._ready = True
         for _, results in sorted(reports, key=lambda report: report[0][0]):
@@ -96,6 +106,11 @@ class Workers:
 
     def fetch(self, number: int) -> Part:
         return self.handles[number].result()
+
+
+async def _warm_up() -> None:
+    """Import the kernels. Otherwise the worker that is first to do so takes more than its share of parts."""
+    await asyncio.to_thread(get_backend, "cpu")
 
 
 def _do_part(part: Part, number: int, job: bytes) -> list[Any]:

@@ -28,7 +28,7 @@ class Place(NamedTuple):
 
 
 class Part:
-    """The pieces of one chunk. Their source, with its memos, is a cache that goes if Dask moves or spills it."""
+    """The pieces of one chunk. Their source and its memos are a cache, lost if Dask moves or spills them."""
 
     def __init__(self, pieces: list[Block], choice: str | Backend, spills: bool = False) -> None:
         self.pieces, self.choice, self.spills = numbered(pieces), choice, spills
@@ -40,7 +40,7 @@ class Part:
     def __sizeof__(self) -> int:
         """For Dask's account of a worker's memory, with the room that the memos will take."""
         rows = [piece.rows for piece in self.pieces if isinstance(piece.rows, np.ndarray)]
-        return sum(each.nbytes + working_bytes(*each.shape, each.itemsize) // 2 for each in rows)
+        return sum(each.nbytes + working_bytes(len(each), each.shape[1], each.itemsize) // 2 for each in rows)
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -52,8 +52,8 @@ class Part:
         if self._source is None:
             if self.counts != (place.n_rows, place.n_masked):
                 raise ValueError(
-                    f"A chunk of X had {place.n_rows:,} rows, and has {self.counts[0]:,} now that Dask has made "
-                    "it again. X must give the same rows each time that it is computed."
+                    f"A chunk of X had {place.n_rows:,} rows, and has {self.counts[0]:,} now that Dask has "
+                    "made it again. X must give the same rows each time that it is computed."
                 )
             backend = get_backend(self.choice, self.pieces[0].rows if self.pieces else None)
             self._source = StreamSource(
@@ -98,7 +98,7 @@ def derive(part: Part, place: Place, frozen: bytes, *values: Any) -> Part:
     return Part(pickle.loads(frozen)(part.opened(place), *values), part.choice)
 
 
-def evaluate(part: Part, place: Place, frozen: bytes) -> np.ndarray:
+def evaluate(place: Place, part: Part, frozen: bytes) -> np.ndarray:
     return pickle.loads(frozen)(part.opened(place))
 
 

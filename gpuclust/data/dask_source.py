@@ -25,7 +25,7 @@ da = require("dask.array", "dask", "Clustering on Dask")
 import cloudpickle  # noqa: E402  (These come with the extra that `require` has just found.)
 import dask  # noqa: E402
 
-from gpuclust.data.dask_holders import current_client, hold, key_names  # noqa: E402
+from gpuclust.data.dask_holders import current_client, hold, key_names, shared  # noqa: E402
 
 _CONNECT_SECONDS = 30
 
@@ -84,15 +84,12 @@ class DaskSource(Source):
         """A Dask array with a chunk for each part. It keeps no rows in memory, and `fn` as it is now."""
         [like] = self._each(lambda s: [s.probe(fn)] if s.pieces[0].start == 0 else [])
         name, rest = f"gpuclust-rows-{uuid4().hex}", like.shape[1:]
-        frozen = cloudpickle.dumps(lambda s: s.map_like(like, fn, fill))
+        frozen = shared(cloudpickle.dumps(lambda s: s.map_like(like, fn, fill)))
         tasks = {
-            (name, number, *[0] * len(rest)): (
-                functools.partial(evaluate, place=place, frozen=frozen),
-                part.key,
-            )
+            (name, number, *[0] * len(rest)): (functools.partial(evaluate, place), part.key, frozen.key)
             for number, (part, place) in enumerate(self._placed(self._recipe))
         }
-        graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, self._recipe)
+        graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, [*self._recipe, frozen])
         return da.Array(graph, name, (self._chunks, *((size,) for size in rest)), meta=like)
 
     @property
@@ -147,7 +144,7 @@ class DaskSource(Source):
         return list(values.rechunk((self._chunks,), method="tasks").to_delayed(optimize_graph=False))
 
     def _derived(self, make: Callable[..., list[Block]], *shares: list[Any]) -> "DaskSource":
-        frozen = cloudpickle.dumps(make)
+        frozen = shared(cloudpickle.dumps(make))
 
         def made_from(parts: Sequence[Any]) -> list[Any]:
             key = key_names()
@@ -201,13 +198,13 @@ def connect(address: str) -> Iterator[Any]:
 def chunks_of(array: Any) -> Iterator[np.ndarray]:
     """The chunks of a result of `map`, in order. Workers make a few ahead, from parts that are still held."""
     client, ahead = current_client(), deque[Any]()
-    chunks = array.to_delayed(optimize_graph=False).ravel()
+    chunks = array.to_delayed().ravel()
     if client is None:
         yield from (chunk.compute() for chunk in chunks)
         return
     most = 2 * sum(client.nthreads().values())
     for chunk in chunks:
-        ahead.append(client.compute(dask.optimize(chunk)[0], optimize_graph=False))
+        ahead.append(client.compute(chunk))
         if len(ahead) > most:
             yield ahead.popleft().result()
     while ahead:

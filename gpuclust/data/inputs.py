@@ -82,8 +82,8 @@ def header(X: Any) -> Any:
 
 
 def _streams(X: Any, backend: Backend) -> bool:
-    """Whether X is a table on the host that is too large for the backend, or on disk and of several pieces."""
-    shape = getattr(X, "shape", ())
+    """Whether X is a host table that is too large for the backend, or on disk and of several pieces."""
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     if len(shape) != 2 or math.prod(shape) <= FEW_VALUES or not hasattr(X, "__array__"):
         return False
     if pieces.is_foreign(X) and backend.owns(X):

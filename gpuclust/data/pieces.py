@@ -42,11 +42,15 @@ def on_host(backend: Backend) -> bool:
     return backend.xp is np and backend.name != "cuda"
 
 
-def rows_per_piece(n_features: int, backend: Backend) -> int:
-    """A card's free memory holds at least eight pieces at work."""
-    rows = min(PIECE_ROWS, PIECE_VALUES // n_features)
+def rows_per_piece(n_features: int, backend: Backend, in_memory: bool = False) -> int:
+    """As many as the CPU's temporaries allow, and few enough that a card has room for eight pieces at work.
+
+    `in_memory` rows need no buffers on the host, so a card takes them in pieces as large as that.
+    """
+    rows = min(PIECE_ROWS, PIECE_VALUES // max(n_features, 1))
     if not on_host(backend):
-        rows = min(rows, backend.free_memory() // (8 * widest_row_bytes(n_features)))
+        room = backend.free_memory() // (8 * widest_row_bytes(n_features))
+        rows = room if in_memory else min(rows, room)
     return max(rows, 1)
 
 
@@ -58,7 +62,7 @@ def even_slices(n: int, most: int) -> Iterator[slice]:
 
 def cut(table: Any, backend: Backend, spill: Spill | None, borrow: bool = True) -> Iterator[Block]:
     """The pieces of a table that can be sliced. Rows that need no change stay where they are if `borrow`."""
-    for part in even_slices(table.shape[0], rows_per_piece(max(table.shape[1], 1), backend)):
+    for part in even_slices(table.shape[0], rows_per_piece(table.shape[1], backend, spill is None)):
         rows, kept = host_rows(getattr(table, "iloc", table)[part])
         if spill is not None:
             if not (borrow and isinstance(table, np.ndarray) and np.may_share_memory(rows, table)):
@@ -68,8 +72,8 @@ def cut(table: Any, backend: Backend, spill: Spill | None, borrow: bool = True) 
 
 
 def read(blocks: Iterable[Any], backend: Backend, spill: Spill) -> Iterator[Block]:
-    """The pieces of a stream of tables. A reader may reuse its buffer, so only read-only maps are borrowed."""
-    maps = set()
+    """The pieces of many tables. A reader may reuse its buffer, so only read-only maps are borrowed."""
+    maps: set[object] = set()
     for table in _joined(map(as_table, blocks), backend):
         if borrow := (found := map_behind(table)) is not None and not table.flags.writeable:
             borrow = found in maps or len(maps) < _MOST_MAPS
@@ -89,12 +93,15 @@ def as_table(block: Any) -> Any:
 def _joined(tables: Iterator[Any], backend: Backend) -> Iterator[Any]:
     """The tables that have rows, with runs of small ones made one: each piece costs a call in every pass."""
     waiting: list[np.ndarray] = []
-    count, first = 0, None
+    count, first, names = 0, None, None
     for number, table in enumerate(tables):
         if not len(table):
             continue
-        first = first or (layout(table), rows_per_piece(max(table.shape[1], 1), backend) // 16)
+        first = first or (layout(table), rows_per_piece(table.shape[1], backend) // 16)
         check_alike(first[0], layout(table), number)
+        if hasattr(table, "columns"):
+            own = f"the columns {list(table.columns)}"
+            check_alike(names := names or own, own, number)
         if small := len(table) < first[1]:
             waiting.append((table if np.ma.isMaskedArray(table) else host_rows(table)[0]).copy())
             count += len(table)

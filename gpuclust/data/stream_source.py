@@ -44,8 +44,8 @@ class StreamSource(Source):
         self.extent = extent or whole_extent(
             check_values(block.rows, backend, block.kept, block.span.start) for block in self.blocks()
         )
-        if self._filled and self._filled[0].weights is not None:
-            self.weight_extent = whole_extent(HOST.extent(each.weights[:, None]) for each in self._filled)
+        if weights := [piece.weights for piece in self._filled if piece.weights is not None]:
+            self.weight_extent = whole_extent(HOST.extent(each[:, None]) for each in weights)
 
     def blocks(self) -> Iterator[Block]:
         yield from self._resident

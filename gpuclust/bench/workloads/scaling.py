@@ -1,0 +1,165 @@
+"""Streaming and Dask. The peer of each is the same fit on rows in memory."""
+
+import atexit
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import psutil
+
+from gpuclust.backend.portable import Backend
+from gpuclust.bench.workload import Job, Workload
+from gpuclust.bench.workloads.kmeans import ITERATIONS, Run, check, mixture
+from gpuclust.cluster.centroids.kmeans import KMeans
+from gpuclust.extras import require
+
+ROWS, FEATURES, CLUSTERS = 20_000_000, 6, 16
+SCENE_SIDE, SCENE_BANDS, SCENE_COVERS = 10_980, 10, 8
+_TILE = 512
+
+
+def _fit(X: Any, backend: str | Backend) -> tuple[Any, Any]:
+    model = KMeans(CLUSTERS, max_iter=ITERATIONS, tol=0, random_state=0, backend=backend).fit(X)
+    return model.cluster_centers_, np.asarray(model.labels_)  # Lazy labels are computed and fetched.
+
+
+def _job(size: float, place: str, ours: Callable[[np.ndarray, Backend], Run], peers: dict[str, Any]) -> Job:
+    X = mixture(max(int(ROWS * size), CLUSTERS), FEATURES, 10)
+    return Job(
+        f"{len(X):,} × {FEATURES} float32 {place}, k={CLUSTERS}, the start and {ITERATIONS} iterations",
+        partial(ours, X),
+        {name: partial(prepare, X) for name, prepare in peers.items()},
+        partial(check, X),
+    )
+
+
+def _mapped(X: np.ndarray, backend: Backend) -> Run:
+    with tempfile.TemporaryFile() as file:
+        X.tofile(file)
+        os.fsync(file.fileno())
+        return partial(_fit, np.memmap(file, X.dtype, "r", shape=X.shape), backend)
+
+
+def _on_two_workers(X: np.ndarray, backend: Backend) -> Run:
+    distributed, da = (require(name, "dask", "This workload") for name in ("distributed", "dask.array"))
+    stack = ExitStack()
+    with mock.patch.dict(os.environ):  # A cluster sets OMP_NUM_THREADS=1 in this process too.
+        options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+        cluster = stack.enter_context(distributed.LocalCluster(host="127.0.0.1", **options))
+    client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+    chunks, workers = np.array_split(X, 8), list(client.nthreads())
+    held = [client.scatter(chunk, workers[n % 2], hash=False) for n, chunk in enumerate(chunks)]
+    rows = da.concatenate(
+        [da.from_delayed(each, chunk.shape, X.dtype) for each, chunk in zip(held, chunks, strict=True)]
+    )
+
+    def run() -> tuple[Any, Any]:
+        with client.as_current():
+            return _fit(rows, backend.name)
+
+    atexit.register(weakref.finalize(run, stack.close))  # Before Dask's own, which would log lost data.
+    run()  # New workers have yet to import and load the kernels.
+    return run
+
+
+def _on_two_threads(X: np.ndarray) -> Run:
+    return mock.patch.dict(os.environ, OMP_NUM_THREADS="2")(lambda: _fit(X, "cpu"))
+
+
+def streamed(size: float) -> Job:
+    peers = {"in memory": lambda X: partial(_fit, X, "cpu")}
+    return _job(size, "in a memory-mapped file", _mapped, peers)
+
+
+def on_dask(size: float) -> Job:
+    return _job(size, "on two Dask workers", _on_two_workers, {"two threads": _on_two_threads})
+
+
+class Scene:
+    """A tiled GeoTIFF in a folder of its own: noisy fields of a few land covers, and a corner of nodata."""
+
+    def __init__(self, side: int) -> None:
+        self.rasterio, self.side = require("rasterio", "geo", "This workload"), side
+        self.folder = Path(tempfile.mkdtemp(prefix="gpuclust-"))
+        weakref.finalize(self, shutil.rmtree, self.folder)
+        rng = np.random.default_rng(0)
+        self.fields = rng.integers(SCENE_COVERS, size=(side // 40 + 1,) * 2, dtype=np.uint8)
+        spectra = rng.integers(300, 4000, (SCENE_BANDS, SCENE_COVERS), np.uint16)
+        placing = {"crs": "EPSG:32633", "transform": self.rasterio.Affine(10, 0, 399_960, 0, -10, 5_000_040)}
+        layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "dtype": "uint16", "nodata": 0}
+        with self.rasterio.open(
+            self.folder / "scene.tif", "w", "GTiff", side, side, SCENE_BANDS, **placing, **layout
+        ) as file:
+            for _, window in file.block_windows():
+                covers, missing = self._truth(window)
+                noise = rng.integers(600, size=(SCENE_BANDS, *covers.shape), dtype=np.uint16)
+                file.write((spectra.take(covers, axis=1) + noise) * ~missing, window=window)
+
+    def _truth(self, window: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = np.ogrid[window.toslices()]
+        return self.fields[rows // 40, columns // 40], rows + columns < self.side // 3
+
+    def classify(self, backend: Backend) -> tuple["Scene", dict[str, Any], int]:
+        """Run the command. Returns its summary, and the most memory that it held outside maps of files."""
+        arguments = f"kmeans scene.tif -k {SCENE_COVERS} -o classes.tif --json --backend {backend.name}"
+        command = [sys.executable, "-c", "from gpuclust.cli import main; main()", *arguments.split()]
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
+            process, heap = psutil.Popen(command, cwd=self.folder, stdout=out, stderr=log), 0
+            while process.poll() is None:
+                with suppress(psutil.Error):
+                    used = process.memory_info()
+                    heap = max(heap, used.rss - getattr(used, "shared", 0))
+                time.sleep(0.005)
+            out.seek(0), log.seek(0)
+            if process.returncode:
+                raise subprocess.SubprocessError(log.read().decode())
+            return self, json.load(out), heap
+
+    def wrong_pixels(self) -> int:
+        """Those outside the commonest class of their cover, with nodata as one more cover."""
+        pairs = np.zeros(256 * (SCENE_COVERS + 1), np.int64)
+        with self.rasterio.open(self.folder / "classes.tif") as file:
+            for top in range(0, self.side, _TILE):
+                window = self.rasterio.windows.Window(0, top, self.side, min(_TILE, self.side - top))
+                covers, missing = self._truth(window)
+                keys = np.where(missing, SCENE_COVERS, covers).astype(np.uint16) * 256 + file.read(
+                    1, window=window
+                )
+                pairs += np.bincount(keys.ravel(), minlength=len(pairs))
+        table = pairs.reshape(-1, 256)
+        # A class that two covers share is right for only one of them.
+        return int(table.sum() - (table * (table == table.max(axis=1, keepdims=True))).max(axis=0).sum())
+
+
+def scene(size: float) -> Job:
+    side = max(round(SCENE_SIDE * size**0.5), 400)
+    made = cache(partial(Scene, side))
+
+    def figures(result: tuple[Scene, dict[str, Any], int]) -> dict[str, float]:
+        return {
+            "heap MB": round(result[2] / 1e6),
+            "pixels": result[1]["n_rows"],
+            "wrong pixels": result[0].wrong_pixels(),
+        }
+
+    shape = f"{side:,} × {side:,} × {SCENE_BANDS} uint16, from GeoTIFF to class map, k={SCENE_COVERS}"
+    return Job(shape, lambda backend: partial(made().classify, backend), {}, figures)
+
+
+WORKLOADS = [
+    Workload("streamed", streamed),
+    Workload("dask", on_dask),
+    Workload("scene", scene, repeated=False),
+]
