@@ -80,7 +80,7 @@ def run_sanitized(*arguments):
 class EmulatedCard(Card):
     """`backwards` reverses the order of blocks and threads. `sanitized` needs libasan to be preloaded."""
 
-    xp = np
+    xp, device = np, None
     multiprocessors = 1
 
     def __init__(self, backwards=False, sanitized=False, shared_memory=228 << 10):

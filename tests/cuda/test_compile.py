@@ -18,7 +18,7 @@ FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
 FORBIDDEN = {
     "a fused float64 product changes the bits of a distance": r"fma\.\w+\.f64|(?:add|sub|mul)\.f64",
     "this conversion loses subnormal float32 input": r"cvt\.ftz\.f64\.f32",
-    "a float atomic depends on the order of the threads": r"(?:atom|red)\.\S*\.f(?:32|64)",
+    "a float atomic depends on the order of the threads": r"\b(?:atom|red)\.\S*\.f(?:32|64)",
 }
 
 

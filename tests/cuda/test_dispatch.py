@@ -43,8 +43,11 @@ def cupy(version="14.2.0", runtime=13_020):
     )
 
 
-def no_nvrtc():
-    raise RuntimeError("Failure finding\n libnvrtc.so")
+def failing(message):
+    def kernel():
+        raise RuntimeError(message)
+
+    return kernel
 
 
 @pytest.fixture
@@ -91,7 +94,8 @@ def test_a_working_card_is_chosen(machine):
         ({"driver": lambda: Driver(version=12_040)}, r"built for CUDA 13, .* supports 12.*\[cuda12\]"),
         ({"library": None}, r'CuPy is not installed.*pip install ".\[cuda13\]"'),
         ({"library": lambda: cupy("13.6.0")}, "CuPy is version 13.6.0"),
-        ({"kernel": no_nvrtc}, "RuntimeError: Failure finding libnvrtc.so"),
+        ({"kernel": failing("Failure finding\n libnvrtc.so")}, "finding libnvrtc.so.*pip install"),
+        ({"kernel": failing("cudaErrorMemoryAllocation: out of memory")}, "what else is using the card"),
     ],
 )
 def test_an_unusable_card_warns_once_or_raises(machine, fault, advice):

@@ -14,15 +14,14 @@ from gpuclust.backend.cuda.upload import overlapped
 class Card:
     """CuPy's current device, and its current stream."""
 
-    device: Any = None
-
     def __init__(self) -> None:
         import array_api_compat.cupy
         import cupy
 
         self.cupy = cupy
         self.xp: Any = array_api_compat.cupy
-        attributes = cupy.cuda.Device().attributes
+        self.device: Any = cupy.cuda.Device()
+        attributes = self.device.attributes
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         #: The shared memory of one multiprocessor, in bytes.
         self.shared_memory: int = attributes["MaxSharedMemoryPerMultiprocessor"]
@@ -70,7 +69,7 @@ class Card:
         return overlapped(self.cupy, blocks)
 
     def free_memory(self) -> int:
-        return self.cupy.cuda.Device().mem_info[0] + self.cupy.get_default_memory_pool().free_bytes()
+        return self.device.mem_info[0] + self.cupy.get_default_memory_pool().free_bytes()
 
     def synchronize(self) -> None:
         self.cupy.cuda.get_current_stream().synchronize()

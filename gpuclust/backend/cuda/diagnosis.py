@@ -91,8 +91,13 @@ def _examine(driver: ctypes.CDLL) -> Diagnosis:
     if version.value // 1000 < OLDEST_CUDA:
         cause = f"The driver supports CUDA {_dotted(version.value)}, and CuPy needs {OLDEST_CUDA}."
         return replace(found, cause=cause, remedy=_DRIVER_REMEDY)
-    cause = _try_cupy(version.value // 1000, versions)
-    return replace(found, cause=cause, remedy=_reinstall(version.value // 1000) if cause else None)
+    if fault := _try_cupy(version.value // 1000, versions):
+        crowded = "out of memory" in fault.lower() or "busy" in fault
+        remedy = (
+            "See in nvidia-smi what else is using the card." if crowded else _reinstall(version.value // 1000)
+        )
+        return replace(found, cause=fault, remedy=remedy)
+    return found
 
 
 def _try_cupy(driver_major: int, versions: dict[str, str]) -> str | None:

@@ -93,7 +93,7 @@ class CudaDistances(CudaCentroids, Distances):
 
     def _warp_pairs(self, X: Array, Y: Array, metric: Metric, outputs: tuple[Array, Array]) -> None:
         n, m, longest = X.shape[0], Y.shape[0], (Y.shape[1] - 1) // metric.channels
-        threads = THREADS * self.blocks(min(n * m, max(1, 4 * self.block_elements // longest)))
+        threads = THREADS * self.blocks(min(n * m, max(1, self.block_elements // longest)), waves=4)
         edges, radius = (
             self.empty(threads * longest, self.xp.float64),
             min(metric.radius, X.shape[1] + longest),
