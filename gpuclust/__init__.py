@@ -31,6 +31,7 @@ _HOMES = {
     "Signatures": "measures.signatures",
     "sse": "measures.scores",
     "silhouette": "measures.scores",
+    "stream": "data.inputs",
     "save": "io.models",
     "load": "io.models",
 }

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.portable import Backend
-from gpuclust.data.inputs import as_source, in_memory
+from gpuclust.data.inputs import as_source, header, in_memory
 from gpuclust.data.source import ArraySource, Source
 
 
@@ -39,9 +39,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return source
 
     def _note_columns(self, X: Any, source: Source, fitting: bool) -> None:
-        validate_data(self, X, reset=fitting, skip_check_array=True, ensure_2d=False)  # Their names.
+        validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)  # Their names.
         if fitting:
-            self.n_features_in_, self.backend_ = source.n_features, source.backend.name
+            self.n_features_in_, self.backend_ = source.n_features, source.backend_name
         elif source.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {source.n_features} features, but {type(self).__name__} is expecting "

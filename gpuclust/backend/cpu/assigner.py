@@ -12,8 +12,6 @@ from gpuclust_cpu.kernels import digits
 from gpuclust_cpu.simd import aligned
 
 NO_WEIGHTS = read_only(np.empty(0))
-#: Up to this many centres × (features + 5), all distances cost less than keeping bounds does.
-DIRECT_WORK = 1500
 
 
 def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
@@ -21,6 +19,11 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
     search = DirectSearch(X, len(centers), aligned)
     search.step(centers, NO_WEIGHTS, np.empty((search.workers, 0, 0, 0), np.int64), 1.0)
     return search.chosen[: len(X)]
+
+
+def _bounds_pay(k: int, d: int) -> bool:
+    """Where the two kernels' times crossed, measured from 2 to 128 features."""
+    return (k + 40) * (d + 0.5) > 2000
 
 
 class CpuAssigner:
@@ -62,12 +65,11 @@ class CpuAssigner:
         k, d = centers.shape
         if self._capacity:
             del self._search  # Free the old before making the new.
-        self._search = (DirectSearch if k * (d + 5) <= DIRECT_WORK else PrunedSearch)(
-            self._X, k, self._allocate
-        )
+        self._search = (PrunedSearch if _bounds_pay(k, d) else DirectSearch)(self._X, k, self._allocate)
         self._capacity = self._search.capacity
         shape = self._capacity, self._grid.places, digits.digit_width(d + 1)
-        self._digits = aligned((sum_workers(self._X, shape, self._search.workers), *shape), np.int64)
+        workers = sum_workers(self._X, shape, self._search.workers)
+        self._digits = np.asarray(self._allocate((workers, *shape), np.int64))
         self._seat(np.argsort(_grouped(centers, self._search.group_slots)))
 
     def _seat(self, slot_of: np.ndarray) -> None:

@@ -30,13 +30,12 @@ class Search(ABC):
         (n, d), self.X, self.capacity = X.shape, read_only(X), _whole(k, LANES32)
         label = np.arange(self.capacity + 1, dtype=np.int32)
         label[k:] = -1
-        panels = aligned((self.capacity // LANES64, d, LANES64), np.float64)
+        panels = np.asarray(allocate((self.capacity // LANES64, d, LANES64), np.float64))
         self.slots = Slots(aligned(_whole(d, LANES64), np.float64), 0.0, label, panels)
         self.chosen = np.asarray(allocate((_whole(n, chunk),), np.int32))
         self.chosen.fill(self.capacity)
         self._grain = grain_for(n, d * k / 4 + 30, chunk)
         self.workers = min(thread_count(), -(-n // self._grain))
-        self._scratch: dict[int, Any] = {}
 
     def step(self, centers: np.ndarray, weights: np.ndarray, digits: np.ndarray, digit_scale: float) -> int:
         """Assign the rows, keep each worker's `digits` up to date, and return how many rows changed slot."""
@@ -46,11 +45,10 @@ class Search(ABC):
             self._frame(centers)
             self._pack(centers, True)
         kernel, shared = self._kernel(new_frame)
+        scratch = [self._new_scratch() for _ in digits]  # Not kept: a stream has a search for every block.
 
         def work(worker: int, start: int, stop: int) -> None:
-            if worker not in self._scratch:
-                self._scratch[worker] = self._new_scratch()
-            own = self._scratch[worker], digits[worker], digit_scale
+            own = scratch[worker], digits[worker], digit_scale
             moved[worker] += kernel(self.X, weights, self.slots, *shared, *own, start, stop)
 
         run(work, len(self.X), self._grain, len(digits))
@@ -113,7 +111,7 @@ class PrunedSearch(Search):
         self._book = codes.Codebook(
             group_blocks=group_blocks,
             coarseness=codes.coarseness(d),
-            pairs=aligned((blocks, -(-d // 2), LANES32), np.int32),
+            pairs=np.asarray(allocate((blocks, -(-d // 2), LANES32), np.int32)),
             factor=aligned(self.capacity, np.float32),
             norm=aligned(self.capacity, np.float32),
             drift=np.full(self.capacity + 1, np.inf, np.float32),

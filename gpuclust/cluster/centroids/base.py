@@ -29,7 +29,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def transform(self, X: Any) -> Any:
         """The (n, k) distances to the centres: float32 for float32 rows, else float64; NaN for a masked row."""
         source = self._source(X, fitting=False)
-        model = self._distances(source)
+        model = self._distances()
 
         def distances(block: Block) -> Array:
             xp = block.backend.xp
@@ -63,7 +63,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     def _objective(self, costs: np.ndarray) -> float:
         return float(costs.sum())
 
-    def _distances(self, source: Source) -> Callable[[Block], Array]:
+    def _distances(self) -> Callable[[Block], Array]:
         """A function that gives a block's float64 distances to the centres."""
         centers = self.cluster_centers_
         return lambda block: block.backend.xp.sqrt(

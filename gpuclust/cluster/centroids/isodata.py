@@ -1,19 +1,20 @@
 """ISODATA: K-means that splits, merges and drops clusters."""
 
 import math
+from functools import partial
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
 from gpuclust.cluster.centroids.isodata_steps import Rules, isodata
 from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, default_thresholds
 from gpuclust.cluster.centroids.lloyd import Fit
-from gpuclust.cluster.centroids.passes import tally
+from gpuclust.cluster.centroids.passes import Assignment, costs_by_label, tally
 from gpuclust.cluster.centroids.seeding import given_centers, starts
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.data.source import Source
@@ -129,13 +130,13 @@ class ISODATA(CentroidClusterer):
                 rules = self._rules(source, checkpoint)
                 if given is None:
                     given = to_numpy(
-                        checkpoint.once(lambda: starts(source, self.init, count, 1, checkpoint.generator(0)))
-                    )[0]
+                        checkpoint.once(partial(self._start, source, count, checkpoint.generator(0)))
+                    )
                 final, self.history_ = isodata(source, given, rules, checkpoint.stage())
                 sizes = to_numpy(tally(source, final).sums.values(source.backend))[:, -1]
                 self._keep(source, Fit(final, sizes, len(self.history_)))
         self.min_size_, self.max_std_, self.min_distance_ = rules.min_size, rules.max_std, rules.min_distance
-        self.backend_ = source.backend.name
+        self.backend_ = source.backend_name
         return self
 
     def _check_parameters(self) -> None:
@@ -173,6 +174,13 @@ class ISODATA(CentroidClusterer):
             source.n_rows, count, "initial_clusters" if self.initial_clusters else "target_clusters"
         )
         return count
+
+    def _start(self, source: Source, count: int, rng: np.random.Generator) -> Array:
+        """k-means++ gets four tries, since a poor start would set off splits and merges that the data does not call for."""
+        found = source.backend.xp.unstack(
+            starts(source, self.init, count, 4 if self.init == "k-means++" else 1, rng)
+        )
+        return min(found, key=lambda start: costs_by_label(source, Assignment(start).measure, count).sum())
 
     def _rules(self, source: Source, checkpoint: Checkpoint) -> Rules:
         thresholds = [self.max_std, self.min_distance]

@@ -21,11 +21,12 @@ from gpuclust.cluster.centroids.refine import breathe
 from gpuclust.cluster.centroids.seeding import given_centers, starts
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number
 from gpuclust.data.inputs import in_memory
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import Block, Source
 from gpuclust.measures.metrics import check_metric, prepare
 from gpuclust.progress import showing
 
 METRICS = ("euclidean", "cosine", "mahalanobis")
+_unit_rows = partial(prepare, check_metric("cosine"))
 
 
 class KMeans(CentroidClusterer):
@@ -139,7 +140,7 @@ class KMeans(CentroidClusterer):
         if len(given) != self.n_clusters:
             raise ValueError(f"init has {len(given)} centres, but n_clusters={self.n_clusters}.")
         if self.metric == "cosine":
-            given = prepare(check_metric("cosine"), in_memory(given, "portable").block, name="init")
+            given = _unit_rows(in_memory(given, "portable").block, name="init")
         return source.backend.asarray(given)
 
     def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint) -> Fit:
@@ -187,7 +188,7 @@ class KMeans(CentroidClusterer):
         return list(source.backend.xp.unstack(found))
 
     def _prepared(self, source: Source) -> Source:
-        return source.transformed(_unit_rows(source)) if self.metric == "cosine" else source
+        return source.transformed(_unit_rows) if self.metric == "cosine" else source
 
     def _partition(self) -> Partition:
         return (
@@ -199,13 +200,13 @@ class KMeans(CentroidClusterer):
     def _objective(self, costs: np.ndarray) -> float:
         return float(costs.sum()) / (2 if self.metric == "cosine" else 1)  # |x - c|² = 2 - 2 cos at length 1.
 
-    def _distances(self, source: Source) -> Callable[[Block], Array]:
+    def _distances(self) -> Callable[[Block], Array]:
         if self.metric == "euclidean":
-            return super()._distances(source)
-        centers, unit_rows = self.cluster_centers_, _unit_rows(source)
+            return super()._distances()
+        centers = self.cluster_centers_
         if self.metric == "cosine":
             return lambda block: (
-                block.backend.squared_distances(unit_rows(block), block.backend.asarray(centers)) / 2
+                block.backend.squared_distances(_unit_rows(block), block.backend.asarray(centers)) / 2
             )
         shapes = centers, self.whiteners_
         return lambda block: block.backend.xp.sqrt(
@@ -219,12 +220,6 @@ class KMeans(CentroidClusterer):
             self.whiteners_ = source.export(whiteners)
             self.covariances_ = source.export(inverses.transpose(0, 2, 1) @ inverses)
         super()._keep(source, fit)
-
-
-def _unit_rows(source: Source) -> Callable[[Block], Array]:
-    return partial(
-        prepare, check_metric("cosine"), source=source if isinstance(source, ArraySource) else None
-    )
 
 
 def _best(source: Source, fits: Iterator[Fit], count: int) -> Fit:
