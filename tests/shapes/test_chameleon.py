@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import numpy as np
@@ -100,6 +101,13 @@ def test_any_sizes_give_the_clusters_asked_for(parameters):
     X = np.random.default_rng(0).random((23, 2))
     for k in (1, 2, 7, 22, 23):
         assert set(Chameleon(k, **parameters).fit_predict(X)) == set(range(k))
+
+
+def test_threads_do_not_disturb_the_generator_of_metis():
+    X = np.random.default_rng(0).random((3000, 2))
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(pool.map(lambda _: Chameleon(7).fit_predict(X), range(3)))
+    np.testing.assert_array_equal(fits, [Chameleon(7).fit_predict(X)] * 3)
 
 
 def test_the_extra_is_named(monkeypatch):

@@ -29,7 +29,7 @@ def crosstab(labels, classes):
 
 @pytest.mark.parametrize("theta", [0.25, 0.4, 0.5, 0.6])
 def test_merge_order(theta):
-    X = np.random.default_rng(int(100 * theta)).random((36, 9)) < 0.4
+    X = np.unique(np.random.default_rng(int(100 * theta)).random((36, 9)) < 0.4, axis=0)
     states = list(rock_states(as_sets(X), theta))
     assert len(states) > 10
     for expected in states:
@@ -127,6 +127,11 @@ def test_theta_of_one_joins_equal_rows():
     assert ROCK(1, theta=1).fit_predict([["a"]] * 4 + [["b"]] * 3 + [["c"]]).tolist() == [0] * 4 + [1] * 3 + [
         -1
     ]
+
+
+def test_equal_rows_are_not_parted_to_make_up_the_number():
+    with pytest.warns(ConvergenceWarning, match="Found 3 clusters"):
+        assert ROCK(5).fit_predict([["a"], ["b"], ["c"]] * 6).tolist() == [0, 1, 2] * 6
 
 
 def test_measurements_have_no_links():

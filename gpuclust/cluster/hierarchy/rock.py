@@ -251,7 +251,9 @@ class ROCK(Clusterer):
         )
         sets = Sets(sample.bits(slice(0, m), np.arange(n_items), n_items), sample.sizes)
         with showing(self.verbose):
-            merged = cut_merges(merge_linked(count_links(backend, sets, theta), theta), m, k, min_size)
+            log = merge_linked(count_links(backend, sets, theta), theta)
+            distinct = len({row.tobytes() for row in sets.bits[np.unique(log[:, :2])]})
+            merged = cut_merges(log, m, min(k, distinct), min_size)
             members = np.argsort(merged, kind="stable")[np.count_nonzero(merged < 0) :]
             self.items_, self.member_labels_ = sample.names, merged[members]
             self.member_bits_, self.member_sizes_ = sets.bits[members], sets.sizes[members]
@@ -262,7 +264,8 @@ class ROCK(Clusterer):
         self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
         self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
         self.backend_ = backend.name
-        warn_of_fewer(self.n_clusters_, k, "Lower theta or min_size, and bin any measured column.")
+        cause = "Too few distinct rows have links: lower theta or min_size, and bin any measured column."
+        warn_of_fewer(self.n_clusters_, k, cause)
         return self
 
     def predict(self, X: Any) -> Any:
