@@ -1,9 +1,13 @@
 """Covariances by label from exact sums, and their factors."""
 
+import os
+import threading
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.sums import DIGIT_BITS, ONES, Extent, Grid, Sums
@@ -55,7 +59,7 @@ def whiten(
     correlations = matrices / spreads[:, :, None] / spreads[:, None, :]
     mirrored = correlations.transpose(0, 2, 1)
     require((np.abs(correlations - mirrored) <= 1e-4).all(axis=(1, 2)), "is not symmetric")
-    values, vectors = np.linalg.eigh((correlations + mirrored) / 2)
+    values, vectors = _eigh((correlations + mirrored) / 2)
     values, vectors = values[:, ::-1], vectors[:, :, ::-1] * (variances > 0)[:, :, None]
     floor = precision * values[:, :1]
     # A singular matrix that was printed to six digits has eigenvalues this far on either side of 0.
@@ -69,6 +73,19 @@ def whiten(
     order = np.argsort(~real, axis=1, kind="stable")[:, None, :]
     log_determinants = np.log(values).sum(axis=1) + 2 * np.log(spreads).sum(axis=1)
     return Whitening(np.take_along_axis(factors, order, axis=2), log_determinants, real.sum(axis=1))
+
+
+def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """On one thread. With more, the bits depend on their number, and they spin on while our kernels run."""
+    lock, libraries = _blas(os.getpid())
+    with lock, libraries.limit(limits=1):
+        return np.linalg.eigh(matrices)
+
+
+@cache
+def _blas(process: int) -> tuple[threading.Lock, ThreadpoolController]:
+    """The limit is the whole process's, hence the lock. A forked child gets its own, which is not held."""
+    return threading.Lock(), ThreadpoolController().select(user_api="blas")
 
 
 def scatter_grid(source: Source) -> Grid:

@@ -110,10 +110,14 @@ class Items:
                 advance(stop - start)
                 start = stop
 
-    def column_pieces(self) -> Iterator[slice]:
-        """Cut the columns of the matrix into blocks of all rows that are wide enough to fill the vectors."""
-        width = max(self.backend.block_elements // self.n // 16, 1) * 16
-        return (slice(start, min(start + width, self.n)) for start in range(0, self.n, width))
+    def sums(self, labels: Array, k: int, columns: Index = None) -> Array:
+        """The (k, b) sums of the distances from the items with each int32 label to some items."""
+        Y = self.take(columns)
+        if self.matrix is None:
+            return self.backend.distance_sums(self.rows, labels, k, Y, self.metric)
+        return self.backend.sums_in(
+            lambda piece: self._between(self.rows, Y[piece, :]), labels, k, Y.shape[0]
+        )
 
     def _between(self, X: Array, Y: Array) -> Array:
         if self.matrix is None:

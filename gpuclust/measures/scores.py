@@ -114,8 +114,8 @@ def _widths(items: Items, codes: np.ndarray, k: int) -> np.ndarray:
     clusters, counts = xp.astype(backend.arange(k), xp.int32)[:, None], backend.asarray(sizes)[:, None]
     own, other = backend.zeros(items.n, xp.float64), backend.zeros(items.n, xp.float64)
     with task("Silhouette", items.n) as advance:
-        for piece in items.column_pieces():
-            sums = backend.sum_exactly(items.block(None, piece), labels, k).values(backend)[:, :-1]
+        for piece in backend.column_pieces(max(k, items.n // 64), items.n):
+            sums = items.sums(labels, k, piece)
             inside = clusters == labels[piece]
             own[piece] = xp.sum(xp.where(inside, sums, 0.0), axis=0)
             other[piece] = xp.min(xp.where(inside, math.inf, sums / counts), axis=0)

@@ -149,3 +149,13 @@ def test_project(backend, n, d, r):
     found = backend.to_host(backend.project(*map(backend.asarray, (X, origin, matrix))))
     np.testing.assert_allclose(found, (X - origin) @ matrix, atol=1e-13)
     np.testing.assert_array_equal(found, Backend().project(X, origin, matrix))
+
+
+@pytest.mark.parametrize("case", ["euclidean", "jaccard"])
+def test_distance_sums(backend, case):
+    X, Y, labels = rows(0, 43, 5, case), rows(1, 37, 5, case), np.arange(43, dtype=np.int32) % 3 * 2
+    found = backend.distance_sums(
+        backend.asarray(X), backend.asarray(labels), 5, backend.asarray(Y), CASES[case][0]
+    )
+    expected = (labels == np.arange(5)[:, None]) @ distance.cdist(X, Y, case)
+    np.testing.assert_allclose(backend.to_host(found), expected, rtol=1e-13)

@@ -31,7 +31,7 @@ def test_silhouette_is_scikit_learns(backend, metric):
 def test_silhouette_does_not_depend_on_the_blocks():
     small = Backend()
     small.block_elements = 100
-    assert silhouette(X, LABELS, backend=small) == silhouette(X, LABELS)
+    assert silhouette(X, LABELS, backend=small) == pytest.approx(silhouette(X, LABELS), abs=1e-14)
 
 
 def test_silhouette_leaves_out_masked_and_unlabelled_rows():

@@ -38,6 +38,12 @@ class Rule(NamedTuple):
     divisor: float = 1.0
     root: bool = False
 
+    def cost(self, d: int) -> float:
+        """About how many arithmetic operations one distance takes. A square root counts as 15."""
+        if self.term != POWER:
+            return 4.0 + d
+        return 800 + d * (10.0 + 15 * math.log2(self.p.as_integer_ratio()[1]))
+
 
 @intrinsic
 def any_less(typer: Any, x: Any, y: Any) -> Any:
@@ -107,15 +113,14 @@ def tiles(
         _sweep(PEAK, _UNWEIGHTED, rule.weights, work)
     else:
         _sweep(term, not plain, rule.weights, work)
-    if term in (POWER, JACCARD):
+    if term == POWER:
+        for row in range(start, stop):
+            _minkowski(rule, rows, row, panels, first, totals, (row - start) * PANEL)
+    if term == JACCARD:
         for place in range(0, (stop - start) * PANEL, LANES64):
             total = load(totals, place)
-            if term == POWER:
-                total = _minkowski(rule, rows, start + place // PANEL, panels, first + place % PANEL, total)
-            else:
-                union = trunc(total * splat(1 / _UNION))
-                total = (total - union * splat(_UNION)) / maximum(union, splat(1.0))
-            store(totals, place, total)
+            union = trunc(total * splat(1 / _UNION))
+            store(totals, place, (total - union * splat(_UNION)) / maximum(union, splat(1.0)))
 
 
 @inline
@@ -156,25 +161,37 @@ def _keep(totals: np.ndarray, place: int, low: Any, high: Any) -> None:
 
 
 @inline
-def _minkowski(rule: Rule, rows: np.ndarray, row: int, panels: np.ndarray, first: int, peak: Any) -> Any:
-    d, total = rows.shape[1], splat(0.0)
-    peak = where_less(total, peak, peak, splat(1.0))
+def _minkowski(
+    rule: Rule, rows: np.ndarray, row: int, panels: np.ndarray, first: int, totals: np.ndarray, place: int
+) -> None:
+    """Replace a row's line of largest differences with its distances."""
+    d, zero, one = rows.shape[1], splat(0.0), splat(1.0)
+    peak0, peak1 = load(totals, place), load(totals, place + LANES64)
+    peak0, peak1 = where_less(zero, peak0, peak0, one), where_less(zero, peak1, peak1, one)
+    total0 = total1 = zero
     for feature in range(d):
-        gap = abs(splat(at(rows, row * d + feature)) - load(panels, first + feature * PANEL))
-        total += _power(gap / peak, rule.p) * splat(at(rule.weights, feature) if rule.weights.size else 1.0)
-    return peak * _power(total, 1 / rule.p)
+        x, y = splat(at(rows, row * d + feature)), first + feature * PANEL
+        weight = splat(at(rule.weights, feature) if rule.weights.size else 1.0)
+        term0, term1 = _powers(
+            abs(x - load(panels, y)) / peak0, abs(x - load(panels, y + LANES64)) / peak1, rule.p
+        )
+        total0, total1 = total0 + term0 * weight, total1 + term1 * weight
+    root0, root1 = _powers(total0, total1, 1 / rule.p)
+    _keep(totals, place, peak0 * root0, peak1 * root1)
 
 
 @inline
-def _power(base: Any, exponent: float) -> Any:
-    result, factor, whole = splat(1.0), base, math.floor(exponent)
+def _powers(base0: Any, base1: Any, exponent: float) -> Any:
+    """The portable `power` of two vectors at once, as each square root waits for the one before."""
+    result0 = result1 = splat(1.0)
+    factor0, factor1, whole = base0, base1, math.floor(exponent)
     fraction = exponent - whole
     while whole:
         if whole & 1:
-            result *= factor
-        factor, whole = factor * factor, whole >> 1
+            result0, result1 = result0 * factor0, result1 * factor1
+        factor0, factor1, whole = factor0 * factor0, factor1 * factor1, whole >> 1
     while fraction:
-        base, fraction = sqrt(base), fraction * 2
+        base0, base1, fraction = sqrt(base0), sqrt(base1), fraction * 2
         if fraction >= 1:
-            result, fraction = result * base, fraction - 1
-    return result
+            result0, result1, fraction = result0 * base0, result1 * base1, fraction - 1
+    return result0, result1

@@ -92,7 +92,7 @@ def nearest(
         count = min(together, n - first)
         if tree:
             sequence = order if X is Y else first + spatial_order(doubles(X[first : first + count]), PANEL)
-        threads.run(search, count, rows_per_piece(count, d, (m + 20) * (d + 4)))
+        threads.run(search, count, rows_per_piece(count, d, (m + 20) * rule.cost(d)))
     return indices, distances
 
 
@@ -206,7 +206,7 @@ def _to_beat(lanes: Lanes, half: int, index: Any) -> Any:
 def _scan(rule: Rule, targets: Targets, start: int, stop: int, lanes: Lanes) -> None:
     for top in range(start, stop, _LEAF):
         bottom = min(top + _LEAF, stop)
-        tiles(rule, targets.rows, top, bottom, lanes.queries, 0, lanes.tile)
+        tiles(rule, targets.rows, top, bottom, lanes.queries, np.int64(0), lanes.tile)
         for half in range(0, PANEL, LANES64):
             loose = _to_beat(lanes, half, splat(-1.0))
             for row in range(top, bottom):

@@ -1,4 +1,4 @@
-"""Blocks of the distance matrix, from the tile of `metric_tiles` or from DTW's own."""
+"""Blocks of the distance matrix, and its sums by label, from the tile of `metric_tiles`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust_cpu import threads
-from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.kernels.metric_tiles import PANEL, POWER, ROWS, Rule, finish, pack, tiles
-from gpuclust_cpu.simd import LANES64, aligned, lane, load, put, store
+from gpuclust_cpu.compiling import inline, kernel, read_only
+from gpuclust_cpu.kernels.metric_tiles import PANEL, ROWS, Rule, finish, pack, tiles
+from gpuclust_cpu.simd import LANES64, aligned, at, lane, load, put, store
 
 #: The values of a block that is converted to float64, and of one that is packed: it stays in the L2 cache.
 _CONVERTED = 1 << 19
@@ -42,7 +42,7 @@ def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.nd
         corner = rows.start * m + columns.start
         _fill(rule, doubles(X[rows]), doubles(Y[columns]), packed, panels, targets, corner)
 
-    run_blocks(fill, n, m, d, 4 + d * (30 if rule.term == POWER else 1))
+    run_blocks(fill, n, m, d, rule.cost(d))
     return out
 
 
@@ -81,6 +81,40 @@ def _fill(
                             _store_first(wide, place, distances, room)
                         else:
                             _store_first(narrow, place, distances, room)
+
+
+def sums_by_label(X: np.ndarray, labels: np.ndarray, k: int, Y: np.ndarray, rule: Rule) -> np.ndarray:
+    """The (k, m) sums of the distances from each label's rows of X to each row of Y, added in row order."""
+    (n, d), m = X.shape, len(Y)
+    X, labels, out = doubles(X), read_only(labels), np.empty((k, m))
+
+    def work(_worker: int, start: int, stop: int) -> None:
+        sums = aligned((-(-(stop - start) // PANEL), k, PANEL), np.float64)
+        _add_up(rule, X, labels, doubles(Y[start:stop]), aligned((_STRIP + d) * PANEL, np.float64), sums)
+        out[:, start:stop] = sums.transpose(1, 0, 2).reshape(k, -1)[:, : stop - start]
+
+    threads.run(work, m, rows_per_piece(m, d, n * rule.cost(d)))
+    return out
+
+
+@kernel
+def _add_up(
+    rule: Rule, X: np.ndarray, labels: np.ndarray, Y: np.ndarray, scratch: np.ndarray, sums: np.ndarray
+) -> None:
+    totals, panel = scratch[: _STRIP * PANEL], scratch[_STRIP * PANEL :]
+    for first in range(0, len(Y), PANEL):
+        pack(Y, first, min(first + PANEL, len(Y)), panel)
+        for top in range(0, len(X), _STRIP):
+            bottom = min(top + _STRIP, len(X))
+            tiles(rule, X, top, bottom, panel, np.int64(0), totals)
+            for row in range(top, bottom):
+                for half in range(0, PANEL, LANES64):
+                    place = first * sums.shape[1] + at(labels, row) * PANEL + half
+                    store(
+                        sums,
+                        place,
+                        load(sums, place) + finish(rule, load(totals, (row - top) * PANEL + half)),
+                    )
 
 
 @inline

@@ -31,6 +31,11 @@ class CpuDistances(Distances):
             return super().nearest(X, Y, metric, k, groups)
         return Neighbors(*neighbors.nearest(X, Y, _rule(metric), k, groups))
 
+    def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
+        if metric.term == "dtw":
+            return super().distance_sums(X, labels, k, Y, metric)
+        return pairwise.sums_by_label(X, labels, k, Y, _rule(metric))
+
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         out, columns = np.empty((len(X), matrix.shape[1])), np.ascontiguousarray(matrix.T)
         for piece in self.pieces(*X.shape):

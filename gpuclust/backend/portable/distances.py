@@ -6,7 +6,7 @@ so that X and Y may differ in width.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gpuclust.backend.arrays import Array
@@ -69,6 +69,25 @@ class Distances(Centroids):
             distances[piece, :found] = least
             indices[piece, :found] = xp.where(least < math.inf, xp.astype(order, xp.int64), -1)
         return Neighbors(indices, distances)
+
+    def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
+        """The (k, m) sums of the distances from the rows of X with each int32 label to each row of Y.
+
+        No decision rests on these, so a backend may add in any fixed order.
+        """
+        return self.sums_in(lambda piece: self.pairwise(X, Y[piece, :], metric), labels, k, Y.shape[0])
+
+    def sums_in(self, block: Callable[[slice], Array], labels: Array, k: int, m: int) -> Array:
+        """As `distance_sums`, in a float64 matrix of which `block(columns)` gives some columns."""
+        sums = self.zeros((k, m), self.xp.float64)
+        for piece in self.column_pieces(labels.shape[0], m):
+            sums[:, piece] = self.sum_exactly(block(piece), labels, k).values(self)[:, :-1]
+        return sums
+
+    def column_pieces(self, n: int, m: int) -> Iterator[slice]:
+        """Cut the columns of an (n, m) matrix into blocks that are wide enough to fill the vectors."""
+        width = max(self.block_elements // n // 16, 1) * 16
+        return (slice(start, min(start + width, m)) for start in range(0, m, width))
 
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         """(X − origin) @ matrix in float64, the products added in the order of the features."""

@@ -19,7 +19,7 @@ def wander(items: Items, k: int, max_neighbors: int, rng: np.random.Generator) -
     of its own turn, so the width of a block does not change the result.
     """
     search = Search(items, rng.choice(items.n, k, replace=False))
-    width, failures = next(items.column_pieces()).stop, 0
+    width, failures = next(items.backend.column_pieces(items.n, items.n)).stop, 0
     with task("CLARANS swaps") as advance:
         while failures < max_neighbors and k < items.n:
             count = min(width, max_neighbors - failures)

@@ -28,7 +28,7 @@ class Candidates:
     def __iter__(self) -> Iterator[tuple[int, Array]]:
         """Each block, after the number of its first column."""
         with task("Candidates", self.items.n) as advance:
-            for piece in self.items.column_pieces():
+            for piece in self.items.backend.column_pieces(self.items.n, self.items.n):
                 block = self._kept.get(piece.start)
                 if block is None:
                     block = self.items.block(None, piece)
