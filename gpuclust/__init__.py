@@ -4,7 +4,34 @@ Names are imported on first use, so that the command line starts at once.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpuclust.cluster.centroids.choose_k import choose_k as choose_k
+    from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
+    from gpuclust.cluster.centroids.kmeans import KMeans as KMeans
+    from gpuclust.cluster.hierarchy.agglomerative import Agglomerative as Agglomerative
+    from gpuclust.cluster.hierarchy.agglomerative import linkage as linkage
+    from gpuclust.cluster.hierarchy.birch import Birch as Birch
+    from gpuclust.cluster.hierarchy.chameleon import Chameleon as Chameleon
+    from gpuclust.cluster.hierarchy.cure import CURE as CURE
+    from gpuclust.cluster.hierarchy.diana import DIANA as DIANA
+    from gpuclust.cluster.hierarchy.rock import ROCK as ROCK
+    from gpuclust.cluster.hierarchy.tree import cut as cut
+    from gpuclust.cluster.medoids.clara import CLARA as CLARA
+    from gpuclust.cluster.medoids.clarans import CLARANS as CLARANS
+    from gpuclust.cluster.medoids.pam import PAM as PAM
+    from gpuclust.cluster.threshold.leader import Leader as Leader
+    from gpuclust.cluster.threshold.maxmin import MaxMin as MaxMin
+    from gpuclust.data.inputs import stream as stream
+    from gpuclust.io.models import load as load
+    from gpuclust.io.models import save as save
+    from gpuclust.measures.distances import cdist as cdist
+    from gpuclust.measures.distances import pdist as pdist
+    from gpuclust.measures.mahalanobis import mahalanobis as mahalanobis
+    from gpuclust.measures.scores import silhouette as silhouette
+    from gpuclust.measures.scores import sse as sse
+    from gpuclust.measures.signatures import Signatures as Signatures
 
 __version__ = "0.1.0"
 

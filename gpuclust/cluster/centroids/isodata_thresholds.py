@@ -12,9 +12,9 @@ from gpuclust.data.source import ArraySource, Block, Source
 #: The best cut through one bell-shaped group removes 64% of its variance along the cut's axis, through an
 #: even one 75%, and through two groups more.
 _SINGLE = 0.75
-#: How much wider than the widest single group a cluster may be. Sparse classes such as cloud vary by a
-#: third from fit to fit, and their halves are as wide as they are, so a tight limit splits them without end.
-_TIGHT, _ROOMY = 1.15, 1.5
+#: How much wider than the widest single group a cluster may be. Sparse classes such as cloud vary by
+#: half from fit to fit, and their halves are as wide as they are, so a tight limit splits them without end.
+_TIGHT, _ROOMY = 1.15, 2.0
 #: Centres merge at this share of the least distance that should remain.
 _NEARER = 0.6
 
