@@ -37,20 +37,14 @@ def shared(frozen: bytes) -> Any:
 
 def hold(parts: list[Any]) -> "Workers | Here":
     """Compute delayed parts: on the cluster of the current `distributed.Client`, if there is one."""
-    client = current_client()
-    return Here(parts) if client is None else Workers(client, parts)
+    client = getattr(dask.base.get_scheduler(), "__self__", None)  # A client's `get`, or a local function.
+    return Workers(client, parts) if hasattr(client, "who_has") else Here(parts)
 
 
 def _optimized(parts: list[Any]) -> tuple[Any, list[str]]:
     """A graph and its keys, fused as the labels' graph will be: a scheduler warns of a key with two forms."""
     keys = [part.key for part in parts]
     return dask.array.optimize(HighLevelGraph.merge(*(part.dask for part in parts)), keys), keys
-
-
-def current_client() -> Any:
-    scheduler = dask.base.get_scheduler()
-    client = getattr(scheduler, "__self__", None)
-    return client if hasattr(client, "who_has") else None
 
 
 class Here:
@@ -86,9 +80,8 @@ class Workers:
         """The results in order. With `adding`, a worker adds up those whose sum does not depend on order."""
         frozen, reports, done = cloudpickle.dumps(job), [], set[int]()
         if self._ready:
-            for answer in self._client.run(
-                _do_share, self._prefix, frozen, adding, on_error="ignore"
-            ).values():
+            answers = self._client.run(_do_share, self._prefix, frozen, adding, on_error="ignore")
+            for answer in answers.values():
                 for report in pickle.loads(answer):
                     if done.isdisjoint(report[0]):  # Two workers may hold copies of a part.
                         reports.append(report)

@@ -40,7 +40,9 @@ class Part:
     def __sizeof__(self) -> int:
         """For Dask's account of a worker's memory, with the room that the memos will take."""
         rows = [piece.rows for piece in self.pieces if isinstance(piece.rows, np.ndarray)]
-        return sum(each.nbytes + working_bytes(len(each), each.shape[1], each.itemsize) // 2 for each in rows)
+        return sum(
+            each.nbytes + len(each) * working_bytes(each.shape[1], each.itemsize, True) // 2 for each in rows
+        )
 
     @property
     def counts(self) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -25,9 +24,10 @@ da = require("dask.array", "dask", "Clustering on Dask")
 import cloudpickle  # noqa: E402  (These come with the extra that `require` has just found.)
 import dask  # noqa: E402
 
-from gpuclust.data.dask_holders import current_client, hold, key_names, shared  # noqa: E402
+from gpuclust.data.dask_holders import hold, key_names, shared  # noqa: E402
 
-_CONNECT_SECONDS = 30
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60  # A cluster that has just started may take that long to get one.
 
 
 class DaskSource(Source):
@@ -189,23 +189,7 @@ def connect(address: str) -> Iterator[Any]:
         raise ValueError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
         try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError as error:
             raise ValueError(f"The Dask scheduler at {address} has no workers.") from error
         yield client
-
-
-def chunks_of(array: Any) -> Iterator[np.ndarray]:
-    """The chunks of a result of `map`, in order. Workers make a few ahead, from parts that are still held."""
-    client, ahead = current_client(), deque[Any]()
-    chunks = array.to_delayed().ravel()
-    if client is None:
-        yield from (chunk.compute() for chunk in chunks)
-        return
-    most = 2 * sum(client.nthreads().values())
-    for chunk in chunks:
-        ahead.append(client.compute(chunk))
-        if len(ahead) > most:
-            yield ahead.popleft().result()
-    while ahead:
-        yield ahead.popleft().result()

@@ -25,7 +25,7 @@ def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None
     """X, checked, for an algorithm that can work block by block."""
     source: Source
     if isinstance(X, Source):
-        source = X
+        source = X.on(get_backend(backend)) if isinstance(X, StreamSource) and backend != "auto" else X
     elif is_dask(X):
         from gpuclust.data.dask_source import from_collection
 
@@ -59,7 +59,7 @@ def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
     blocks : iterable of 2-d arrays, masked arrays or DataFrames
         Read once, and kept in their own type in temporary files (in TMPDIR) until the result is dropped.
     backend : "auto", "cuda", "cpu" or "portable"
-        Where the passes over these rows run, whatever the estimator's `backend`.
+        Where the passes over these rows run, for an estimator whose own `backend` is "auto".
 
     Examples
     --------
@@ -68,8 +68,16 @@ def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
     >>> KMeans(2, init=[[0], [1]]).fit(rows).labels_.tolist()
     [0, 0, 1, 1]
     """
-    chosen = get_backend(backend)
-    return checked(StreamSource(pieces.numbered(pieces.read(blocks, chosen, Spill())), chosen))
+    chosen, headers = get_backend(backend), list[Any]()
+
+    def noted(block: Any) -> Any:
+        if not headers and hasattr(block, "iloc") and len(block):
+            headers.append(block.iloc[:0].copy())
+        return block
+
+    source = StreamSource(pieces.numbered(pieces.read(map(noted, blocks), chosen, Spill())), chosen)
+    source.header = headers[0] if headers else None
+    return checked(source)
 
 
 def is_dask(X: Any) -> bool:
@@ -78,6 +86,8 @@ def is_dask(X: Any) -> bool:
 
 def header(X: Any) -> Any:
     """What scikit-learn can read the names of X's columns from."""
+    if isinstance(X, StreamSource) and X.header is not None:
+        return X.header
     return X._meta if is_dask(X) else X
 
 
@@ -94,8 +104,8 @@ def _streams(X: Any, backend: Backend) -> bool:
     # A map that a card can take as it is, and hold whole, is fastest as one block.
     if map_behind(X) is not None and (host or not ready):
         return shape[0] > pieces.rows_per_piece(shape[1], backend)
-    copy = 0 if ready and host else math.prod(shape) * stored.itemsize
-    return copy + pieces.working_bytes(shape[0], shape[1], stored.itemsize) > backend.free_memory()
+    own = pieces.working_bytes(shape[1], stored.itemsize, host) + (0 if ready else shape[1] * stored.itemsize)
+    return shape[0] * (own if host else pieces.widest_row_bytes(shape[1])) > backend.free_memory()
 
 
 def _one_block(X: Any, backend: Backend, name: str) -> ArraySource:

@@ -22,14 +22,16 @@ _MOST_MAPS = 64
 HOST = Backend()
 
 
-def working_bytes(n_rows: int, n_features: int, itemsize: int) -> int:
-    """What a fit needs beside the rows: bounds or a half-precision copy, labels, and a pass's temporaries."""
-    return n_rows * (n_features * max(itemsize * 4 // 3, 4) + 64)
+def working_bytes(n_features: int, itemsize: int, host: bool) -> int:
+    """What a fit needs for a row, beside the row: the CPU's bounds or a card's half-precision copy, and a
+    label and a pass's temporaries.
+    """
+    return (n_features * itemsize * 7 // 4 if host else 2 * n_features) + 64
 
 
 def widest_row_bytes(n_features: int) -> int:
-    """What a row takes while it is worked on, even once it is transformed to float64."""
-    return 8 * n_features + working_bytes(1, n_features, 8)
+    """The most that a row takes on a card: transformed to float64, with a temporary as large."""
+    return 24 * n_features + working_bytes(n_features, 8, host=False)
 
 
 def is_foreign(X: Any) -> bool:
@@ -42,15 +44,11 @@ def on_host(backend: Backend) -> bool:
     return backend.xp is np and backend.name != "cuda"
 
 
-def rows_per_piece(n_features: int, backend: Backend, in_memory: bool = False) -> int:
-    """As many as the CPU's temporaries allow, and few enough that a card has room for eight pieces at work.
-
-    `in_memory` rows need no buffers on the host, so a card takes them in pieces as large as that.
-    """
+def rows_per_piece(n_features: int, backend: Backend) -> int:
+    """A card takes larger pieces, to outweigh its launches, but keeps room for eight of them at work."""
     rows = min(PIECE_ROWS, PIECE_VALUES // max(n_features, 1))
     if not on_host(backend):
-        room = backend.free_memory() // (8 * widest_row_bytes(n_features))
-        rows = room if in_memory else min(rows, room)
+        rows = min(8 * rows, backend.free_memory() // (8 * widest_row_bytes(n_features)))
     return max(rows, 1)
 
 
@@ -62,7 +60,7 @@ def even_slices(n: int, most: int) -> Iterator[slice]:
 
 def cut(table: Any, backend: Backend, spill: Spill | None, borrow: bool = True) -> Iterator[Block]:
     """The pieces of a table that can be sliced. Rows that need no change stay where they are if `borrow`."""
-    for part in even_slices(table.shape[0], rows_per_piece(table.shape[1], backend, spill is None)):
+    for part in even_slices(table.shape[0], rows_per_piece(table.shape[1], backend)):
         rows, kept = host_rows(getattr(table, "iloc", table)[part])
         if spill is not None:
             if not (borrow and isinstance(table, np.ndarray) and np.may_share_memory(rows, table)):

@@ -3,6 +3,7 @@
 import functools
 import math
 import numbers
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -14,7 +15,16 @@ from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import MAX_ROWS, Extent
 from gpuclust.data.checks import LARGEST_WEIGHT, check_values
-from gpuclust.data.pieces import HOST, on_host, rows_per_piece, sliced, split, widest_row_bytes, working_bytes
+from gpuclust.data.pieces import (
+    HOST,
+    is_foreign,
+    on_host,
+    rows_per_piece,
+    sliced,
+    split,
+    widest_row_bytes,
+    working_bytes,
+)
 from gpuclust.data.source import Block, Source, T, add, check_one_per_row, unmasked
 from gpuclust.data.spill import Spill
 
@@ -23,6 +33,7 @@ HEAP_RESULT_BYTES = 32 << 20
 
 #: The card's memory that each live source has set aside for the work on its resident blocks.
 _promised: "weakref.WeakKeyDictionary[StreamSource, int]" = weakref.WeakKeyDictionary()
+_placing = threading.Lock()
 
 
 class StreamSource(Source):
@@ -31,6 +42,9 @@ class StreamSource(Source):
     The CPU reads them in place. A card keeps as many as fit, and the rest are uploaded in each pass.
     With `spills`, what is kept for each row on the host goes to temporary files.
     """
+
+    #: A DataFrame of no rows, if the user's blocks were DataFrames.
+    header: Any = None
 
     def __init__(
         self, pieces: list[Block], backend: Backend, spills: bool = True, extent: Extent | None = None
@@ -47,6 +61,12 @@ class StreamSource(Source):
         if weights := [piece.weights for piece in self._filled if piece.weights is not None]:
             self.weight_extent = whole_extent(HOST.extent(each[:, None]) for each in weights)
 
+    def on(self, backend: Backend) -> "StreamSource":
+        """The same rows on that backend."""
+        if (backend.name, backend.xp) == (self.backend.name, self.backend.xp):
+            return self
+        return StreamSource(self.pieces, backend, self._spills, self.extent)
+
     def blocks(self) -> Iterator[Block]:
         yield from self._resident
         if visitors := self._filled[len(self._resident) :]:
@@ -56,22 +76,24 @@ class StreamSource(Source):
 
     @functools.cached_property
     def _resident(self) -> list[Block]:
-        count = len(self._filled)
-        if count and not on_host(self.backend) and isinstance(first := self._filled[0].rows, np.ndarray):
-            sizes = np.array([len(piece.rows) for piece in self._filled])
-            work = working_bytes(1, self.n_features, first.itemsize)
+        """The first blocks, which stay on the backend with their memos."""
+        if not self._filled or on_host(self.backend) or is_foreign(first := self._filled[0].rows):
+            return [self._block(piece, piece.rows) for piece in self._filled]
+        sizes = np.array([len(piece.rows) for piece in self._filled])
+        work = working_bytes(self.n_features, first.itemsize, host=False)
+        with _placing:
             # Leave room for one visitor at work and the next on its way.
             spare = 2 * sizes.max() * widest_row_bytes(self.n_features) + sum(_promised.values())
-            count = int(
-                np.sum(sizes.cumsum() * (first[0].nbytes + work) <= self.backend.free_memory() - spare)
-            )
-            _promised[self] = int(sizes[:count].sum()) * work
-        return [self._block(piece, self.backend.asarray(piece.rows)) for piece in self._filled[:count]]
+            fit = sizes.cumsum() * (first[0].nbytes + work) <= self.backend.free_memory() - spare
+            _promised[self] = int(sizes[fit].sum()) * work
+            return [self._block(each, self.backend.asarray(each.rows)) for each in self._filled[: fit.sum()]]
 
     def _give_way(self) -> None:
         """Leave the card to a source made from this one."""
-        if _promised.pop(self, None) is not None:
-            del self._resident
+        if self in _promised:
+            with _placing:
+                del _promised[self]
+                vars(self).pop("_resident", None)
 
     def _block(self, piece: Block, rows: Array) -> Block:
         backend = self.backend

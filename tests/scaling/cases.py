@@ -7,6 +7,13 @@ import gpuclust
 #: Uneven, with empty blocks first, in the middle and last. The block from 5,000 to 6,000 is all nodata.
 CUTS = (0, 1, 700, 700, 5_000, 6_000, 17_001, 24_000)
 
+#: For a LocalCluster. Even with no dashboard, a scheduler would take port 8787.
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
+
 
 def scene(n=24_000, dtype=np.float32):
     """Five groups and a far one of three rows, over a fill value. Enough rows are left for k-means||."""

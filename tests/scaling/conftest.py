@@ -22,13 +22,12 @@ def expected():
     return cache(lambda use: cases.USES[use](cases.scene()))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
     """Two worker processes on loopback."""
     distributed = pytest.importorskip("distributed")
     with mock.patch.dict(os.environ):  # A cluster sets OMP_NUM_THREADS=1 in this process too.
-        options = {"n_workers": 2, "threads_per_worker": 2, "dashboard_address": None}
-        started = distributed.LocalCluster(host="127.0.0.1", **options)
+        started = distributed.LocalCluster(n_workers=2, threads_per_worker=2, **cases.LOOPBACK)
     with started:
         yield started
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -13,7 +14,7 @@ import pytest
 
 from gpuclust import Agglomerative, KMeans
 from gpuclust.data.inputs import as_source
-from tests.scaling.cases import CUTS, USES, assert_same_bits, blocks, scene, weights
+from tests.scaling.cases import CUTS, LOOPBACK, USES, assert_same_bits, blocks, scene, weights
 
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 dask_source = pytest.importorskip("gpuclust.data.dask_source")
@@ -123,10 +124,10 @@ def test_readers_run_on_the_workers_once(cluster, expected, tmp_path):
 
     with dask_source.connect(cluster.scheduler_address):
         source = dask_source.from_parts([partial(read, *each) for each in enumerate(blocks(scene()))], "cpu")
-        chunks = list(dask_source.chunks_of(KMeans(6, random_state=0).fit(source).labels_))
-    assert list(map(len, chunks)) == list(map(len, blocks(scene())))
-    assert sorted(map(int, (tmp_path / "reads").read_text().split())) == list(range(len(chunks)))
-    np.testing.assert_array_equal(np.concatenate(chunks), expected("kmeans")["labels_"])
+        labels = KMeans(6, random_state=0).fit(source).labels_
+        np.testing.assert_array_equal(labels.compute(), expected("kmeans")["labels_"])
+    assert labels.chunks == (tuple(map(len, blocks(scene()))),)
+    assert sorted(map(int, (tmp_path / "reads").read_text().split())) == list(range(labels.npartitions))
 
 
 def test_what_needs_all_rows_gathers_them(client):
@@ -158,6 +159,20 @@ def test_rows_that_change_under_lazy_labels_are_refused(tmp_path):
     np.save(path, np.eye(4)[:3])
     with pytest.raises(ValueError, match="had 4 rows, and has 3"):
         labels.compute()
+
+
+def test_a_scheduler_that_is_down_or_has_no_workers(monkeypatch):
+    monkeypatch.setattr(dask_source, "_WORKER_SECONDS", 0.1)
+    with (
+        pytest.importorskip("distributed").LocalCluster(n_workers=0, **LOOPBACK) as idle,
+        pytest.raises(ValueError, match="has no workers"),
+    ):
+        dask_source.connect(idle.scheduler_address).__enter__()
+    monkeypatch.setattr(dask_source, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ValueError, match="Cannot reach a Dask scheduler"):
+            dask_source.connect("tcp://{}:{}".format(*deaf.getsockname())).__enter__()
 
 
 def test_other_input_does_not_import_dask():

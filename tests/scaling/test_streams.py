@@ -78,6 +78,13 @@ def test_frames_and_lists_are_blocks():
     ]
 
 
+def test_a_stream_of_frames_has_column_names():
+    frame = pd.DataFrame({"a": [1, 2], "b": [0.5, 1.5]})
+    model = KMeans(2).fit(stream([frame, frame]))
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(stream([frame[["b", "a"]]]))
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_start_finds_a_small_far_group(seed):
     labels = KMeans(6, max_iter=1, random_state=seed).fit(stream(blocks(scene()), "cpu")).labels_
@@ -127,6 +134,11 @@ def test_rows_larger_than_the_backend_go_through_it(use, backend, monkeypatch):
     if not pieces.on_host(backend):  # Some blocks stay on the card, and only the others come again.
         assert 0 < sum(uploaded) < source.n_rows
     assert_same_bits(USES[use](X, backend, n=1_200), wanted)
+
+
+def test_a_stream_runs_on_the_estimators_backend(backend):
+    model = KMeans(2, max_iter=1, backend=backend).fit(stream(blocks(scene(240)), "portable"))
+    assert model.backend_ == backend.name
 
 
 def test_rows_that_fit_are_one_block(backend):

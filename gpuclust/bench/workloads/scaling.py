@@ -114,7 +114,7 @@ class Scene:
     def classify(self, backend: Backend) -> tuple["Scene", dict[str, Any], int]:
         """Run the command. Returns its summary, and the most memory that it held outside maps of files."""
         arguments = f"kmeans scene.tif -k {SCENE_COVERS} -o classes.tif --json --backend {backend.name}"
-        command = [sys.executable, "-c", "from gpuclust.cli import main; main()", *arguments.split()]
+        command = [sys.executable, "-m", "gpuclust", *arguments.split()]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
             process, heap = psutil.Popen(command, cwd=self.folder, stdout=out, stderr=log), 0
             while process.poll() is None:
