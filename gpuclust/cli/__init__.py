@@ -5,14 +5,15 @@ So that `--help` answers at once, the modules that define commands import nothin
 
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import gpuclust
 from gpuclust.cli import centroids, exemplars, hierarchies, tools
+from gpuclust.cli.bench import bench
 from gpuclust.cli.doctor import doctor
 from gpuclust.cli.options import flattened
 from gpuclust.cli.terminal import notice, notices
@@ -25,7 +26,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_COMMANDS = {
+#: Typer does not export the class of all usage errors.
+_USAGE_ERROR: Any = typer.BadParameter.__base__
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Centres": [centroids.kmeans, centroids.isodata, centroids.choose_k, exemplars.leader, exemplars.maxmin],
     "Medoids": [exemplars.pam, exemplars.clara, exemplars.clarans],
     "Hierarchies and shapes": [
@@ -36,7 +40,7 @@ _COMMANDS = {
         hierarchies.rock,
         hierarchies.chameleon,
     ],
-    "Tools": [tools.predict, tools.distances, doctor],
+    "Tools": [tools.predict, tools.distances, doctor, bench],
 }
 for _panel, _functions in _COMMANDS.items():
     for _function in _functions:
@@ -71,13 +75,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             status = app(arguments, prog_name="gpuclust", standalone_mode=False) or 0
     except KeyboardInterrupt:
         status = 130
-    except (ValueError, OSError, MissingExtraError) as error:
-        return _fail(
-            f"{error.filename}: {error.strerror}." if getattr(error, "filename", None) else str(error)
-        )  # type: ignore[union-attr]
+    except (ValueError, MissingExtraError) as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError as error:
         return _fail(f"Out of memory. {error} Pass --sample to fit on fewer rows.")
-    except typer.BadParameter.__mro__[1] as error:  # Any usage error; typer does not export the class.
+    except _USAGE_ERROR as error:
         return _fail(error.format_message())
     if status == 130:
         notice("Interrupted. No output was written or changed.")

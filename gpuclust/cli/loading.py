@@ -48,9 +48,18 @@ def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | Non
     if separator is not None and (len(separator) != 1 or separator in '"\r\n' or not separator.isascii()):
         raise ValueError(f"--separator must be one plain character, or tab or space, not {separator!r}.")
     decimal = {"point": ".", "comma": ",", None: None}[given.decimal]
-    chosen = given.columns or (), given.exclude or ()
-    layout = given.encoding, separator, decimal, given.header_row, given.sheet
-    return open_dataset(files or given.files, Reading(*chosen, given.nodata, *layout, cells))
+    reading = Reading(
+        columns=given.columns or (),
+        exclude=given.exclude or (),
+        nodata=given.nodata,
+        encoding=given.encoding,
+        separator=separator,
+        decimal=decimal,
+        header_row=given.header_row,
+        sheet=given.sheet,
+        cells=cells,
+    )
+    return open_dataset(files or given.files, reading)
 
 
 def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
@@ -138,8 +147,9 @@ def _blocks(dataset: Dataset) -> Iterator[Any]:
     with task("Reading", dataset.n_rows) as advance:
         for block in dataset.blocks():
             found = found or len(present(block)[0]) > 0
-            yield block
             advance(len(block))
+            yield block
+            del block  # Or it would stay while the next is read.
     if not found:
         raise ValueError(
             f"Every row of {dataset.name} lacks a value in one of {listing(dataset.features)}. "

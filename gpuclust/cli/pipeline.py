@@ -47,7 +47,7 @@ def cluster(
     model = _build(job, algorithm, params, classifying)
     with progress():
         dataset = open_input(job.input, cells_for(algorithm, params.get("metric"), job.features))
-        check_labels_output(job.out, dataset)
+        check_labels_output(job.out, dataset, params.get("n_clusters") or 1)
         row_names = dataset.row_names(names) if names else None
         with ExitStack() as stack:
             if scheduler:

@@ -6,7 +6,7 @@ from gpuclust.cli.labelling import Census
 from gpuclust.cli.loading import cells_for, match_features, open_input
 from gpuclust.cli.options import Features, Input, Output
 from gpuclust.cli.pictures import check_plot
-from gpuclust.cli.results import check_labels_output, report, write_results
+from gpuclust.cli.results import report, write_results
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.io.models import read_model
@@ -27,7 +27,6 @@ def run_predict(path: Path, source: Input, out: Output, backend: str) -> None:
         count = len(saved.features) if saved.features else saved.model.n_features_in_
         match_features(dataset, saved.features or [], saved.named, count, picked=bool(source.columns))
         dataset.categorical |= metric.get("words") is not None
-        check_labels_output(out, dataset)
         for part in (model, *(step for _, step in steps)):
             vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
         census = Census(dataset, model, steps, backend, preview=bool(out.plot))

@@ -17,15 +17,16 @@ from gpuclust.io.outputs import check_suffix, staged
 Writers = dict[Path | None, Callable[[Path], object]]
 
 
-def check_labels_output(out: Output, dataset: Dataset) -> None:
+def check_labels_output(out: Output, dataset: Dataset, n_clusters: int) -> None:
     if out.output is not None:
         check_suffix(out.output, dataset.suffixes, f"the labels of {dataset.name}")
-        dataset.check_output(out.output)
+        dataset.check_output(out.output, n_clusters)
 
 
 def write_results(out: Output, census: Census, labeller: Labeller, writers: Writers, fitted: bool) -> None:
     """Label all rows and write every output; they appear together. `fitted`: the model is of this data."""
     dataset, labels, palette = census.dataset, census.labels(labeller), palette_for(census)
+    check_labels_output(out, dataset, census.k)  # Some algorithms find their count only in the fit.
     with staged() as put:
         if out.output is not None:
             put(out.output, lambda draft: dataset.write(draft, labels, palette))

@@ -33,7 +33,8 @@ def describe_data(dataset: Dataset, n_whole: int, backend: str) -> dict[str, Any
 
 
 def summarize(census: Census, backend: str) -> dict[str, Any]:
-    dataset, centers = census.dataset, census.modes or None
+    dataset = census.dataset
+    centers: Any = census.modes or None
     if census.measured:
         centers = [
             mean if size else [None] * len(mean)

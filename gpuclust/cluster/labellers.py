@@ -39,8 +39,9 @@ class BySignature(Clusterer):
         return self._classify(self._source(X, fitting=False))
 
     def _classify(self, source: Any) -> Any:
-        options = {"reject": self.reject, "regularization": self.regularization, "backend": self.backend}
-        return self.signatures_.classify(source, self.rule, **options)
+        return self.signatures_.classify(
+            source, self.rule, reject=self.reject, regularization=self.regularization, backend=self.backend
+        )
 
 
 class ByNearestRow(ExemplarClusterer):

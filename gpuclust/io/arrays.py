@@ -56,7 +56,7 @@ class ArrayFile(Dataset):
         rows = np.ascontiguousarray(rows, self.dtype)
         return self._masked(rows, start * self._width, [self._nodata] * len(self.chosen))
 
-    def check_output(self, path: Path) -> None:
+    def check_output(self, path: Path, n_clusters: int) -> None:
         check_fits(path, self.n_rows + 1, 1)
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:

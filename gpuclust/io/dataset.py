@@ -68,7 +68,7 @@ class Dataset(ABC):
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         """Write the labels, which come in the same blocks as the rows. `colors` is RGB, one per cluster."""
 
-    def check_output(self, path: Path) -> None:  # noqa: B027  (Most have nothing to refuse.)
+    def check_output(self, path: Path, n_clusters: int) -> None:  # noqa: B027  (Most have nothing to refuse.)
         """Refuse an output that cannot hold this input's labels."""
 
     def use(self, chosen: list[int]) -> None:

@@ -1,5 +1,6 @@
 """GeoTIFFs, photos and whatever else GDAL reads, in strips of whole pixel rows; and their class maps."""
 
+import math
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,13 +18,12 @@ from gpuclust.io.dataset import UNUSED, Dataset, write_labels_npy
 from gpuclust.io.reading import Reading, distinct
 
 _GDAL = {
-    "GDAL_CACHEMAX": 128
-    << 20,  # The default, 5% of the machine's memory, would only hold tiles that are done.
+    "GDAL_CACHEMAX": 32 << 20,  # The default, 5% of the memory, would only hold tiles that are done.
     "GDAL_NUM_THREADS": "ALL_CPUS",
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # Otherwise a cut-off JPEG ends in grey.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path does not notice a cut-off PNG.
 }
-_CLASS_MAPS = {
+_CLASS_MAPS: dict[str, dict[str, Any]] = {
     ".tif": {"driver": "GTiff", "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"},
     ".png": {"driver": "PNG"},
 }
@@ -109,8 +109,9 @@ class Raster(Dataset):
     def parts(self) -> list[Callable[[], np.ndarray]]:
         (height, width), bands = self.shape, [self.bands[index] for index in self.chosen]
         step = max(1, dataset.BLOCK_BYTES // (width * len(bands) * self.dtype.itemsize))
-        if self._tile_height <= 8 * step:  # Strips of whole tiles decode each tile once.
-            step = max(1, step // self._tile_height) * self._tile_height
+        # A tile is decoded for each strip that meets it, so strips grow up to fourfold to hold whole ones.
+        tile = math.ceil(self._tile_height / math.ceil(self._tile_height / (4 * step)))
+        step = max(1, step // tile) * tile
         return [partial(self._strip, bands, top, min(top + step, height)) for top in range(0, height, step)]
 
     def _strip(self, bands: list[Band], top: int, bottom: int) -> np.ndarray:
@@ -124,12 +125,14 @@ class Raster(Dataset):
         nodata = [band.nodata if self._nodata is None else self._nodata for band in bands]
         return self._masked(pixels.reshape(-1, len(bands)), top * self.shape[1], nodata, missing.ravel())
 
+    def check_output(self, path: Path, n_clusters: int) -> None:
+        if n_clusters > 255 and path.suffix.lower() == ".png":
+            raise ValueError(f"A PNG holds 255 classes, not {n_clusters:,}; write a .tif.")
+
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
             return write_labels_npy(path, self, labels)
         dtype = np.min_scalar_type(len(colors))
-        if dtype != np.uint8 and path.suffix.lower() == ".png":
-            raise ValueError(f"A PNG holds 255 classes, not {len(colors):,}; write a .tif.")
         (height, width), top, checksum = self.shape, 0, 0
         profile = _CLASS_MAPS[path.suffix.lower()] | self._placing | {"height": height, "width": width}
         with _opened(path, "w", count=1, dtype=dtype, nodata=0, **profile) as file:

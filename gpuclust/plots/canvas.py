@@ -3,6 +3,7 @@
 import colorsys
 import math
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,4 +92,10 @@ def save(path: str | Path, panels: Sequence[Callable[..., Any]], title: str = ""
         for place, panel in enumerate(panels, 1):
             panel(ax=figure.add_subplot(rows, columns, place))
         figure.suptitle(literal(title, 100), fontsize=13)
-        figure.savefig(path, dpi=130)
+        with warnings.catch_warnings(record=True) as caught:
+            figure.savefig(path, dpi=130)
+    glyphs = "No font that is installed has all characters of the names; Noto Sans CJK has most."
+    for message in dict.fromkeys(
+        glyphs if "Glyph" in str(each.message) else str(each.message) for each in caught
+    ):
+        warnings.warn(message, stacklevel=2)  # matplotlib gives one for each character.

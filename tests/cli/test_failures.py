@@ -1,4 +1,4 @@
-"""Interruptions, full disks and missing extras: a clear message, no partial output, and earlier ones whole."""
+"""Interruptions, full disks and missing extras: a clear message, and no output harmed or half written."""
 
 import os
 import resource

@@ -24,7 +24,7 @@ def classes(name):
 
 @pytest.fixture
 def scene(run):
-    """scene.tif, a corner of Olinda whose first 30 lines, and one more pixel, have no data. Returns its pixels."""
+    """The pixels of scene.tif, a corner of Olinda whose first 30 lines and one more pixel have no data."""
     with rasterio.open(OLINDA) as file:
         bands = file.read()[:, -100:, -150:-70]
     bands[:, :30] = bands[3, 50, 7] = 0
@@ -101,6 +101,12 @@ def test_a_model_finds_its_bands_in_a_stack_or_in_band_files(run, scene):
         run(f"predict model.npz {inputs} -o predicted.tif")
         assert Path("predicted.tif").read_bytes() == Path("expected.tif").read_bytes()
     assert "2 features are needed" in run.refusal("predict model.npz B2.tif")
+
+
+def test_more_than_255_classes(run, scene):
+    assert "PNG holds 255" in run.refusal("kmeans scene.tif -k 300 -o classes.png")
+    run("kmeans scene.tif -k 300 --max-iter 1 -o classes.tif")
+    assert np.unique(classes("classes.tif")).tolist() == list(range(301))
 
 
 def test_a_scene_with_no_data(run):

@@ -20,7 +20,7 @@ DAY = datetime.datetime(2024, 1, 31)
 @pytest.fixture
 def workbook(tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["About this file"])
+    book.active.append(["About this file", "=data!C4"])
     sheet = book.create_sheet("data")
     for row in [
         ["Survey"],
@@ -41,12 +41,12 @@ def test_a_workbook_keeps_its_sheets_formats_and_text(workbook, tmp_path):
     assert_array_equal(rows, [[1.5, 2], [np.nan] * 2, [4.5, 9]])
     book = openpyxl.load_workbook(write_numbered(dataset, tmp_path / "out.xlsx"))
     sheet = book["data"]
-    assert book.sheetnames == ["Sheet", "data"]
+    assert (book.sheetnames, book["Sheet"]["B1"].value) == (["Sheet", "data"], "=data!C4")
     assert [cell.value for cell in sheet["E"]] == [None, None, "cluster", 0, None, 2]
     assert [cell.value for cell in sheet[4]] == ["=1+1", DAY, 1.5, 2, 0]
     assert (sheet["A4"].data_type, sheet["C4"].number_format) == ("s", "0.000")
     assert "'=1+1,2024-01-31 00:00:00,1.5,2,0" in write_numbered(dataset, tmp_path / "out.csv").read_text()
-    with pytest.raises(ValueError, match="no sheet 'other'. It has Sheet, data"):
+    with pytest.raises(ValueError, match=r"no sheet 'other'. It has Sheet, data"):
         read(workbook, sheet="other")
 
 
@@ -62,7 +62,7 @@ def test_text_stays_text_in_a_new_workbook(tmp_path):
 
 def test_parquet_in_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "BLOCK_BYTES", 8 * 7 * 7)
-    x = [None if n == 17 else n * n for n in range(50)]
+    x = [None if n < 8 else n * n for n in range(50)]
     columns = {"id": range(50), "x": x, "price": [decimal.Decimal("1.10")] * 50, "written": ["2.5"] * 50}
     table = pa.table(columns | {"day": [DAY] * 50, "tags": [[1, 2]] * 50, "name": ["=a"] * 50})
     pq.write_table(table, tmp_path / "in.parquet", row_group_size=11)
@@ -75,7 +75,7 @@ def test_parquet_in_batches(tmp_path, monkeypatch):
     assert_array_equal(np.ma.concatenate([part() for part in parts]).filled(np.nan), expected)
     written = pq.read_table(write_numbered(dataset, tmp_path / "out.parquet"))
     assert written.drop_columns("cluster").to_pydict() == table.to_pydict()
-    assert written["cluster"].to_pylist() == [None if n == 17 else n for n in range(50)]
+    assert written["cluster"].to_pylist() == [None if n < 8 else n for n in range(50)]
     assert write_numbered(dataset, tmp_path / "out.csv").read_text().splitlines()[-1].endswith(",'=a,49")
 
 

@@ -118,6 +118,8 @@ def test_text_far_down_a_long_file(table, encoding, padding):
         ("  1.5  22\n 10    2.5\n", ["column 1", "column 2"], [[1.5, 22], [10, 2.5]]),
         ("a,1.5\nb,3\nc,8\n", ["column 2"], [[1.5], [3], [8]]),
         (",2\n3,4\n9,1\n", ["column 1", "column 2"], [[np.nan] * 2, [3, 4], [9, 1]]),
+        ("# a b\n1.5 2\n3 4\n9 1\n", ["a", "b"], [[1.5, 2], [3, 4], [9, 1]]),
+        ("x,y\n1,5\n  \n3,4\n", ["x", "y"], [[1, 5], [3, 4]]),
         ("body mass\n1.5\n7\n3\n", ["body mass"], [[1.5], [7], [3]]),
         ("x\n1\n2\n3\n", ["x"], [[1], [2], [3]]),
         ("land,2019,2020\na,1.5,2\nb,3,4\n", ["2019", "2020"], [[1.5, 2], [3, 4]]),
@@ -172,6 +174,7 @@ def test_a_refusal_names_the_option_that_settles_it(table, text, message, option
     ("text", "message"),
     [
         ("", "is empty"),
+        ("x,y\n1,<0.1\n5,<0.1\n9,<0.1\n2,0.5\n", "Row 2, column 'y'.*'<0.1'"),
         ("x,y\n", "no rows of data"),
         ("a,b\nc,d\n", "no column of numbers"),
         ("x\nfoo\n1\n5\n", "Row 2, column 'x'.*'foo'"),
@@ -200,7 +203,7 @@ def test_choosing_columns(table):
         ({"columns": ["1-3"], "exclude": ["a"]}, ["id", "b"]),
     ]:
         assert read(path, header_row=1, **options)[0].features == features
-    with pytest.raises(ValueError, match="no column 'e'. It has id, a, b"):
+    with pytest.raises(ValueError, match=r"no column 'e'. It has id, a, b"):
         read(path, header_row=1, columns=["e"])
 
 

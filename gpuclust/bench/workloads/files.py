@@ -31,7 +31,7 @@ def _csv(size: float) -> Job:
 
     def check(result: Any) -> dict[str, float]:
         rows = result.iloc[:, 2:].to_numpy() if isinstance(result, pd.DataFrame) else result
-        return {"wrong values": np.count_nonzero(rows != values)}
+        return {"wrong values": int(np.count_nonzero(rows != values))}
 
     return Job(
         f"{n:,} rows: an id, a name and 8 numbers", lambda backend: ours, {"pandas.read_csv": pandas}, check

@@ -17,6 +17,9 @@ def aligned_to_tabs(lines: list[str]) -> list[str]:
     rows = [
         next(csv.reader([line.expandtabs().strip()], delimiter=" ", skipinitialspace=True)) for line in lines
     ]
+    rows = [
+        row[1:] if row[:1] == ["#"] and len(row) != len(rows[-1]) else row for row in rows
+    ]  # NumPy's header.
     used = [index for index, row in enumerate(rows) if row]
     counts = [sum(kind(cell) == "number" for cell in rows[index]) for index in used[:HEAD_ROWS]]
     start = next((n for n, count in enumerate(counts) if 2 * count > counts[len(counts) // 2]), 0)

@@ -63,8 +63,11 @@ def kind(cell: Any) -> str:
 
 
 def holds_numbers(cells: Iterable[Any]) -> bool:
-    """Whether a column is one of numbers, stray words aside: half its cells, or most of its distinct ones."""
-    kinds = [(cell, kind(cell)) for cell in cells]
+    """Whether a column is one of numbers, stray words aside: half its cells, or most of its distinct ones.
+
+    A bound such as "<0.1" counts as a number here, so that it is refused later and its column not dropped.
+    """
+    kinds = [(cell, kind(cell.lstrip("<>≤≥~ ") if isinstance(cell, str) else cell)) for cell in cells]
     every, different = [each for _, each in kinds], list(dict(kinds).values())
     numbers, words = every.count("number"), every.count("word")
     return numbers > 0 and (numbers >= words or different.count("number") > different.count("word"))
@@ -75,7 +78,7 @@ def decimal_sign(cells: Iterable[Any], file: str, points_may_group: bool) -> str
 
     "1,234" alone could be either. "1.234" is doubted only if `points_may_group`, beside whole numbers.
     """
-    votes, doubtful, bare = {".": 0, ",": 0}, {}, False
+    votes, doubtful, bare = {".": 0, ",": 0}, dict[str, str](), False
     for cell in cells:
         if isinstance(cell, str):
             point, comma = number(cell, "."), number(cell, ",")

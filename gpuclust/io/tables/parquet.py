@@ -57,7 +57,7 @@ class ParquetTable(Table):
 
     def batches(self, names: list[str] | None = None) -> Iterator[Any]:
         """Runs of equal length, whichever columns are read and wherever the row groups end."""
-        arrow, rest = require("pyarrow", "tables", "Reading Parquet"), []
+        arrow, rest = require("pyarrow", "tables", "Reading Parquet"), list[Any]()
         step = self.n_rows if self.categorical else self._step  # Categories come in one block.
         with self._opened() as file:
             for batch in file.iter_batches(step, columns=names):
@@ -108,7 +108,7 @@ class ParquetTable(Table):
 def _series(column: Any) -> pd.Series:
     types = require("pyarrow", "tables", "Reading Parquet").types
     if types.is_nested(column.type):  # Lists and structures are not numbers; nor can pandas compare them.
-        return pd.Series(np.where(column.is_null(), None, f"a {column.type}"))
+        return pd.Series(f"a {column.type}", range(len(column)))
     if types.is_decimal(column.type):
         column = column.cast("string").cast("float64")
     return column.to_pandas()

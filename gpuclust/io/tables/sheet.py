@@ -103,9 +103,10 @@ class SheetTable(Table):
                 f"{(self.header or 0) + 1}. Put quotes around a cell with a separator in it, or pass "
                 "--separator or --header-row."
             )
-        if all(frame[column].hasnans for column in sorted(frame, key=lambda n: frame[n].dtype.kind != "f")):
+        rest = frame.iloc[:, 1:] if frame.shape[1] > 1 else frame  # A line of spaces fills the first cell.
+        if all(rest[column].hasnans for column in sorted(rest, key=lambda n: rest[n].dtype.kind != "f")):
             # Only the cells can tell an empty row from one that says "NA" throughout.
-            blank = set(frame.index[frame.isna().all(axis=1)])
+            blank = set(frame.index[rest.isna().all(axis=1)])
             rows = islice(enumerate(self.cells.rows(), 1), max(blank, default=0))
             frame = frame.drop([n for n, row in rows if n in blank and all(map(is_blank, row))])
         return frame

@@ -87,7 +87,7 @@ class Table(Dataset):
                 return [name.strip() for name in names]
         return super().row_names()
 
-    def check_output(self, path: Path) -> None:
+    def check_output(self, path: Path, n_clusters: int) -> None:
         check_fits(path, self.n_rows + 1, len(self.columns) + 1)
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:

@@ -48,6 +48,8 @@ class TextCells:
         #: The lines of aligned text, with tabs between their cells.
         self._tabbed = aligned_to_tabs(list(self._lines())) if self.separator == " " else None
         self._delimiter = str(self.separator) if self._tabbed is None else "\t"
+        # Looking out for spaces before cells costs pandas a quarter more time, so it is done only if need be.
+        self._spaced = any(f"{self._delimiter} " in line for line in islice(self._parsed_lines(), HEAD_ROWS))
 
     def _bytes(self) -> BinaryIO:
         return self.path.open("rb") if self._held is None else io.BytesIO(self._held)
@@ -102,7 +104,7 @@ class TextCells:
         return self._lines() if self._tabbed is None else iter(self._tabbed)
 
     def rows(self) -> Any:
-        return csv.reader(self._parsed_lines(), delimiter=self._delimiter, skipinitialspace=True)
+        return csv.reader(self._parsed_lines(), delimiter=self._delimiter, skipinitialspace=self._spaced)
 
     def frame(self, first: int, width: int, decimal: str) -> pd.DataFrame:
         reader = self.rows()
@@ -127,7 +129,7 @@ class TextCells:
         return io.BytesIO(("\n" * n_rows + "".join(lines)).replace("\0", "\x1a").encode())
 
     def _parse(self, source: Path | BinaryIO, first: int, width: int, decimal: str) -> pd.DataFrame:
-        cells = {"sep": self._delimiter, "decimal": decimal, "skipinitialspace": True, **_EXACT}
+        cells = {"sep": self._delimiter, "decimal": decimal, "skipinitialspace": self._spaced, **_EXACT}
         rows = {"skiprows": first, "skip_blank_lines": False, "names": range(width), "compression": None}
         # A column that turns from numbers to words is sorted out later.
         with self._decoding(), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

@@ -68,10 +68,19 @@ class WorkbookCells:
         return pd.DataFrame(rows, columns=range(width))
 
     def copy(self, path: Path, width: int, added: Iterator[Any]) -> bool:
-        """With its formats and other sheets. Formulas become values, as openpyxl cannot keep both."""
+        """With its formats and other sheets.
+
+        openpyxl cannot keep both a formula and its value. This sheet keeps the values, so that it can be read
+        again at once; the others keep their formulas.
+        """
         if path.suffix.lower() != ".xlsx":
             return False
-        book = self._load(data_only=True, rich_text=True)
+        book = self._load(rich_text=True)
+        for cells, values in zip(book[self.title].iter_rows(min_row=1, min_col=1), self._rows, strict=False):
+            for cell, value in zip(cells, values, strict=False):
+                if cell.data_type == "f" and value is not None:
+                    cell.value = value
+                    cell.data_type = "s" if isinstance(value, str) else cell.data_type
         for cell in chain.from_iterable(book[self.title].iter_rows(min_col=width + 1, max_col=width + 1)):
             if (mark := next(added, None)) not in (None, "") and type(cell).__name__ != "MergedCell":
                 cell.value = mark
