@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.cuda import margins, screens
+from gpuclust.backend.cuda.frames import Frames
 from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Grid
@@ -17,12 +18,12 @@ GRID = Grid(0, 3)
 def unit_frame(monkeypatch):
     """Rows are screened as they are, so that a test decides how each value is rounded."""
 
-    def frame_of(backend, X):
-        frame = np.zeros(1 + X.shape[1] + -X.shape[1] % 32)
-        frame[0] = 1
-        return screens.Frame(backend.asarray(frame), backend.asarray(frame.astype(np.float32)))
+    def frames_of(backend, X, count):
+        frame = np.zeros((count, 1 + X.shape[1] + -X.shape[1] % 32))
+        frame[:, 0] = 1
+        return Frames(backend.asarray(frame), backend.asarray(frame.astype(np.float32)))
 
-    monkeypatch.setattr(screens, "frame_of", frame_of)
+    monkeypatch.setattr(screens, "frames_of", frames_of)
 
 
 def nearest(backend, X, centers):
@@ -77,7 +78,7 @@ def on_bisectors(d, k=40, n=600):
 def test_rows_on_the_bound(kernels, build, d, scale):
     """The scales take values into the subnormal halves, and past the lengths that are screened at all."""
     X, centers = (each * scale for each in build(d))
-    screen = screens.screen_of(kernels, kernels.asarray(X))
+    screen = screens.screen_of(kernels, kernels.asarray(X), len(centers))
     ledger = Ledger.empty(kernels, len(centers), d + 1, Grid(1, 1))
     screen.assign(kernels.asarray(centers), None, ledger)
     squares = PLAIN.squared_distances(X, centers)
@@ -154,7 +155,7 @@ def test_few_rows_reach_float64(kernels, monkeypatch, d, trouble):
         X += 5000
     if trouble == "fill":
         X[49::50] = -3.4e38
-    screen, doubtful, run = screens.screen_of(kernels, kernels.asarray(X)), [], kernels.run
+    screen, doubtful, run = screens.screen_of(kernels, kernels.asarray(X), 64), [], kernels.run
 
     def watched(name, *given, **options):
         run(name, *given, **options)
@@ -168,6 +169,20 @@ def test_few_rows_reach_float64(kernels, monkeypatch, d, trouble):
     far = 0.02 * (trouble == "fill")
     assert np.mean(kernels.to_host(screen.slacks) == 0) <= far + 0.005
     assert d <= 16 or far < doubtful[0] < far + 0.06
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint16"])
+def test_regions_keep_tight_far_groups_out_of_float64(kernels, dtype):
+    rng = np.random.default_rng(2)
+    X = (rng.integers(60_000, size=(3, 20))[rng.integers(3, size=5200)] + 20 * rng.random((5200, 20))).astype(
+        dtype
+    )
+    ours, plain = kernels.assigner(kernels.asarray(X), None, GRID), PLAIN.assigner(X, None, GRID)
+    for centers in (X[:20] + rng.random((20, 20)), X[:20] + np.float64(0.3), X[:150] + rng.random((150, 20))):
+        found, expected = ours.step(kernels.asarray(centers)), plain.step(centers)
+        np.testing.assert_array_equal(kernels.to_host(ours.labels()), plain.labels())
+        np.testing.assert_array_equal(kernels.to_host(found.sums.digits), expected.sums.digits)
+        assert np.mean(kernels.to_host(ours._screen.slacks) == 0) < 0.01
 
 
 @pytest.mark.parametrize("d", [6, 40])
@@ -188,7 +203,7 @@ def test_settled_rows_are_not_read_again(kernels, d, change):
     assert np.mean(kernels.to_host(assigner.labels()) == PLAIN.nearest_center(X, moved)) > 0.95
 
 
-@pytest.mark.parametrize(("d", "k"), [(2, 50), (18, 140)])
+@pytest.mark.parametrize(("d", "k"), [(2, 50), (18, 140), (18, 12)])
 def test_a_long_run_equals_plain_lloyd(kernels, d, k):
     """Slacks are handed on through forty steps, in which centres also come and go."""
     rng = np.random.default_rng(k)

@@ -37,6 +37,12 @@ def test_every_width_and_type(kernels, d):
         same(kernels, "nearest_center", X, 200 * rng.random((131 if dtype == "float32" else 5, d)))
 
 
+def test_an_array_of_the_wrong_type_never_reaches_a_kernel(kernels):
+    X = kernels.asarray(np.ones((4, 2), np.float32))
+    with pytest.raises(TypeError, match="takes const double"):
+        kernels.nearest_center(X, X)
+
+
 def test_rows_that_start_between_pairs(kernels):
     values = np.random.default_rng(0).normal(size=601).astype(np.float32)
     X, centers = values[1:].reshape(100, 6), values[:30].reshape(5, 6).astype(np.float64)

@@ -23,6 +23,7 @@ class CudaArrays(Arrays):
         self.card = card or Card()
         super().__init__(self.card.xp, self.card.device)
         self._stored_types = [getattr(self.xp, name) for name in STORED_TYPES]
+        self._pointed = {f"{kind}*": getattr(self.xp, each.__name__) for kind, each in _SCALARS.items()}
 
     def __reduce__(self) -> tuple[type, tuple[Card]]:
         return type(self), (self.card,)
@@ -38,7 +39,7 @@ class CudaArrays(Arrays):
         return min(-(-threads // THREADS), waves * self.card.multiprocessors)
 
     def _arguments(self, kernel: Kernel, given: tuple[Any, ...]) -> list[Any]:
-        """CuPy passes arguments on unconverted and without strides, so cast scalars and pack inputs.
+        """CuPy passes arguments on unconverted and without strides, so cast, check and pack them.
 
         None is a null pointer. A `Stored` parameter is not given: it is the type of the array before it.
         """
@@ -50,6 +51,10 @@ class CudaArrays(Arrays):
                 values[position] = _SCALARS[kind](values[position])
             elif values[position] is None:
                 values[position] = np.uint64(0)
+            elif values[position].dtype != self._pointed.get(
+                kind.removeprefix("const "), values[position].dtype
+            ):
+                raise TypeError(f"{kernel.name} takes {kind}, not an array of {values[position].dtype}.")
             elif kind.startswith("const "):
                 values[position] = self.card.packed(values[position])
         return values

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.ledger import Ledger
-from gpuclust.backend.cuda.screens import screen_of
+from gpuclust.backend.cuda.screens import Screen, screen_of
 from gpuclust.backend.portable.centroids import Tally
 from gpuclust.backend.sums import Grid, Sums
 
@@ -17,12 +17,15 @@ class CudaAssigner:
 
     def __init__(self, backend: "CudaCentroids", X: Array, weights: Array | None, grid: Grid) -> None:
         self._backend, self._grid = backend, grid
-        self._screen = screen_of(backend, X, weights)
+        self._X, self._weights = X, weights
+        self._screen: Screen
         self._centers: Array | None = None
         self._lent = False  # Whether a caller holds the labels, which the next step must then leave alone.
 
     def step(self, centers: Array) -> Tally:
         backend, xp, (k, d) = self._backend, self._backend.xp, centers.shape
+        if self._centers is None:
+            self._screen = screen_of(backend, self._X, k, self._weights)
         if self._lent:
             self._screen.labels, self._lent = xp.asarray(self._screen.labels, copy=True), False
         before = self._centers

@@ -33,7 +33,7 @@ class CudaCentroids(CudaArrays, Centroids):
     def nearest_center(self, X: Array, centers: Array) -> Array:
         if X.shape[1] > MAX_FEATURES:
             return super().nearest_center(X, centers)
-        screen = screen_of(self, X)
+        screen = screen_of(self, X, centers.shape[0])
         screen.assign(centers)
         return screen.labels
 

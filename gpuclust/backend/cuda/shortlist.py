@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.arrays import CudaArrays
-from gpuclust.backend.cuda.screens import frame_of
+from gpuclust.backend.cuda.frames import frames_of
 from gpuclust.backend.cuda.tiles import column_runs
 
 
@@ -22,7 +22,7 @@ def shortlist(
     The cost is the reference distance. With `queries`, X is those rows of Y and it is the cost of a merge.
     """
     xp, (n, d), m = backend.xp, X.shape, Y.shape[0]
-    frame, (runs, threads) = frame_of(backend, Y).wide, column_runs(backend, n, m)
+    frame, (runs, threads) = frames_of(backend, Y).wide, column_runs(backend, n, m)
     x, y, costs = (backend.empty(shape, xp.float32) for shape in (X.shape, Y.shape, (m, 2)))
     backend.run("frame_rows", n * d, X, n, d, frame, x)
     backend.run("frame_rows", m * d, Y, m, d, frame, y)

@@ -12,7 +12,7 @@ KERNEL pack_table(const double* centers, const double* before, int k, int d, con
   const Margin bound{slope, weight, floor};
   const int stride = width / 4 * 4 + 4;
   for (int label = grid_thread() / 32; label < k; label += grid_threads() / 32) {
-    const Center center(centers, label, d, origin);
+    const Center center(centers, label, d, {origin});
     if (lane() < stride)
       table[(i64)label * stride + lane()] = lane() == width ? center.bias(bound) : center.negated(lane());
     if (lane() == 0) margins[label] = center.margin(bound);
@@ -89,6 +89,42 @@ DEVICE int recheck(Rows data, u32 row, const Frame& frame, const float4* table, 
       nearest.offer(data.distance(row, centers + (i64)label * data.d), label);
   return nearest.index;
 }
+
+// Gathers the rows that are due into full batches, so that pruning leaves no thread idle.
+template <int SIZE>
+struct Batches {
+  i64 n;
+  u32 next = blockIdx.x;
+  int held = 0;
+
+  // The whole block calls this. Returns the size of the next batch, which is 0 at the end.
+  template <class Due>
+  DEVICE int fill(Due due) {
+    __shared__ int found[WARPS];
+    __syncthreads();
+    ROLLED for (; held < SIZE && (i64)next * THREADS < n; next += gridDim.x) {
+      const i64 row = (i64)next * THREADS + threadIdx.x;
+      const bool mine = row < n && due(row);
+      const u32 votes = __ballot_sync(ALL_LANES, mine);
+      if (lane() == 0) found[warp()] = __popc(votes);
+      __syncthreads();
+      int place = held + __popc(votes & ((1u << lane()) - 1));
+      UNROLL for (int other = 0; other < WARPS; ++other)
+        place += other < warp() ? found[other] : 0, held += found[other];
+      if (mine) queue()[place] = row;
+      __syncthreads();
+    }
+    const int size = lesser(held, SIZE);
+    held -= size;
+    return size;
+  }
+
+  DEVICE u32 row(int index) const { return queue()[held + index]; }
+  static DEVICE u32* queue() {
+    __shared__ u32 rows[SIZE + THREADS];
+    return rows;
+  }
+};
 
 // Null `slacks` turn pruning off, null `drifts` make every row due, and null `digits` turn the sums off.
 // Instances: 3 | 6 | 8 | 12 | 16

@@ -21,6 +21,12 @@ struct Frame {
   const double* wide;
   const float* narrow;
 
+  // Of several that lie one after another.
+  DEVICE Frame number(int index, int d) const {
+    const int start = index * (1 + (d + 31) / 32 * 32);
+    return {wide + start, narrow + start};
+  }
+
   template <class T>
   DEVICE float as_float(T value, int) const {
     return value;
@@ -48,8 +54,8 @@ struct Center {
   Frame frame;
   float half_norm, lost;
 
-  DEVICE Center(const double* centers, int label, int d, const double* origin)
-      : values(centers + (i64)label * d), d(d), frame{origin, nullptr}, half_norm(0), lost(0) {
+  DEVICE Center(const double* centers, int label, int d, Frame frame)
+      : values(centers + (i64)label * d), d(d), frame(frame), half_norm(0), lost(0) {
     ROLLED for (int feature = lane(); feature < d; feature += 32) {
       const float value = framed(feature), rest = value - from_half(to_half(value));
       half_norm += 0.5f * value * value, lost += rest * rest;
@@ -111,39 +117,3 @@ DEVICE bool slack_runs_out(float* slacks, const int* labels, i64 row, const floa
   if (left > 0) slacks[row] = left;
   return !(left > 0);
 }
-
-// Gathers the rows that are due into full batches, so that pruning leaves no thread idle.
-template <int SIZE>
-struct Batches {
-  i64 n;
-  u32 next = blockIdx.x;
-  int held = 0;
-
-  // The whole block calls this. Returns the size of the next batch, which is 0 at the end.
-  template <class Due>
-  DEVICE int fill(Due due) {
-    __shared__ int found[WARPS];
-    __syncthreads();
-    ROLLED for (; held < SIZE && (i64)next * THREADS < n; next += gridDim.x) {
-      const i64 row = (i64)next * THREADS + threadIdx.x;
-      const bool mine = row < n && due(row);
-      const u32 votes = __ballot_sync(ALL_LANES, mine);
-      if (lane() == 0) found[warp()] = __popc(votes);
-      __syncthreads();
-      int place = held + __popc(votes & ((1u << lane()) - 1));
-      UNROLL for (int other = 0; other < WARPS; ++other)
-        place += other < warp() ? found[other] : 0, held += found[other];
-      if (mine) queue()[place] = row;
-      __syncthreads();
-    }
-    const int size = lesser(held, SIZE);
-    held -= size;
-    return size;
-  }
-
-  DEVICE u32 row(int index) const { return queue()[held + index]; }
-  static DEVICE u32* queue() {
-    __shared__ u32 rows[SIZE + THREADS];
-    return rows;
-  }
-};

@@ -139,3 +139,29 @@ DEVICE void score_batch(Finalists& finalists, int size, int d, int k, const u16*
   }
   __syncthreads();
 }
+
+// Four features of a row: in a frame, as halves, and what those leave over as halves too.
+struct Quad {
+  u64 high = 0, low = 0;
+  float x[4], squares = 0, lost = 0;
+
+  DEVICE Quad(Rows data, i64 row, int first, const Frame& frame) {
+    typed(data.values, data.type, [&](auto* X) {
+      UNROLL for (int i = 0; i < 4; ++i)
+        x[i] = frame.as_float(i < data.d - first ? (X + row * data.d + first)[i] : 0, first + i);
+    });
+    UNROLL for (int i = 0; i < 4; ++i) {
+      const float value = x[i] = frame.place(x[i], first + i), rest = value - from_half(to_half(value));
+      high |= u64(to_half(value)) << 16 * i, low |= u64(to_half(rest)) << 16 * i;
+      squares = fmaf(value, value, squares), lost = fmaf(rest, rest, lost);
+    }
+  }
+};
+
+constexpr int MAX_REGIONS = 16;
+constexpr float DOUBTFUL = -1.f;  // The slack by which the first screen hands a row to the second.
+
+// Sixteen bits for each row: what rounding to halves lost, rounded up to 12 bits, and its region.
+DEVICE u16 note_of(float lost, int region) { return ((__float_as_uint(lost) >> 20) + 1) << 4 | region; }
+DEVICE float lost_in(u16 note) { return __uint_as_float(u32(note >> 4) << 20); }
+DEVICE int region_in(u16 note) { return note % MAX_REGIONS; }
