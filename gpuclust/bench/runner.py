@@ -143,7 +143,9 @@ def run_workload(
         job = workload.make(size)
         contestants = _contestants(job, backends, peers)
         firsts = [_attempt(each.entry, partial(_first_run, job, each)) for each in contestants]
-        running = [(each, *first) for each, first in zip(contestants, firsts, strict=True) if first]
+        running = [
+            (each, first[0], first[1]) for each, first in zip(contestants, firsts, strict=True) if first
+        ]
         for _ in range(repeats if workload.repeated else 0):
             for each, run, _ in running:
                 each.entry.samples.append(_sample(run, each.card))
@@ -162,7 +164,7 @@ def run_workload(
 
 
 def crossover(workload: Workload, size: float, cpu: Backend, card: Backend) -> str:
-    """From what size on the card, transfer included, beats the CPU. Sizes are halved from `size` until it loses."""
+    """From what size the card, transfer included, beats the CPU. `size` is halved until it loses."""
     verdict = "the CPU is faster at this size"
     for halvings in range(16):
         job = workload.make(size / 2**halvings)

@@ -98,9 +98,7 @@ def _run(
     limits = {name: machine.measure_limits(each) for name, each in named.items() if name != "portable"}
     print(printable(title))
     for name, limit in limits.items():
-        print(
-            f"{name}: copies {limit.bandwidth / 1e9:,.0f} GB/s, multiplies matrices at {limit.arithmetic / 1e9:,.0f} GFLOP/s"
-        )
+        print(f"{name} limits: {limit.bandwidth / 1e9:,.0f} GB/s, {limit.arithmetic / 1e9:,.0f} GFLOP/s")
     results, crossovers = [], {}
     for workload in chosen:
         with progress():

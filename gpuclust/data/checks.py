@@ -66,8 +66,8 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
     kept = None
     if isinstance(X, np.ma.MaskedArray):
         if X.ndim == 2 and np.ma.is_masked(X):
-            # Readers of rasters give one mask for all bands, broadcast along the row.
-            kept = ~(X.mask[:, 0] if X.mask.strides[1] == 0 else X.mask.any(axis=1))
+            mask: Any = X.mask  # Readers of rasters give one for all bands, broadcast along the row.
+            kept = ~(mask[:, 0] if mask.strides[1] == 0 else mask.any(axis=1))
         X = X.data
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
         X = _parse(X, name)

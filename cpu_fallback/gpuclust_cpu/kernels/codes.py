@@ -165,7 +165,7 @@ def _as_float(typer: Any, whole: Any) -> Any:
 
 @intrinsic
 def _two_least(typer: Any, scores: Any) -> Any:
-    """For each of 8 vectors: its least lane, the next, and the number of the least. Row i comes out in lane i.
+    """Of each of 8 vectors, its least lane, the next, and the number of the least; row i in lane i.
 
     Lane numbers ride in the low 4 bits, and floats are compared as integers. That misorders only two
     negative scores, which both count as 0. Vectors are folded in pairs, so every shuffle serves two rows.

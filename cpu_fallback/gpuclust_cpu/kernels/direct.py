@@ -154,9 +154,13 @@ def _eight_centers(ranking: Any, columns: np.ndarray, first: int, blocks: np.nda
 def _screen(
     blocks: np.ndarray, used: int, error: np.float32, scratch: Scratch, count: int, X: np.ndarray, ahead: int
 ) -> int:
-    """Find each row's best slot below `used`, and list the rows in doubt. Meanwhile, fetch X from row `ahead`."""
+    """Find each row's best slot below `used`, list the rows in doubt, and fetch X from row `ahead`."""
     d, padded = blocks.shape[1] - 1, scratch.columns.shape[1]
-    zero, far, widen = splat(np.float32(0)), splat(FAR), splat(np.float32(1 / max(1 - 5 * error, 1e-9)))
+    zero, far, widen = (
+        splat(np.float32(0)),
+        splat(FAR),
+        splat(np.float32(1 / max(1 - 5 * np.float64(error), 1e-9))),
+    )
     listed = 0
     for row in range(0, count, LANES32):
         norms, ranking = zero, (far, far, zero)

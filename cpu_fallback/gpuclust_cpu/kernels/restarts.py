@@ -1,4 +1,4 @@
-"""Lloyd's step for many restarts of a small table at once, where a call per restart would cost more than the work."""
+"""Lloyd's step for many restarts of a small table at once."""
 
 import numpy as np
 

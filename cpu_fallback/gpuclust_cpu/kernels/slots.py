@@ -46,7 +46,7 @@ def seat(centers: np.ndarray, slots: Slots, slot: int) -> float:
 def exact_search(
     X: np.ndarray, row: int, slots: Slots, start: int, stop: int, space: np.ndarray
 ) -> tuple[int, float, float]:
-    """Among these slots: the one of least reference distance (the lowest label in a tie), that, and the next."""
+    """The nearest of these slots (the lowest label in a tie), its reference distance, and the next least."""
     winner, best, second = start, np.inf, np.inf
     for first in range(start, stop, LANES32):
         low, high = one_row(X, row, slots.panels, first // LANES64)

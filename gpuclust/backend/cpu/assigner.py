@@ -78,7 +78,7 @@ class CpuAssigner:
         self._search.slots.label[slot_of] = np.arange(len(slot_of))
 
     def _inherited_slots(self, centers: np.ndarray) -> np.ndarray:
-        """Each centre takes the slot of its nearest forerunner, and so its bounds; the rest take free slots."""
+        """Each centre takes the slot, and so the bounds, of its nearest forerunner; or else a free slot."""
         parents = nearest_center(centers, self._centers)
         order = np.argsort(self._backend.squared_errors(centers, self._centers, parents), kind="stable")
         heirs = order[np.unique(parents[order], return_index=True)[1]]

@@ -55,7 +55,7 @@ class Search(ABC):
         return sum(moved)
 
     def _frame(self, centers: np.ndarray) -> None:
-        """Put the origin amid the centres, and the furthest near 2³⁰, mid-way in float32's range of squares."""
+        """Put the origin amid the centres, and the furthest near 2³⁰, where float32 has room for squares."""
         sample = np.sort(centers[:: -(-len(centers) // 64)], axis=0)
         self.slots.shift[: centers.shape[1]] = origin = sample[len(sample) // 2]
         reach = float(np.abs(centers - origin).max()) or 1.0
@@ -118,15 +118,17 @@ class PrunedSearch(Search):
             group_drift=np.zeros(groups, np.float32),
             spare=np.zeros(width, np.int32),
         )
+
+        def by_chunk(*shape: int, dtype: type = np.float32) -> np.ndarray:
+            return np.asarray(allocate((chunks, *shape), dtype))
+
         self._state = pruned.Chunk(
-            self.chosen.reshape(chunks, size),
-            *(
-                np.asarray(allocate((chunks, *shape), np.float32))
-                for shape in [(size,), (groups, size), (size,), (size, 2)]
-            ),
-            np.asarray(allocate((chunks, size, width), np.int32))
-            if kept
-            else np.empty((0, size, width), np.int32),
+            slot=self.chosen.reshape(chunks, size),
+            upper=by_chunk(size),
+            lower=by_chunk(groups, size),
+            blur=by_chunk(size),
+            terms=by_chunk(size, 2),
+            words=by_chunk(size, width, dtype=np.int32) if kept else np.empty((0, size, width), np.int32),
         )
 
     def _pack(self, centers: np.ndarray, new_frame: bool) -> float:
@@ -142,5 +144,14 @@ class PrunedSearch(Search):
     def _new_scratch(self) -> pruned.Scratch:
         _, size, width = self._state.words.shape
         whole, real = aligned((4, size + LANES32), np.int32), aligned((2, size + LANES32), np.float32)
-        words = aligned((0 if len(self._state.words) else size, width), np.int32)
-        return pruned.Scratch(words, *whole, *real, aligned((3, LANES32), np.float32), np.zeros(LANES32))
+        return pruned.Scratch(
+            words=aligned((0 if len(self._state.words) else size, width), np.int32),
+            open=whole[0],
+            queue=whole[1],
+            before=whole[2],
+            winner=whole[3],
+            nearest=real[0],
+            runner=real[1],
+            found=aligned((3, LANES32), np.float32),
+            exact=np.zeros(LANES32),
+        )

@@ -65,7 +65,7 @@ def check(X: np.ndarray, result: tuple[Any, Any]) -> dict[str, float]:
         block, mine = rows[start : start + 4096], given[start : start + 4096]
         rivals = ((moved**2).sum(axis=1) - 2 * (block - origin) @ moved.T).argmin(axis=1)
         ours, theirs = (((block - centers[choice]) ** 2).sum(axis=1) for choice in (mine, rivals))
-        wrong += np.count_nonzero(theirs < ours * (1 - 1e-14))
+        wrong += int(np.count_nonzero(theirs < ours * (1 - 1e-14)))
     return {"SSE": sse, "wrong labels": wrong, "labels checked": len(rows)}
 
 

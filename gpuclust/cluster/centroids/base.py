@@ -27,7 +27,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         return source.map(self._partition().labels)
 
     def transform(self, X: Any) -> Any:
-        """The (n, k) distances to the centres: float32 for float32 rows, else float64; NaN for a masked row."""
+        """The (n, k) distances to the centres, float32 for float32 rows; NaN for a masked row."""
         source = self._source(X, fitting=False)
         model = self._distances()
 

@@ -116,7 +116,7 @@ class Ellipsoids:
         return new
 
     def _shift(self, old: np.ndarray, new: np.ndarray) -> float:
-        """The centres' squared moves, plus the shapes' relative change on the scale of the data's variance."""
+        """The centres' squared moves, plus the shapes' relative change times the data's variance."""
         before, after = (state[:, 1:] @ state[:, 1:].transpose(0, 2, 1) for state in (old, new))
         change = ((after - before) ** 2).sum(axis=(1, 2)) / np.maximum((before**2).sum(axis=(1, 2)), 1e-300)
         return float(((new[:, 0] - old[:, 0]) ** 2).sum() + self._variance * change.sum())

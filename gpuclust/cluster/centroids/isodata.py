@@ -22,7 +22,7 @@ from gpuclust.progress import showing
 
 
 class ISODATA(CentroidClusterer):
-    """ISODATA (Ball and Hall, 1965): K-means that splits wide clusters, merges close ones and drops small ones.
+    """ISODATA (Ball and Hall, 1965): K-means that splits wide clusters, merges close ones, drops small ones.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ class ISODATA(CentroidClusterer):
     warm_start : bool
         Go on from the fitted centres.
     checkpoint : path, optional
-        A file that holds the latest iteration while the fit runs. The same fit, started again, goes on from it.
+        Holds the latest iteration while the fit runs. The same fit, started again, goes on from it.
     random_state : int, numpy.random.Generator or None
     backend : "auto", "cuda", "cpu" or "portable"
     verbose : bool
@@ -176,7 +176,7 @@ class ISODATA(CentroidClusterer):
         return count
 
     def _start(self, source: Source, count: int, rng: np.random.Generator) -> Array:
-        """k-means++ gets four tries, since a poor start would set off splits and merges that the data does not call for."""
+        """k-means++ gets four tries, since a poor start sets off needless splits and merges."""
         found = source.backend.xp.unstack(
             starts(source, self.init, count, 4 if self.init == "k-means++" else 1, rng)
         )

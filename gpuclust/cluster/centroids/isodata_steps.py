@@ -1,4 +1,4 @@
-"""The steps of ISODATA (Ball and Hall, 1965, as Tou and Gonzalez give them). Centres are edited on the host."""
+"""The steps of ISODATA (Ball and Hall, 1965, as Tou and Gonzalez give them). Centres change on the host."""
 
 import json
 from dataclasses import asdict, dataclass, field

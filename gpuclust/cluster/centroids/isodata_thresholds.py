@@ -20,7 +20,7 @@ _NEARER = 0.6
 
 
 def default_min_size(n_rows: int, target_clusters: int) -> int:
-    """A hundredth of an even share, but no more than 10 rows: a small class that stands apart is still one."""
+    """A hundredth of an even share, but at most 10 rows: a small class that stands apart is still one."""
     return min(max(n_rows // (100 * target_clusters), 1), 10)
 
 

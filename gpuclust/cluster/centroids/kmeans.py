@@ -52,7 +52,7 @@ class KMeans(CentroidClusterer):
         Leave local minima by adding centres where the error is largest and removing the least needed
         (Fritzke's breathing k-means). Under "mahalanobis" it improves the Euclidean starts.
     checkpoint : path, optional
-        A file that holds the latest iteration while the fit runs. The same fit, started again, goes on from it.
+        Holds the latest iteration while the fit runs. The same fit, started again, goes on from it.
     random_state : int, numpy.random.Generator or None
     backend : "auto", "cuda", "cpu" or "portable"
     verbose : bool

@@ -57,7 +57,7 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
 
 
 def _most_needed(backend: Backend, centers: Array, utilities: np.ndarray, surplus: int) -> np.ndarray:
-    """All but `surplus` centres. Of two close ones each seems idle, so one that goes protects its neighbour."""
+    """All but `surplus` centres. Of two close ones each seems idle, so one that goes spares the other."""
     own = backend.arange(len(utilities))
     neighbors = backend.to_host(backend.nearest(centers, centers, SQEUCLIDEAN, 1, (own, own)).indices)[:, 0]
     removed: list[int] = []

@@ -147,7 +147,7 @@ def _max_min(source: Source, k: int, rng: np.random.Generator) -> Array:
 
 
 def _summarize(source: Source, k: int, rng: np.random.Generator) -> ArraySource:
-    """k-means|| (Bahmani and others, 2012): draw a few rows, and keep the mean and weight of those nearest each.
+    """k-means|| (Bahmani and others, 2012): draw a few rows, and keep the mean and weight of each one's cell.
 
     Every row is measured in every round, and a far one is all but sure to be drawn, however small its group.
     """
