@@ -39,5 +39,7 @@ class CpuDistances(Distances):
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         out, columns = np.empty((len(X), matrix.shape[1])), np.ascontiguousarray(matrix.T)
         for piece in self.pieces(*X.shape):
-            out[piece] = pairwise.pairwise(X[piece] - origin, columns, Rule(PRODUCT, np.empty(0)), out.dtype)
+            out[piece] = pairwise.pairwise(
+                X[piece] - origin, columns, Rule(int(PRODUCT), np.empty(0)), out.dtype
+            )
         return out

@@ -123,7 +123,7 @@ WORKLOADS = [
     Workload("euclidean32", partial(matrix, "euclidean", "float32")),
     Workload("manhattan", partial(matrix, "manhattan", "float64")),
     Workload("chebyshev", partial(matrix, "chebyshev", "float64")),
-    Workload("mahalanobis", partial(matrix, "mahalanobis", "float64"), repeated=False),
+    Workload("mahalanobis", partial(matrix, "mahalanobis", "float64")),
     Workload("dtw", dtw),
     Workload("likelihood", likelihood),
 ]
