@@ -98,6 +98,7 @@ def test_a_block_of_zeros_does_not_change_the_extent():
 
 def test_the_heap_does_not_grow_with_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_ROWS", 100_000)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # A late thread holds on to the last block's temporaries.
     X, model = mapped(tmp_path, scene(2_400_000).data), KMeans(6, max_iter=3, random_state=0, backend="cpu")
     model.fit(X[:200_000]).transform(X[:10])
     peaks = []
