@@ -98,15 +98,15 @@ class DirectSearch(Search):
 
 
 class PrunedSearch(Search):
-    """Keeps 24 bytes a row, and codes and further bounds in at most 1.75 times the rows' own memory."""
+    """Keeps 20 bytes a row, and codes and lower bounds in at most 5/3 of the rows' own memory."""
 
     def __init__(self, X: np.ndarray, k: int, allocate: Allocate) -> None:
-        (n, d), width, budget = X.shape, _whole(X.shape[1], LANES64) // 2, X[0].nbytes * 7 // 4
+        (n, d), width, budget = X.shape, _whole(X.shape[1], LANES64) // 2, X[0].nbytes * 5 // 3
         # An odd number of cache lines, so that the groups' bounds of one row do not fight for a cache set.
         size = 16 * (min(max(_CHUNK_BYTES // (4 * width), 64), 1024, n) // 16 | 1)
         super().__init__(X, k, size, allocate)
         chunks, blocks, kept = -(-n // size), self.capacity // LANES32, 4 * width <= budget * 2 // 3
-        group_blocks = -(-blocks // (1 + (budget - 4 * width * kept) // 4))
+        group_blocks = -(-blocks // max(1, (budget - 4 * width * kept) // 4))
         groups, self.group_slots = -(-blocks // group_blocks), group_blocks * LANES32
         self._book = codes.Codebook(
             group_blocks=group_blocks,
