@@ -86,6 +86,13 @@ def test_the_printed_summary(run):
     assert not printed.err.replace("Compiling CPU kernels; they are cached for later runs.\n", "")
 
 
+def test_progress_shows_on_a_terminal(run, blobs, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    printed = run("kmeans blobs.csv -k 3 --backend portable")
+    assert "Labelling" in printed.err
+    assert "Labelling" not in printed.out
+
+
 def test_a_warning_is_one_line_on_standard_error(run):
     Path("t.csv").write_text("x\n1\n1\n5\n5\n")
     assert "Warning: Found 2 clusters" in run("kmeans t.csv -k 3 --backend portable").err

@@ -120,6 +120,9 @@ def test_text_far_down_a_long_file(table, encoding, padding):
         (",2\n3,4\n9,1\n", ["column 1", "column 2"], [[np.nan] * 2, [3, 4], [9, 1]]),
         ("# a b\n1.5 2\n3 4\n9 1\n", ["a", "b"], [[1.5, 2], [3, 4], [9, 1]]),
         ("x,y\n1,5\n  \n3,4\n", ["x", "y"], [[1, 5], [3, 4]]),
+        ("firm,x\nBP,1.5\nShell,7\nTotal,3\n", ["x"], [[1.5], [7], [3]]),
+        ("age,x\n20,1.5\n21,7\n22,3\n", ["age", "x"], [[20, 1.5], [21, 7], [22, 3]]),
+        ("x,y\n1,1\n7,2\n3,1\n1,5\n2,2\n14,11\n", ["x", "y"], [[1, 1], [7, 2], [3, 1], [1, 5], [2, 2]]),
         ("body mass\n1.5\n7\n3\n", ["body mass"], [[1.5], [7], [3]]),
         ("x\n1\n2\n3\n", ["x"], [[1], [2], [3]]),
         ("land,2019,2020\na,1.5,2\nb,3,4\n", ["2019", "2020"], [[1.5, 2], [3, 4]]),
@@ -175,6 +178,8 @@ def test_a_refusal_names_the_option_that_settles_it(table, text, message, option
     [
         ("", "is empty"),
         ("x,y\n1,<0.1\n5,<0.1\n9,<0.1\n2,0.5\n", "Row 2, column 'y'.*'<0.1'"),
+        ("name,x\nAnn,1,5\nBob,2,25\n", "Row 2 .* more cells"),
+        ("x\n1,5\n7\n2,25\n3,5\n", "one column with decimal commas"),
         ("x,y\n", "no rows of data"),
         ("a,b\nc,d\n", "no column of numbers"),
         ("x\nfoo\n1\n5\n", "Row 2, column 'x'.*'foo'"),

@@ -49,7 +49,11 @@ class SheetTable(Table):
         body = [row for row in head[self.first :] if not all(map(is_blank, row))]
         if not body:
             raise ValueError(f"{self.name} has no rows of data below its first row.")
-        names = self._header_cells(head, body)
+        if self.header is None and self.first and cells.separator == "," and reading.separator is None:
+            _refuse_split_decimals(head[self.first - 1], body, self.name)
+        names = [] if self.header is None else list(head[self.header])
+        self._gap = bool(names) and _lacks_a_first_name(names, body, cells.separator)
+        names = [""] * self._gap + names
         self.decimal = reading.decimal or (self._decimal(body) if reading.cells != "categories" else ".")
         frame = cells.frame(self.first, max(map(len, [names, *body])), self.decimal or ".")
         frame.index += self.first + 1
@@ -61,24 +65,6 @@ class SheetTable(Table):
         self._drop_totals()
         self.shape = (len(self._frame),)
         self._choose_features(dict(self._frame.items()))
-
-    def _header_cells(self, head: Sequence[Row], body: Sequence[Row]) -> Row:
-        """The header, with a gap in front if, as R writes it, the column of row names has no name."""
-        self._gap = False
-        above = self.first - 1 if self.header is None else self.header
-        if above < 0 or not (names := head[above]) or any(len(row) != len(names) + 1 for row in body):
-            return [] if self.header is None else head[self.header]
-        leading = [row[0] for row in body]
-        counted = [_text(cell).strip() for cell in leading] == [str(n + 1) for n in range(len(body))]
-        if self.header is None and self.cells.separator == "," and self.reading.separator is None:
-            if all(cell.strip().lstrip("-").isdecimal() for row in body for cell in row):
-                raise ValueError(
-                    f"{self.name} could be one column with decimal commas, or two columns below a title. "
-                    "Pass --separator ';' for the first, or --separator ',' for the second."
-                )
-        elif self.header is not None and not all(is_blank(row[-1]) for row in body):
-            self._gap = counted or all(kind(cell) == "word" for cell in leading)
-        return [] if self.header is None else [""] * self._gap + list(names)
 
     def _decimal(self, body: Sequence[Row]) -> str | None:
         """From the first rows, where they settle it. If not, the features' own cells will have to."""
@@ -121,17 +107,20 @@ class SheetTable(Table):
             self.notes.append(f"Row {self.first} has words for numbers, as units would be; it is not data.")
 
     def _drop_totals(self) -> None:
-        """Leave out a last row that is called a total, or that is the sum of the others in every column."""
+        """Leave out a last row that sums the others in every column or, if it is called a total, in any."""
         last, above = self._frame.iloc[-1], self._frame.iloc[:-1]
-        words = {
-            n: cell for n, cell in last.items() if isinstance(cell, str) and _TOTAL.fullmatch(plain(cell))
-        }
-        called = len(above) > 1 and any(not above[n].eq(word).any() for n, word in words.items())
         numeric = [n for n, cell in last.items() if above[n].dtype.kind in "iuf" and pd.notna(cell) and cell]
-        sums = (np.isclose(above[n].sum(), last[n], rtol=1e-6, atol=0) for n in numeric)
-        if called or (len(above) > 4 and len(numeric) > 1 and all(sums)):
+
+        def sums(tolerance: float) -> Iterator[bool]:
+            return (np.isclose(above[n].sum(), last[n], rtol=tolerance, atol=0) for n in numeric)
+
+        if any(isinstance(cell, str) and _TOTAL.fullmatch(plain(cell)) for cell in last):
+            totals = len(above) > 1 and (not numeric or any(sums(0.01)))  # The rows may have been rounded.
+        else:
+            totals = len(above) > 4 and len(numeric) > 1 and all(sums(1e-6))
+        if totals:
             self.notes.append(f"Row {last.name} holds totals; it is not data.")
-            self._frame = above
+            self._frame = above.infer_objects()
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
         """The rows themselves travel, since they have been read."""
@@ -202,6 +191,26 @@ class SheetTable(Table):
             if (mark := next(added, None)) is not None:
                 row += [None] * (self.width - len(row)) + [None if mark == "" else mark]
             yield row
+
+
+def _refuse_split_decimals(above: Row, body: Sequence[Row], file: str) -> None:
+    whole = all(len(row) <= 2 and cell.strip().lstrip("-").isdecimal() for row in body for cell in row)
+    if len(above) == 1 and whole:
+        raise ValueError(
+            f"{file} could be one column with decimal commas, or two columns below a title. "
+            "Pass --separator ';' for the first, or --separator ',' for the second."
+        )
+
+
+def _lacks_a_first_name(names: Row, body: Sequence[Row], separator: str | None) -> bool:
+    """Whether, as R writes it, the header has no cell above the column of row names."""
+    if any(len(row) != len(names) + 1 for row in body) or all(is_blank(row[-1]) for row in body):
+        return False
+    if separator == "," and all(row[-1].isdecimal() for row in body):  # Those could be decimals.
+        return False
+    return all(kind(row[0]) == "word" for row in body) or all(
+        row[0] == str(n) for n, row in enumerate(body, 1)
+    )
 
 
 def _head(rows: Iterator[Row], skipped: int) -> list[Row]:

@@ -192,6 +192,7 @@ def _numbers_rows(values: np.ndarray, name: str) -> bool:
     values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     if len(values) < 3 or values[0] % 1:
         return False
-    if float(values[-1]) - float(values[0]) == len(values) - 1 and (np.diff(values) == 1).all():
+    counts = float(values[-1]) - float(values[0]) == len(values) - 1 and (np.diff(values) == 1).all()
+    if counts and (values[0] in (0, 1) or len(values) >= 10):  # A few measurements may do so by chance.
         return True
     return bool(named and (values % 1 == 0).all() and pd.Index(values).is_unique)
