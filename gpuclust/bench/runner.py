@@ -17,6 +17,8 @@ from gpuclust.bench.machine import Limits, peak_memory, timed
 from gpuclust.bench.workload import Job, Workload
 from gpuclust.progress import task
 
+#: Ends the name of a contestant whose time includes moving the data to the card.
+TRANSFER = " + transfer"
 _WARM_UP_SIZE = 0.02
 _SHORTEST_SAMPLE = 0.1  # Seconds. A quicker job is run over and over for this long.
 
@@ -78,7 +80,7 @@ def _contestants(job: Job, backends: list[Backend], peers: bool) -> list[_Contes
         found.append(_Contestant(Entry(name, backend.name), partial(job.ours, backend), on))
         if on and job.with_transfer:
             found.append(
-                _Contestant(Entry(f"{name} + transfer", backend.name), partial(job.with_transfer, on), on)
+                _Contestant(Entry(name + TRANSFER, backend.name), partial(job.with_transfer, on), on)
             )
     if peers:
         found += [_Contestant(Entry(name, None), prepare, None) for name, prepare in job.peers.items()]

@@ -105,7 +105,7 @@ def _run(
             results.append(runner.run_workload(workload, size, backends, limits, **options))
         print()
         console.print(report.table(results[-1]))
-        if "cuda" in named and "cpu" in named and workload.repeated:
+        if "cpu" in named and any(entry.name.endswith(runner.TRANSFER) for entry in results[-1].entries):
             crossovers[workload.name] = runner.crossover(workload, size, named["cpu"], named["cuda"])
             print(printable(f"Transfer included, {crossovers[workload.name]}."))
     for name, speedup in report.mean_speedups(results).items():
