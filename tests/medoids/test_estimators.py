@@ -49,14 +49,21 @@ def test_classic_pam_is_the_books(backend, k):
 
 @pytest.mark.parametrize("k", [1, 6])
 def test_fasterpam_is_one_candidate_at_a_time(backend, k):
-    medoids, before = np.random.default_rng(3).choice(70, k, replace=False).tolist(), None
+    rng = np.random.default_rng(3)
+    order, medoids, before = rng.permutation(70).tolist(), rng.choice(70, k, replace=False).tolist(), None
     while medoids != before:
         before = medoids
-        for item in range(70):
+        for item in order:
             medoids = min([medoids, *(swapped(medoids, slot, item) for slot in range(k))], key=cost)
     for each in backend, cramped():
         model = PAM(k, metric="manhattan", random_state=3, backend=each).fit(X)
         assert model.medoid_indices_.tolist() == sorted(medoids)
+
+
+def test_sorted_rows_take_no_more_passes():
+    assert (
+        PAM(10, random_state=0).fit(np.sort(np.random.default_rng(0).random((1500, 1)), axis=0)).n_iter_ < 9
+    )
 
 
 def test_clarans_is_one_trial_at_a_time(backend):

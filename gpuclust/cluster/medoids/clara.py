@@ -85,7 +85,7 @@ def clara(
             numbers = np.union1d(best, drawn[~np.isin(drawn, best)][: size - len(best)])
             sample = rows.draw(numbers)
             search = Search(sample, rng.choice(size, k, replace=False))
-            swap_eagerly(search, Candidates(sample), None)
+            swap_eagerly(search, Candidates(sample, rng), None)
             chosen = np.sort(search.medoids)
             medoids, cost = _judge(rows, numbers[chosen][_served(sample.subset(chosen))], k)
             if cost < least:
@@ -167,10 +167,8 @@ class CLARA(MedoidClusterer):
 
     def fit(self, X: Any, y: Any = None) -> "CLARA":
         """Cluster the rows of X. `y` is ignored."""
-        k, n_samplings = (
-            check_count("n_clusters", self.n_clusters),
-            check_count("n_samplings", self.n_samplings),
-        )
+        k = check_count("n_clusters", self.n_clusters)
+        n_samplings = check_count("n_samplings", self.n_samplings)
         size = (
             max(1000, 20 * k) if self.sample_size is None else check_count("sample_size", self.sample_size, k)
         )
@@ -194,9 +192,8 @@ class CLARA(MedoidClusterer):
     ) -> None:
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
-        source.reduce(
-            lambda block: prepare(metric, block).shape[0]
-        )  # A bad row is named here, not in a sample.
+        # A bad row is named here, and not by its place in a sample.
+        source.reduce(lambda block: prepare(metric, block).shape[0])
         rows = Population.of_blocks(source, metric)
         numbers, self.inertia_ = search(rows)
         medoids = rows.draw(numbers)

@@ -19,27 +19,35 @@ METHODS = ("fasterpam", "classic")
 
 
 class Candidates:
-    """The distance matrix as blocks of columns. Those that fit in half the free memory are kept."""
+    """The distance matrix as blocks of columns. Those that fit in half the free memory are kept.
 
-    def __init__(self, items: Items) -> None:
+    With `rng` the columns are shuffled. Eager swaps need that: along sorted rows nearly every candidate is
+    a little better than the last, and the medoids creep.
+    """
+
+    def __init__(self, items: Items, rng: np.random.Generator | None = None) -> None:
         self.items, self._room = items, items.backend.free_memory() // 2
+        self._order = np.arange(items.n) if rng is None else rng.permutation(items.n)
         self._kept: dict[int, Array] = {}
 
-    def __iter__(self) -> Iterator[tuple[int, Array]]:
-        """Each block, after the number of its first column."""
+    def __iter__(self) -> Iterator[tuple[np.ndarray, Array]]:
+        """Each block, after the items that are its columns."""
         with task("Candidates", self.items.n) as advance:
             for piece in self.items.backend.column_pieces(self.items.n, self.items.n):
                 block = self._kept.get(piece.start)
                 if block is None:
-                    block = self.items.block(None, piece)
+                    block = self.items.block(None, self._order[piece])
                     if 8 * block.size <= self._room:
                         self._kept[piece.start], self._room = block, self._room - 8 * block.size
-                yield piece.start, block
+                yield self._order[piece], block
                 advance(block.shape[1])
 
 
 def build(candidates: Candidates, k: int) -> Search:
-    """BUILD: the best single medoid, and then k − 1 times the item that lowers the cost most."""
+    """BUILD: the best single medoid, and then k − 1 times the item that lowers the cost most.
+
+    The candidates must not be shuffled.
+    """
     items, backend, xp = candidates.items, candidates.items.backend, candidates.items.backend.xp
     alone = Search(items, np.zeros(1, np.int64))
     swap_best(alone, candidates, 2)  # The second pass has ticks fine enough for the first one's result.
@@ -59,11 +67,11 @@ def swap_best(search: Search, candidates: Candidates, max_passes: int | None) ->
     """Make the best swap of all until none helps. Returns the passes made, and whether that point came."""
     for passes in itertools.count(1):
         best, move = 0.0, None
-        for start, block in candidates:
+        for numbers, block in candidates:
             gains = search.gains(block).T
             column, slot = divmod(int(gains.argmax()), gains.shape[1])
             if gains[column, slot] > best:
-                best, move = gains[column, slot], (slot, start + column, block[:, column])
+                best, move = gains[column, slot], (slot, int(numbers[column]), block[:, column])
         if move is not None:
             search.swap(*move)
         if move is None or passes == max_passes:
@@ -79,7 +87,7 @@ def swap_eagerly(search: Search, candidates: Candidates, max_passes: int | None)
     """
     n, fruitless = search.items.n, 0
     for passes in itertools.count(1):
-        for start, block in candidates:
+        for numbers, block in candidates:
             column = 0
             while column < block.shape[1]:
                 gains = search.gains(block)
@@ -88,7 +96,7 @@ def swap_eagerly(search: Search, candidates: Candidates, max_passes: int | None)
                     fruitless += block.shape[1] - column
                     break
                 column = int(helpful[0])
-                search.swap(int(gains[:, column].argmax()), start + column, block[:, column])
+                search.swap(int(gains[:, column].argmax()), int(numbers[column]), block[:, column])
                 column, fruitless = column + 1, 0
             if fruitless >= n:
                 return passes, True
@@ -174,7 +182,7 @@ class PAM(MedoidClusterer):
         with showing(self.verbose), task("PAM starts", n_init) as advance:
             items = self._items(X)
             check_enough_rows(items.n, k)
-            candidates, results = Candidates(items), []
+            candidates, results = Candidates(items, None if classic else rng), []
             for start in range(n_init):
                 search = (
                     build(candidates, k)

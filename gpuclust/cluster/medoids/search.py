@@ -26,7 +26,9 @@ class Search:
         needed = 8 * len(medoids) * items.n
         if needed > 1 << 26:  # Asking takes longer than a small search.
             what = f"Holding the distances from {len(medoids):,} medoids to {items.n:,} rows"
-            require_memory(needed, self.backend.free_memory(), what, "Use CLARA.")
+            require_memory(
+                needed, self.backend.free_memory(), what, "Use CLARA, with a sample_size that fits."
+            )
         self.distances = items.block(medoids, None)
         self.ranks = self.backend.rank_medoids(self.distances)
         self.scale = tick_scale(self.ranks.nearest, self.backend.xp)
