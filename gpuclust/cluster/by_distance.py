@@ -10,7 +10,7 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
-from gpuclust.measures.items import Items, as_items, is_plain, queries
+from gpuclust.measures.items import Items, as_items, queries
 from gpuclust.measures.metrics import prepare
 from gpuclust.measures.series import is_table, unpack_series
 
@@ -55,11 +55,12 @@ class ExemplarClusterer(MetricClusterer):
         """
         check_is_fitted(self)
         metric = Metric(**self.metric_)
-        if metric.name == "precomputed" or (is_plain(X, metric.name) and metric.name != "dtw"):
+        if metric.name == "dtw":
+            if isinstance(X, Source) and metric.channels == 1:
+                return self._assign(X)
+        elif metric.words is None:
             return self._assign(self._source(X, fitting=False))
-        if isinstance(X, Source) and metric.channels == 1:
-            return self._assign(X)
-        if metric.name != "dtw":
+        else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
         items = queries(X, metric, self.backend, self.n_features_in_)
         return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
@@ -75,7 +76,9 @@ class ExemplarClusterer(MetricClusterer):
         if items.matrix is not None:
             self.cluster_centers_ = None
         elif items.metric.words is not None:
-            self.cluster_centers_ = np.asarray(X)[places].astype(str)
+            self.cluster_centers_ = items.metric.words[
+                items.backend.to_host(source.take(centers)).astype(int)
+            ]
         elif self.metric == "dtw" and not is_table(X):
             self.cluster_centers_ = unpack_series(self.prepared_centers_, items.metric.channels)
         else:

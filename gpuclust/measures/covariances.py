@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory, to_numpy
 from gpuclust.backend.sums import DIGIT_BITS, ONES, Extent, Grid, Sums
 from gpuclust.data.source import Block, Source
 
@@ -88,10 +88,10 @@ def _blas(process: int) -> tuple[threading.Lock, ThreadpoolController]:
     return threading.Lock(), ThreadpoolController().select(user_api="blas")
 
 
-def scatter_grid(source: Source) -> Grid:
+def scatter_grid(source: Source, weighted: bool = True) -> Grid:
     """A grid for `scatter_by_label` about centres that lie within the range of the rows."""
     gaps = Extent(2 * source.extent.peak, source.extent.unit * 2.0**-16)
-    return Grid.covering(gaps.times(gaps).times(source.weight_extent or ONES))
+    return Grid.covering(gaps.times(gaps).times((source.weight_extent if weighted else None) or ONES))
 
 
 def unpack(triangles: np.ndarray, d: int) -> np.ndarray:
@@ -122,6 +122,10 @@ def moments(source: Source, labeller: Labeller, k: int) -> Moments:
     """
     d, extent = source.n_features, source.extent
     grid, square_grid = Grid.covering(extent.union(ONES)), Grid.covering(extent.times(extent))
+    # The digits, Python's integers made of them, and the matrices that are factored.
+    if (needed := k * d * d * (8 * square_grid.places + 64)) > 1 << 26:
+        what = f"Measuring {k:,} × {d:,} × {d:,} covariances"
+        require_memory(needed, free_host_memory(), what, "Use fewer classes or features.")
 
     def first_pass(block: Block) -> tuple[Sums, Sums, int, int]:
         backend, labels, xp = block.backend, labeller(block), block.backend.xp
@@ -135,14 +139,12 @@ def moments(source: Source, labeller: Labeller, k: int) -> Moments:
 
     sums, squares, doubles, singles = source.reduce(first_pass)
     totals, unit = _integers(sums)
-    counts = totals[:, -1:] // unit
-    divisors = np.maximum(counts, 1) * unit
-    means = (totals[:, :-1] / divisors).astype(np.float64)
+    means, counts = exact_means(sums), totals[:, -1:] // unit
     if doubles:
         scatter = _scatter_about(source, labeller, means)
     else:
         products, square_unit = _integers(squares)
-        first, second = np.tril_indices(d)
+        (first, second), divisors = np.tril_indices(d), np.maximum(counts, 1) * unit
         centred = products * (divisors * unit) - totals[:, first] * totals[:, second] * square_unit
         scatter = (centred / (divisors * unit * square_unit)).astype(np.float64)
     counts = counts[:, 0].astype(np.int64)
@@ -153,8 +155,7 @@ def moments(source: Source, labeller: Labeller, k: int) -> Moments:
 
 
 def _scatter_about(source: Source, labeller: Labeller, means: np.ndarray) -> np.ndarray:
-    gaps = Extent(2 * source.extent.peak, source.extent.unit * 2.0**-16)
-    grid = Grid.covering(gaps.times(gaps))
+    grid = scatter_grid(source, weighted=False)
 
     def scatter(block: Block) -> Sums:
         return block.backend.scatter_by_label(
@@ -162,6 +163,16 @@ def _scatter_about(source: Source, labeller: Labeller, means: np.ndarray) -> np.
         )
 
     return source.backend.to_host(source.reduce(scatter).values(source.backend))
+
+
+def exact_means(sums: Sums) -> np.ndarray:
+    """The (k, d) means in `sum_by_label`'s sums, on the host; 0 for a label with no row.
+
+    They are rounded only once, so the mean of equal rows is that row. One last digit of a fill value would
+    outweigh all other rows.
+    """
+    totals = _integers(sums)[0]
+    return (totals[:, :-1] / np.maximum(totals[:, -1:], 1)).astype(np.float64)
 
 
 def _integers(sums: Sums) -> tuple[np.ndarray, int]:

@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.backend.portable import Backend
 from gpuclust.measures.items import Items, as_items, queries
+from gpuclust.measures.names import check_names, column_names
 from gpuclust.progress import showing, task
 
 _ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
@@ -57,6 +58,7 @@ def cdist(
     with showing(verbose):
         rows = columns = _read(X, metric, params, backend)
         if Y is not None and Y is not X:
+            check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # Steps need not match.
             columns = queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
         chosen, shape = rows.backend, (rows.source.n_given, columns.source.n_given)
         dtype = "float32" if rows.single and columns.single else "float64"

@@ -61,9 +61,14 @@ class Items:
 
     def block(self, rows: Index = None, columns: Index = None) -> Array:
         """A new float64 block of the distance matrix, on the backend. Neither side may be empty."""
-        whole = self.matrix is not None and self.matrix.ndim == 2 and self.in_order
-        if whole and isinstance(rows, slice | None) and isinstance(columns, slice | None):
-            return copy_block(self.backend, self.matrix, rows, columns)
+        backend, matrix = self.backend, self.matrix
+        if matrix is not None and matrix.ndim == 2 and self.in_order:  # Its rows are read in runs.
+            if isinstance(rows, slice | None) and isinstance(columns, slice | None):
+                return copy_block(backend, matrix, rows, columns)
+            if rows is None or columns is None:
+                some = self.take(columns if rows is None else rows)[:, 0]
+                lines = backend.xp.take(matrix, some, axis=0)
+                return backend.asarray(lines.T if rows is None else lines, backend.xp.float64)
         return self._between(self.take(rows), self.take(columns))
 
     def nearest(
@@ -112,12 +117,10 @@ class Items:
 
     def sums(self, labels: Array, k: int, columns: Index = None) -> Array:
         """The (k, b) sums of the distances from the items with each int32 label to some items."""
-        Y = self.take(columns)
+        some = self.subset(columns)
         if self.matrix is None:
-            return self.backend.distance_sums(self.rows, labels, k, Y, self.metric)
-        return self.backend.sums_in(
-            lambda piece: self._between(self.rows, Y[piece, :]), labels, k, Y.shape[0]
-        )
+            return self.backend.distance_sums(self.rows, labels, k, some.rows, self.metric)
+        return self.backend.sums_in(lambda piece: self.block(None, some.subset(piece)), labels, k, some.n)
 
     def _between(self, X: Array, Y: Array) -> Array:
         if self.matrix is None:
@@ -153,7 +156,7 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
         items = Items(source, metric, source.rows, single=single)
     else:
         if metric.words is not None:
-            X = encode(X, metric.words)[0]
+            X = encode(X, metric.words, name)[0]
         source, channels = in_memory(X, backend, name=name), 1
         if metric.name != "dtw" and source.n_features != n_features:
             raise ValueError(

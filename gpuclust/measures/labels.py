@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend.arrays import Array
 from gpuclust.data.inputs import is_dask
@@ -23,13 +24,12 @@ class Labelled(NamedTuple):
 
 
 def read_labels(source: Source, labels: Any) -> Labelled:
-    """`labels` is one for each of the user's rows, a fitted model, or a function that labels a block."""
-    if hasattr(labels, "predict"):
-        return _numbered(source, _predictor(labels, source), labels.n_clusters_)
-    if callable(labels):
-        return _numbered(
-            source, labels, 1 + source.reduce(lambda block: int(block.backend.xp.max(labels(block))), max)
-        )
+    """`labels` is one for each of the user's rows, or a fitted model."""
+    if hasattr(labels, "fit"):
+        check_is_fitted(labels)
+        if hasattr(labels, "predict"):
+            return _predicted(source, labels)
+        labels = labels.labels_
     numbers, names = _as_numbers(labels)
     source = source.labelled(numbers)
     xp = source.backend.xp
@@ -65,6 +65,8 @@ def _as_numbers(labels: Any) -> tuple[Any, np.ndarray | None]:
     if is_dask(labels) or (hasattr(labels, "__dlpack__") and not isinstance(labels, np.ndarray)):
         return labels, None
     values = np.asarray(labels)
+    if values.dtype.kind == "U" and isinstance(labels, list | tuple):
+        values = np.array(labels, object)  # Or a NaN among texts would be the text "nan".
     if values.ndim != 1 or (values.dtype.kind in "iuf" and not np.ma.is_masked(labels)):
         return values.astype(values.dtype.newbyteorder("="), copy=False), None
     column = pd.Series(values, dtype=object)[
@@ -78,23 +80,18 @@ def _as_numbers(labels: Any) -> tuple[Any, np.ndarray | None]:
     return codes, np.array(names.tolist())
 
 
-def _predictor(model: Any, source: Source) -> Labeller:
-    """Labels a block, which has no column names. It may be sent to other processes, so it holds no rows."""
-    model, extent = copy(model), source.extent
+def _predicted(source: Source, model: Any) -> Labelled:
+    """The model is copied without names, which blocks lack, and labels, as it may go to other processes."""
+    model, extent, k = copy(model), source.extent, model.n_clusters_
     if model.n_features_in_ != source.n_features:
         raise ValueError(f"X has {source.n_features} features, but the model has {model.n_features_in_}.")
     for name in "labels_", "feature_names_in_":
         vars(model).pop(name, None)
 
-    def predict(block: Block) -> Array:
-        return model.predict(ArraySource(Block(block.backend, block.rows), extent, native=True))
-
-    return predict
-
-
-def _numbered(source: Source, label: Labeller, k: int) -> Labelled:
     def codes(block: Block) -> Array:
-        labels = block.backend.asarray(label(block), block.backend.xp.int32)
-        return block.backend.xp.where(labels < 0, k, labels)
+        backend = block.backend
+        labels = model.predict(ArraySource(Block(backend, block.rows), extent, native=True))
+        labels = backend.asarray(labels, backend.xp.int32)
+        return backend.xp.where(labels < 0, k, labels)
 
     return Labelled(source, np.arange(k), codes)

@@ -82,7 +82,6 @@ def check_classes(means: Any, covariances: Any) -> tuple[np.ndarray, np.ndarray]
         raise ValueError(
             f"The mean of class {np.argmin(fine)} holds NaN or a value beyond ±{LARGEST_VALUE:g}."
         )
-    dtype = (
-        np.float32 if covariances.dtype == np.float32 else np.float64
-    )  # The type tells `whiten` its precision.
+    # The type tells `whiten` its precision.
+    dtype = np.float32 if covariances.dtype == np.float32 else np.float64
     return means, np.array(np.broadcast_to(covariances, (k, d, d)), dtype, order="C")

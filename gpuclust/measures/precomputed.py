@@ -23,7 +23,8 @@ def read_matrix(X: Any, backend: str | Backend) -> tuple[ArraySource, Array]:
     if isinstance(X, list | tuple) or getattr(X, "ndim", 2) == 1:
         X = X if hasattr(X, "__dlpack__") else np.asarray(X)
     condensed = getattr(X, "ndim", 2) == 1
-    given = in_memory(X[None, :] if condensed else X, backend, name="The precomputed matrix")
+    name = "the precomputed matrix" + " (condensed to one row)" * condensed
+    given = in_memory(X[None, :] if condensed else X, backend, name=name.capitalize())
     chosen, matrix, xp = given.backend, given.rows, given.backend.xp
     n = (1 + math.isqrt(1 + 8 * given.n_features)) // 2 if condensed else given.n_rows
     if given.n_features != (n * (n - 1) // 2 if condensed else n):
@@ -34,7 +35,7 @@ def read_matrix(X: Any, backend: str | Backend) -> tuple[ArraySource, Array]:
     if xp.min(matrix) < 0:
         row, column = divmod(int(xp.argmin(matrix)), given.n_features)
         raise ValueError(
-            f"Negative values in data: the precomputed matrix holds {float(matrix[row, column]):g} at "
+            f"Negative values in data: {name} holds {float(matrix[row, column]):g} at "
             f"row {row}, column {column}."
         )
     if not condensed:

@@ -10,6 +10,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
+from gpuclust.measures.covariances import exact_means
 from gpuclust.measures.items import Items, as_items
 from gpuclust.measures.labels import read_labels
 from gpuclust.progress import showing, task
@@ -45,8 +46,7 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     sums = source.reduce(
         lambda block: block.backend.sum_by_label(block.rows, labeller(block), k + 1, None, grid)
     )
-    totals = source.backend.to_host(sums.values(source.backend))
-    means = totals[:, :-1] / np.maximum(totals[:, -1:], 1)
+    means = exact_means(sums)
 
     def errors(block: Block) -> Sums:
         chosen, codes = block.backend, labeller(block)

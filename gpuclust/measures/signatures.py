@@ -14,6 +14,7 @@ from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import Whitening, moments, whiten
 from gpuclust.measures.labels import read_labels
 from gpuclust.measures.mahalanobis import check_classes
+from gpuclust.measures.names import check_names, column_names
 from gpuclust.progress import showing
 
 RULES = ("likelihood", "mahalanobis", "euclidean")
@@ -33,6 +34,8 @@ class Signatures:
     noise : array-like of shape (k, d), optional
         The variance that the rounding of the rows accounts for. `from_labels` sets it, so that a float32
         column which is the sum of two others is not taken for a feature of its own.
+    features : list of str, optional
+        The names of the columns. `classify` refuses a table that has them in another order.
 
     References
     ----------
@@ -47,13 +50,20 @@ class Signatures:
     """
 
     def __init__(
-        self, counts: Any, means: Any, covariances: Any, classes: Any = None, noise: Any = None
+        self,
+        counts: Any,
+        means: Any,
+        covariances: Any,
+        classes: Any = None,
+        noise: Any = None,
+        features: Any = None,
     ) -> None:
         self.means, self.covariances = check_classes(means, covariances)
         k = len(self.means)
         self.counts = np.array(to_numpy(counts))
         self.classes = np.arange(k) if classes is None else np.array(to_numpy(classes))
         self.noise = np.zeros_like(self.means) if noise is None else np.array(noise, np.float64)
+        self.features = None if features is None else [str(each) for each in features]
         for name, shape in ("counts", (k,)), ("classes", (k,)), ("noise", self.means.shape):
             if getattr(self, name).shape != shape:
                 raise ValueError(
@@ -75,16 +85,16 @@ class Signatures:
         by block. Rows with a negative, masked or missing label are left out, as are classes with no row.
         """
         with showing(verbose):
-            if hasattr(labels, "predict") and hasattr(X, "columns"):
-                labels = labels.predict(X)  # The model checks the names of the columns, which blocks lack.
+            # Blocks lack the names that a model checks, and only gpuclust's own estimators read them.
+            if hasattr(labels, "predict") and (hasattr(X, "columns") or not hasattr(labels, "backend_")):
+                labels = labels.predict(X)
             source, classes, codes = read_labels(as_source(X, backend), labels)
             found = moments(source, codes, len(classes) + 1)
         used = np.flatnonzero(found.counts[:-1])
         if not len(used):
             raise ValueError("No row has a label: each is negative.")
-        return cls(
-            found.counts[used], found.means[used], found.covariances[used], classes[used], found.noise[used]
-        )
+        counts, means, covariances, noise = (each[used] for each in found)
+        return cls(counts, means, covariances, classes[used], noise, column_names(X))
 
     def classify(
         self,
@@ -145,6 +155,7 @@ class Signatures:
         return 2 * np.abs(np.expm1(-bhattacharyya - bhattacharyya.T))
 
     def _source(self, X: Any, backend: str | Backend) -> Source:
+        check_names(X, self.features)
         source = as_source(X, backend)
         if source.n_features != self.means.shape[1]:
             raise ValueError(

@@ -69,6 +69,21 @@ def test_hamming_takes_text_with_numbers_and_gaps():
     assert pdist([list("abc"), list("abd")], "hamming") == 1 / 3
 
 
+def test_hamming_does_not_depend_on_the_type_of_a_column():
+    assert cdist([[1, "x"], ["a", "x"], [0, "x"]], [[0.0, "x"]], "hamming_count").T.tolist() == [[1, 1, 0]]
+    X = pd.DataFrame({"code": pd.Categorical([5, 7]), "note": ["a", None]})
+    assert cdist(X, [[7, np.nan]], "hamming_count").T.tolist() == [[2, 0]]
+    masked = np.ma.masked_equal(np.array([["a"], ["?"], ["b"]]), "?")
+    np.testing.assert_array_equal(pdist(masked, "hamming"), [np.nan, 1, np.nan])
+
+
+def test_columns_in_another_order_are_refused():
+    X = pd.DataFrame({"a": [0], "b": [1]})
+    with pytest.raises(ValueError, match="'b' is number 0 in Y"):
+        cdist(X, X[["b", "a"]])
+    assert cdist(X, X.set_axis(["x", "y"], axis=1)) == 0
+
+
 def test_dtw_takes_unequal_lengths_channels_and_a_band(backend):
     assert pdist([[0, 1, 2], [0, 0, 1, 1, 2], [2]], "dtw", backend=backend).tolist() == [0, 5**0.5, 10**0.5]
     X = np.random.default_rng(0).random((4, 6, 2))

@@ -18,6 +18,15 @@ def test_sse_leaves_out_unlabelled_rows_and_ignores_an_offset(backend):
     assert sse(rows, [4, 4, -1, 1, 1], backend=backend) == 10
 
 
+@pytest.mark.parametrize(("value", "copies"), [(-3.4e38, 4999), (0.1, 6)])
+def test_equal_rows_add_nothing_to_the_sse(value, copies):
+    assert sse(np.full((copies, 1), value), np.zeros(copies)) == 0
+
+
+def test_a_nan_in_a_list_of_texts_is_a_missing_label():
+    assert sse([[0], [2], [10], [50]], ["a", "a", np.nan, np.nan]) == 2
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dtw"])
 def test_silhouette_is_scikit_learns(backend, metric):
     expected = silhouette_samples(cdist(X, metric=metric), LABELS, metric="precomputed")

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.spatial import distance
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from gpuclust import KMeans, Signatures, mahalanobis, sse
+from gpuclust import DIANA, KMeans, Signatures, mahalanobis, sse
 from gpuclust.data.inputs import stream
 from tests.reference import r_cases
 
@@ -82,7 +84,7 @@ def test_blocks_and_models_give_the_same_signatures(dtype):
     X = np.ma.masked_greater(classes(200)[0].astype(dtype), 4)
     model = KMeans(3, random_state=0).fit(X)
     whole, blocks = Signatures.from_labels(X, model.labels_), stream(np.array_split(X, 7))
-    for labels in model.labels_, model, lambda block: model.predict(block.rows):
+    for labels in model.labels_, model:
         found = Signatures.from_labels(blocks, labels)
         for name in "counts", "means", "covariances":
             np.testing.assert_array_equal(getattr(found, name), getattr(whole, name))
@@ -176,3 +178,23 @@ def test_mismatches_are_named():
         Signatures.from_labels(X, labels).classify(X[:, :2])
     with pytest.raises(ValueError, match="counts must have shape"):
         Signatures([1, 2], [[0]], [[1]])
+
+
+def test_columns_in_another_order_are_refused():
+    X, labels = classes()
+    frame = pd.DataFrame(X, columns=list("abc"))
+    with pytest.raises(ValueError, match="'c' is number 0 in X"):
+        Signatures.from_labels(frame, labels).classify(frame[list("cba")])
+
+
+@pytest.mark.parametrize(
+    "model", [DIANA(2), make_pipeline(StandardScaler(), KMeans(2))], ids=["tree", "pipe"]
+)
+def test_any_fitted_model_gives_labels(model):
+    rows = [[0], [2], [10], [14]]
+    assert sorted(Signatures.from_labels(rows, model.fit(rows)).means.tolist()) == [[1], [12]]
+
+
+def test_too_many_covariances_are_refused_at_once():
+    with pytest.raises(ValueError, match="fewer classes or features"):
+        Signatures.from_labels(np.ones((100, 100_000), np.uint8), np.arange(100))
