@@ -69,6 +69,23 @@ def test_max_min_is_sequential(backend, metric, theta):
     np.testing.assert_array_equal(model.predict(X), labels)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "hamming", "precomputed"])
+@pytest.mark.parametrize("theta", [0, 0.1])
+def test_max_min_with_many_centres_and_ties(metric, theta):
+    X = grid_points(600)
+    D = cdist(X, metric="manhattan" if metric == "precomputed" else metric)
+    model = MaxMin(theta, metric=metric).fit(D if metric == "precomputed" else X)
+    centers, labels = naive_max_min(D, theta, 0)
+    assert model.center_indices_.tolist() == centers
+    np.testing.assert_array_equal(model.labels_, labels)
+
+
+def test_a_model_of_text_knows_its_values_in_any_type(backend):
+    model = Leader(0, metric="hamming", backend=backend).fit([["red", 5], [7, 6], [8, 7.5]])
+    assert model.predict(model.cluster_centers_).tolist() == [0, 1, 2]
+    assert model.predict(np.ma.masked_equal([[8, 7.5], [7, 6], [0, 5]], 0)).tolist() == [2, 1, -1]
+
+
 def test_the_textbooks_max_min(data):
     case = textbook(data, "maxmin_10")
     model = MaxMin(case["params"]["theta"]).fit(case["X"])

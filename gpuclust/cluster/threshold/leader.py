@@ -59,9 +59,8 @@ def _nearest_earlier(items: Items, rows: np.ndarray, centers: np.ndarray) -> tup
 
 
 def _on_host(items: Items, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
-    return items.backend.to_host(found.indices)[:, 0].copy(), items.backend.to_host(found.distances)[
-        :, 0
-    ].copy()
+    indices, distances = map(items.backend.to_host, found)
+    return indices[:, 0].copy(), distances[:, 0].copy()
 
 
 def mean_distance(items: Items) -> float:

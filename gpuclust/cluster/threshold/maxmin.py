@@ -1,5 +1,6 @@
 """The max-min distance algorithm: each new centre is the row furthest from the centres so far."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,25 +12,45 @@ from gpuclust.data.checks import check_count, check_number
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 
+#: The most rows that contend to be centres between two passes over all rows.
+_CONTENDERS = 512
+
 
 def max_min(items: Items, theta: float, first: int) -> tuple[np.ndarray, Array, float]:
-    """The centres, the labels, and the threshold θ·‖Z1 − Z2‖."""
-    xp, centers = items.backend.xp, [first]
+    """The centres, the labels, and the threshold θ·‖Z1 − Z2‖. One pass over the rows serves many centres."""
+    backend, xp, centers = items.backend, items.backend.xp, [first]
     nearest = items.block(None, slice(first, first + 1))[:, 0]
-    labels = items.backend.zeros(items.n, xp.int32)
+    labels = backend.zeros(items.n, xp.int32)
     threshold = theta * float(xp.max(nearest))
+    new = [int(xp.argmax(nearest))] if float(xp.max(nearest)) else []
     with task("Max-min centres") as advance:
-        while True:
-            furthest = int(xp.argmax(nearest))
-            if float(nearest[furthest]) <= (threshold if len(centers) > 1 else 0):
-                return np.array(centers), labels, threshold
-            distances = items.block(None, slice(furthest, furthest + 1))[:, 0]
-            labels, nearest = (
-                xp.where(distances < nearest, len(centers), labels),
-                xp.minimum(distances, nearest),
-            )
-            centers.append(furthest)
-            advance()
+        while new:
+            found = items.nearest(None, np.array(new))
+            closer = found.distances[:, 0] < nearest
+            labels = xp.where(closer, xp.astype(found.indices[:, 0], xp.int32) + len(centers), labels)
+            nearest = xp.where(closer, found.distances[:, 0], nearest)
+            centers += new
+            advance(len(new))
+            # The contenders' own distances must cost no more than the pass that follows.
+            count = min(math.isqrt(len(new) * items.n // 4), 16 * len(new), _CONTENDERS) + 1
+            new = _next_centers(items, nearest, threshold, count)
+    return np.array(centers), labels, threshold
+
+
+def _next_centers(items: Items, nearest: Array, threshold: float, count: int) -> list[int]:
+    """The next centres in their order, as far as the `count` furthest rows decide them.
+
+    Distances to the nearest centre only fall, so a row that ranks no lower than the last of those rows did
+    at the start is ahead of all the others.
+    """
+    rows, keys = map(items.backend.to_host, items.backend.largest(nearest, count))
+    bar, order = (keys[-1], -rows[-1]), np.argsort(rows)
+    rows, keys, chosen = rows[order], keys[order], list[int]()
+    among = items.backend.to_host(items.block(rows, rows))
+    while keys[best := keys.argmax()] > threshold and (keys[best], -rows[best]) >= bar:
+        chosen.append(int(rows[best]))
+        np.minimum(keys, among[best], out=keys)
+    return chosen
 
 
 class MaxMin(ExemplarClusterer):
