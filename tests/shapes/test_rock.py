@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 import gpuclust
@@ -33,10 +34,10 @@ def test_merge_order(theta):
     states = list(rock_states(as_sets(X), theta))
     assert len(states) > 10
     for expected in states:
-        labels = ROCK(expected.max() + 1, theta=theta).fit_predict(X)
+        labels = ROCK(expected.max() + 1, theta=theta, min_size=1).fit_predict(X)
         assert same_partition(labels, expected)
         np.testing.assert_array_equal(labels < 0, expected < 0)
-    assert same_partition(ROCK(1, theta=theta).fit_predict(X), states[-1])
+    assert same_partition(ROCK(1, theta=theta, min_size=1).fit_predict(X), states[-1])
 
 
 def test_votes(data):
@@ -44,6 +45,21 @@ def test_votes(data):
     labels = ROCK(2, theta=0.73).fit_predict(table.drop(columns="Class"))
     assert crosstab(labels, table["Class"])[:2] == [[201, 5], [22, 144]]
     assert np.count_nonzero(~np.isin(labels, [0, 1])) == 63
+
+
+@pytest.mark.parametrize("theta", [0.4, 0.5, 0.6])
+def test_loosely_linked_rows_take_no_cluster(theta):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=1500)
+    answers = rng.integers(4, size=(4, 12))[truth]
+    X = np.where(rng.random(answers.shape) < 0.3, rng.integers(4, size=answers.shape), answers)
+    assert score(truth, ROCK(4, theta=theta, min_size=1).fit_predict(X)) < 0.5
+    assert score(truth, ROCK(4, theta=theta).fit_predict(X)) > 0.9
+
+
+def test_an_island_counts_from_five_rows():
+    X = [{1, 2}] * 200 + [{3, 4}] * 150 + [{8}] * 5 + [{9}] * 4
+    assert ROCK(3).fit_predict(X).tolist() == [0] * 200 + [1] * 150 + [2] * 5 + [-1] * 4
 
 
 def test_a_small_island_can_be_kept_from_taking_a_cluster():
@@ -124,14 +140,27 @@ def test_masked_rows_and_streams():
 
 
 def test_theta_of_one_joins_equal_rows():
-    assert ROCK(1, theta=1).fit_predict([["a"]] * 4 + [["b"]] * 3 + [["c"]]).tolist() == [0] * 4 + [1] * 3 + [
-        -1
-    ]
+    X = [["a"]] * 4 + [["b"]] * 3 + [["c"]]
+    assert ROCK(1, theta=1).fit_predict(X).tolist() == [0] * 4 + [1] * 3 + [-1]
 
 
 def test_equal_rows_are_not_parted_to_make_up_the_number():
     with pytest.warns(ConvergenceWarning, match="Found 3 clusters"):
         assert ROCK(5).fit_predict([["a"], ["b"], ["c"]] * 6).tolist() == [0, 1, 2] * 6
+
+
+@pytest.mark.filterwarnings("ignore:Found")
+@pytest.mark.parametrize("k", range(1, 9))
+def test_equal_rows_share_a_label(k):
+    X = np.random.default_rng(k).integers(3, size=(40, 3))
+    model = ROCK(k, min_size=1).fit(X)
+    assert len(np.unique(np.column_stack([X, model.labels_]), axis=0)) == len(np.unique(X, axis=0))
+    assert set(model.labels_) - {-1} == set(range(model.n_clusters_))
+
+
+def test_a_low_theta_is_named():
+    with pytest.warns(ConvergenceWarning, match="raise theta"):
+        ROCK(10, theta=0.5).fit(load_digits().data[:500] > 7)
 
 
 def test_measurements_have_no_links():

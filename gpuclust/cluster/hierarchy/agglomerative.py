@@ -8,6 +8,7 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import finish
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.hierarchy import Clusters
+from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.cluster.hierarchy.spanning import spanning_tree
 from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
@@ -105,15 +106,10 @@ def weighted_ward(means: np.ndarray, counts: np.ndarray, backend: Backend) -> np
 
 def _distinct(items: Items) -> tuple[np.ndarray, np.ndarray, Merges]:
     """The first of each set of equal rows, the sizes of those sets, and the merges that make them."""
-    rows = items.backend.to_host(items.rows) + 0  # The sum has no -0.0, so equal rows have equal bytes.
-    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    sizes = np.diff(starts, append=items.n)
-    pairs = np.delete(np.column_stack([np.repeat(order[starts], sizes), order]), starts, axis=0)
-    pairs, by_row = pairs[np.argsort(pairs[:, 0], kind="stable")], np.argsort(order[starts])
-    return order[starts[by_row]], sizes[by_row], Merges(pairs, np.zeros(len(pairs)))
+    leaders = first_equal(items.backend.to_host(items.rows))
+    order = np.argsort(leaders, kind="stable")
+    pairs = np.column_stack([leaders[order], order])[leaders[order] != order]
+    return *np.unique(leaders, return_counts=True), Merges(pairs, np.zeros(len(pairs)))
 
 
 def _single(items: Items) -> Merges:

@@ -1,4 +1,4 @@
-"""Equal rows: CURE and CHAMELEON treat them as one with a count, and they may leave too few clusters."""
+"""Equal rows: they stay together, as one with a count, and so they may leave too few clusters."""
 
 import warnings
 from typing import NamedTuple
@@ -26,6 +26,13 @@ def distinct_rows(rows: np.ndarray) -> Distinct:
     inverse = np.empty(len(rows), np.int64)
     inverse[order] = np.cumsum(new) - 1
     return Distinct(ordered[new], np.bincount(inverse), inverse)
+
+
+def first_equal(rows: np.ndarray) -> np.ndarray:
+    """For each row, the first that has the same bytes, but for the sign of a zero."""
+    keys = np.add(rows, 0, order="C").view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[inverse]
 
 
 def warn_of_fewer(found: int, asked: int, cause: str) -> None:

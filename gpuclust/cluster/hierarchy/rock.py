@@ -14,7 +14,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.graphs import WORD_BITS
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.baskets import KINDS, Baskets, as_baskets
-from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
+from gpuclust.cluster.hierarchy.distinct import first_equal, warn_of_fewer
 from gpuclust.cluster.hierarchy.tree import components
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.inputs import is_dask
@@ -25,6 +25,10 @@ from gpuclust_cpu.sequential import links
 SAMPLE_SIZE = 10_000
 #: With more items in a row, the whole-number test of similarity could overflow int32.
 MAX_ITEMS = 16_000
+#: By default, a cluster under this share of the mean size is a stray and does not count...
+STRAY_SHARE = 0.1
+#: ...unless it has no links to any other row, and this many rows.
+ISLAND_SIZE = 5
 _MERGES_PER_CALL = 256
 
 
@@ -83,18 +87,28 @@ def merge_linked(counts: np.ndarray, theta: float) -> np.ndarray:
     return log[:done]
 
 
-def cut_merges(log: np.ndarray, m: int, k: int, min_size: int) -> np.ndarray:
-    """The labels at the last moment with `k` clusters of `min_size` rows, or as many as there ever are.
+def cut_merges(log: np.ndarray, twins: np.ndarray, k: int, min_size: int | None) -> np.ndarray:
+    """The labels at the last moment with `k` clusters that count, or as many as there ever are.
 
-    They count from the largest cluster. Smaller clusters, and rows that never merge, are -1.
+    They run from the largest cluster. Other rows are -1. `twins` gives each row's first equal.
     """
-    linked, sides = np.isin(np.arange(m), log[:, :2]), log[:, 2:]
-    changes = (sides.sum(axis=1) >= min_size) - (sides >= min_size).sum(axis=1)
-    counted = np.cumsum(np.append(linked.sum() * (min_size == 1), changes))
-    groups = components(log[: np.flatnonzero(counted >= min(k, counted.max()))[-1], :2], m)[1]
+    m, sides = len(twins), log[:, 2:]
+    linked, ends = np.isin(np.arange(m), log[:, :2]), components(log[:, :2], m)[1]
+    least = min_size or max(1, int(STRAY_SHARE * linked.sum() / k))
+    end_sizes = np.bincount(ends, linked)
+    islands = (end_sizes >= (min_size or ISLAND_SIZE)) & (end_sizes < least)
+    changes = (sides.sum(axis=1) >= least) - (sides >= least).sum(axis=1)
+    counted = islands.sum() + np.cumsum(np.append(linked.sum() * (least == 1), changes))
+    stop = np.flatnonzero(counted >= min(k, counted.max()))[-1]
+    groups = components(log[(np.arange(len(log)) < stop) | islands[ends[log[:, 0]]], :2], m)[1]
+    # Equal rows are not always each other's best partners. They follow the one in the largest cluster.
+    order = np.lexsort((-np.bincount(groups)[groups], twins))
+    groups = groups[order[np.searchsorted(twins[order], twins)]]
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     sizes = np.bincount(groups, linked)
-    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
-    return np.where(sizes >= min_size, ranks, -1).astype(np.int32)[groups]
+    kept = (sizes >= least) | islands[ends[firsts]]
+    ranks = np.argsort(np.lexsort((firsts, -sizes * kept)))
+    return np.where(kept, ranks, -1).astype(np.int32)[groups]
 
 
 class Labeller(NamedTuple):
@@ -168,8 +182,10 @@ class ROCK(Clusterer):
     sample_size : int, optional
         The rows that are merged: 10,000 by default, or all if they are fewer. It takes 4 bytes per pair.
         Each other row joins the cluster that holds most of its neighbours, allowing for cluster size.
-    min_size : int, default=1
-        A cluster with fewer rows of the sample does not count either, and its rows are outliers.
+    min_size : int, optional
+        A cluster with fewer rows of the sample does not count either, and its rows are labelled as those
+        outside the sample are. By default a tenth of the mean cluster, but 5 rows are enough for a group
+        with no links to the rest. With 1, loosely linked rows are left over as clusters of their own.
     kind : {"auto", "categories", "baskets", "transactions"}, default="auto"
         What an item is: a (column, value) pair; a column that is not 0; or a member of a set or list.
         "auto" takes sparse matrices and tables of only 0 and 1 for baskets, lists of sets or of unequal
@@ -212,20 +228,15 @@ class ROCK(Clusterer):
         *,
         theta: float = 0.5,
         sample_size: int | None = None,
-        min_size: int = 1,
+        min_size: int | None = None,
         kind: str = "auto",
         missing_values: Iterable[Any] = ("?", ""),
         random_state: Any = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.theta, self.sample_size, self.min_size = (
-            n_clusters,
-            theta,
-            sample_size,
-            min_size,
-        )
-        self.kind, self.missing_values = kind, missing_values
+        self.n_clusters, self.theta, self.sample_size = n_clusters, theta, sample_size
+        self.min_size, self.kind, self.missing_values = min_size, kind, missing_values
         self.random_state, self.backend, self.verbose = random_state, backend, verbose
 
     def __sklearn_tags__(self) -> Any:
@@ -235,7 +246,8 @@ class ROCK(Clusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a DataFrame, array, sparse matrix or list of sets. `y` is ignored."""
-        k, min_size = check_count("n_clusters", self.n_clusters), check_count("min_size", self.min_size)
+        k = check_count("n_clusters", self.n_clusters)
+        min_size = None if self.min_size is None else check_count("min_size", self.min_size)
         theta, backend = check_number("theta", self.theta, 0, 1, above=True), get_backend(self.backend, X)
         if isinstance(X, Source) or is_dask(X):
             raise ValueError("ROCK fits a table in memory. Fit it on a sample, and give the rest to predict.")
@@ -252,20 +264,20 @@ class ROCK(Clusterer):
         sets = Sets(sample.bits(slice(0, m), np.arange(n_items), n_items), sample.sizes)
         with showing(self.verbose):
             log = merge_linked(count_links(backend, sets, theta), theta)
-            distinct = len({row.tobytes() for row in sets.bits[np.unique(log[:, :2])]})
-            merged = cut_merges(log, m, min(k, distinct), min_size)
+            merged = cut_merges(log, first_equal(sets.bits), k, min_size)
             members = np.argsort(merged, kind="stable")[np.count_nonzero(merged < 0) :]
             self.items_, self.member_labels_ = sample.names, merged[members]
             self.member_bits_, self.member_sizes_ = sets.bits[members], sets.sizes[members]
-            labels = np.full(len(baskets.sizes), -1, np.int32)
-            if m < np.count_nonzero(baskets.sizes):
-                labels = self._labeller().label(backend, baskets)
-        labels[rows] = merged
+            labels = self._labeller().label(backend, baskets)
+        strays = (merged < 0) & np.isin(np.arange(m), log[:, :2])
+        labels[rows[~strays]] = merged[~strays]
         self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
         self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
         self.backend_ = backend.name
-        cause = "Too few distinct rows have links: lower theta or min_size, and bin any measured column."
-        warn_of_fewer(self.n_clusters_, k, cause)
+        remedy = "If X has enough distinct rows, raise theta or lower min_size."
+        if 2 * len(log) < m:
+            remedy = "Few rows have links: lower theta, and bin any measured column."
+        warn_of_fewer(self.n_clusters_, k, remedy)
         return self
 
     def predict(self, X: Any) -> Any:
