@@ -1,5 +1,8 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 
 from gpuclust import CURE, Agglomerative, KMeans
 from gpuclust.backend.dispatch import get_backend
@@ -24,7 +27,7 @@ def test_the_estimator_is_the_papers_hierarchy(backend):
     for kept, gone in cure_merges(X, 4, 0.3)[:-2]:
         labels[labels == gone] = kept
     expected = np.concatenate([representatives(X[labels == each], 4, 0.3) for each in set(labels)])
-    model = CURE(3, n_representatives=4, remove_outliers=False, backend=backend).fit(X)
+    model = CURE(3, n_representatives=4, remove_outliers=False, ward_starts=False, backend=backend).fit(X)
     np.testing.assert_allclose(np.unique(model.representatives_, axis=0), np.unique(expected, axis=0))
 
 
@@ -36,12 +39,24 @@ def test_unequal_discs_with_a_chain_and_outliers(seed):
     assert score(truth, Agglomerative(5, linkage="single").fit_predict(X)) < 0.7
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_few_rows_are_enough(seed):
+    X, truth = unequal_discs(1500, seed)
+    assert score(truth, CURE(5).fit_predict(X)) > 0.95
+
+
+def test_no_cluster_swallows_the_rest_in_many_dimensions():
+    X, truth = make_blobs(1000, 32, centers=4, cluster_std=7, random_state=0)
+    assert score(truth, CURE(4, ward_starts=False).fit_predict(X)) < 0.5
+    assert score(truth, CURE(4).fit_predict(X)) > 0.85
+
+
 def test_partitions_and_outlier_removal():
-    X, truth = unequal_discs(20_000)
-    whole, parted = (CURE(5, sample_size=9000, n_partitions=p, random_state=0).fit(X) for p in (1, 3))
+    (X, truth), papers = unequal_discs(20_000), partial(CURE, 5, ward_starts=False, random_state=0)
+    whole, parted = (papers(sample_size=9000, n_partitions=p).fit(X) for p in (1, 3))
     assert score(truth, parted.labels_) > 0.95
     assert not np.array_equal(whole.representatives_, parted.representatives_)
-    assert score(truth, CURE(5, remove_outliers=False, random_state=0).fit_predict(X)) < 0.95
+    assert score(truth, papers(remove_outliers=False).fit_predict(X)) < 0.95
 
 
 def test_sparse_groups_are_no_outliers(data):

@@ -10,8 +10,9 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
+from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
 from gpuclust.cluster.hierarchy.distinct import distinct_rows, warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import components
+from gpuclust.cluster.hierarchy.tree import components, cut
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import showing, task
@@ -26,8 +27,10 @@ LONELY_SIZE = 2
 #: Its second: when twice `n_clusters` are left, those under a twentieth of the mean size.
 LAST_STAGE = 2
 SMALL_SHARE = 0.05
-#: An island is a piece of the graph of so many nearest neighbours.
-ISLAND_NEIGHBORS = 10
+#: The graph of so many nearest neighbours shows islands, which are its pieces, and judges the starts.
+NEIGHBORS = 10
+#: The other starts: Ward's clusters, so many for each that is asked for.
+WARD_STARTS = (2, 8, 32)
 _WORK_PER_CALL = 5e8  # At worst; Ctrl-C waits for a call to end.
 
 
@@ -36,6 +39,14 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     weights: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """The representatives, the cluster of each, and the labels that they give the sample's points."""
+
+    points: np.ndarray
+    owners: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -76,6 +87,14 @@ class Merger:
             return labels
         return np.append(components(self.merges(sample, labels, m - k), m)[1], -1).astype(np.int64)[labels]
 
+    def outcome(self, sample: Sample, labels: np.ndarray) -> Outcome:
+        """Shrinking can leave a cluster nearest to no point. It goes, or it would be a gap in the labels."""
+        backend, (points, owners) = self.backend, scattered(self.describe(sample, labels))
+        taken = backend.to_host(_label(points, owners, Block(backend, backend.asarray(sample.points))))
+        kept = np.isin(np.arange(owners.max() + 1), taken)
+        owners = keep_only(owners, kept).astype(np.int32)
+        return Outcome(points[owners >= 0], owners[owners >= 0], keep_only(taken, kept))
+
 
 def scattered(clusters: representatives.Clusters) -> tuple[np.ndarray, np.ndarray]:
     """All representatives, and the cluster of each."""
@@ -83,13 +102,22 @@ def scattered(clusters: representatives.Clusters) -> tuple[np.ndarray, np.ndarra
     return clusters.representatives[owners, numbers], owners
 
 
-def find_islands(backend: Backend, points: np.ndarray) -> np.ndarray:
+def neighbors(backend: Backend, points: np.ndarray) -> np.ndarray:
+    """Each point's nearest, itself included."""
+    on_backend, count = backend.asarray(points), min(NEIGHBORS + 1, len(points))
+    return backend.to_host(backend.nearest(on_backend, on_backend, SQEUCLIDEAN, count).indices)
+
+
+def find_islands(near: np.ndarray) -> np.ndarray:
     """The piece of the nearest-neighbour graph that each point is in."""
-    m, on_backend = len(points), backend.asarray(points)
-    near = backend.to_host(
-        backend.nearest(on_backend, on_backend, SQEUCLIDEAN, min(ISLAND_NEIGHBORS + 1, m)).indices
-    )
-    return components(np.column_stack([np.repeat(np.arange(m), near.shape[1]), near.ravel()]), m)[1]
+    m, count = near.shape
+    return components(np.column_stack([np.repeat(np.arange(m), count), near.ravel()]), m)[1]
+
+
+def leakage(near: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> float:
+    """The normalised cut: the share of a cluster's neighbours outside it, summed. A lost cluster counts 1."""
+    inside = (labels[near] == labels[:, None]).mean(axis=1)
+    return k - float((np.bincount(labels, weights * inside) / np.bincount(labels, weights)).sum())
 
 
 def keep_only(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -120,21 +148,39 @@ def partition(m: int, count: int | None, k: int, rng: np.random.Generator) -> li
     return [np.sort(rows) for rows in np.array_split(rng.permutation(m), count)]
 
 
-def cure(
-    merger: Merger, sample: Sample, partitions: list[np.ndarray], k: int, remove_outliers: bool
-) -> np.ndarray:
-    """The labels of the sample's points; -1 for its outliers."""
+def first_stage(merger: Merger, sample: Sample, partitions: list[np.ndarray], k: int) -> np.ndarray:
+    """The labels once each partition has merged on its own."""
     labels = np.full(len(sample.points), -1)
     for rows in partitions:
         part, left = Sample(sample.points[rows], sample.weights[rows]), max(len(rows) // REDUCTION, k)
         labels[rows] = merger.down_to(part, np.arange(len(rows)), left) + labels.max() + 1
+    return labels
+
+
+def cure(
+    merger: Merger, sample: Sample, first: np.ndarray, k: int, remove_outliers: bool, ward_starts: bool
+) -> Outcome:
+    """Merge on from the `first` stage, and from the other starts. The outcome that leaks least wins.
+
+    A cluster's shrunk representatives are nearer to most points than those are to each other, so in many
+    dimensions the first to grow swallows the rest. Ward's clusters grow evenly.
+    """
+    near, starts = neighbors(merger.backend, sample.points), [first]
+    islands = find_islands(near)
     if remove_outliers:
-        islands, lonely = find_islands(merger.backend, sample.points), LONELY_SIZE * np.median(sample.weights)
-        labels = weed(labels, cluster_sizes(sample, labels), float(lonely), k, islands)
-        labels = merger.down_to(sample, labels, LAST_STAGE * k)
-        sizes = cluster_sizes(sample, labels)
-        labels = weed(labels, sizes, SMALL_SHARE * sizes.mean(), k, islands)
-    return merger.down_to(sample, labels, k)
+        lonely = LONELY_SIZE * float(np.median(sample.weights))
+        starts = [weed(first, cluster_sizes(sample, first), lonely, k, islands)]
+    if ward_starts and (counts := [each * k for each in WARD_STARTS if 2 * each * k <= len(first)]):
+        tree = weighted_ward(*sample, merger.backend)
+        starts += [cut(tree, n_clusters=count).astype(np.int64) for count in counts]
+    outcomes = []
+    for labels in starts:
+        if remove_outliers:
+            labels = merger.down_to(sample, labels, LAST_STAGE * k)
+            sizes = cluster_sizes(sample, labels)
+            labels = weed(labels, sizes, SMALL_SHARE * sizes.mean(), k, islands)
+        outcomes.append(merger.outcome(sample, merger.down_to(sample, labels, k)))
+    return min(outcomes, key=lambda outcome: leakage(near, sample.weights, outcome.labels, k))
 
 
 def _label(points: np.ndarray, owners: np.ndarray, block: Block) -> Array:
@@ -167,6 +213,9 @@ class CURE(Clusterer):
     remove_outliers : bool, default=True
         Drop the sample's clusters that have one or two points at that stage, and the very small ones near
         the end. Their rows are still labelled.
+    ward_starts : bool, default=True
+        Also merge from Ward's clusters of the sample, at three levels, and keep the result that parts the
+        fewest nearest neighbours. False runs the paper's method alone.
     random_state : int or numpy.random.Generator, optional
         Draws the sample and its parts.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
@@ -202,13 +251,15 @@ class CURE(Clusterer):
         sample_size: int | None = None,
         n_partitions: int | None = None,
         remove_outliers: bool = True,
+        ward_starts: bool = True,
         random_state: Any = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
         self.n_clusters, self.n_representatives, self.shrink = n_clusters, n_representatives, shrink
         self.sample_size, self.n_partitions, self.remove_outliers = sample_size, n_partitions, remove_outliers
-        self.random_state, self.backend, self.verbose = random_state, backend, verbose
+        self.ward_starts, self.random_state = ward_starts, random_state
+        self.backend, self.verbose = backend, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a sample of X, and label all its rows. `y` is ignored."""
@@ -223,12 +274,8 @@ class CURE(Clusterer):
             check_enough_rows(source.n_rows, k)
             backend, sample = source.backend, self._sample(source, k, c, rng)
             m, merger = len(sample.points), Merger(backend, c, shrink)
-            labels = cure(merger, sample, partition(m, n_partitions, k, rng), k, self.remove_outliers)
-            points, owners = scattered(merger.describe(sample, labels))
-            # Shrinking can leave a cluster nearest to no row, which would be a gap in the labels.
-            taken = backend.to_host(_label(points, owners, Block(backend, backend.asarray(sample.points))))
-            owners = keep_only(owners, np.isin(np.arange(owners.max() + 1), taken)).astype(np.int32)
-            points, owners = points[owners >= 0], owners[owners >= 0]
+            first = first_stage(merger, sample, partition(m, n_partitions, k, rng), k)
+            points, owners, _ = cure(merger, sample, first, k, self.remove_outliers, self.ward_starts)
             self.labels_ = source.map(partial(_label, points, owners))
         self.representatives_ = source.export(backend.asarray(points))
         self.representative_labels_ = source.export(backend.asarray(owners))
