@@ -53,6 +53,12 @@ def test_other_shapes(make):
     assert score(truth, Chameleon(truth.max() + 1).fit_predict(X)) > 0.95
 
 
+@pytest.mark.parametrize(("k", "spread"), [(3, 10), (5, 12), (8, 10)])
+def test_no_cluster_swallows_the_rest_in_many_dimensions(k, spread):
+    X, truth = make_blobs(2000, 64, centers=k, cluster_std=spread, random_state=k)
+    assert score(truth, Chameleon(k).fit_predict(X)) > 0.8
+
+
 def test_merge_order():
     rng, m = np.random.default_rng(0), 25
     edges = np.triu(rng.random((m, m)) * (rng.random((m, m)) < 0.2)) + np.eye(m)
@@ -67,7 +73,7 @@ def test_merge_order():
             [each[np.ix_(*sides)].sum() for sides in ((a, b), (a, a), (b, b))] for each in (edges, closeness)
         )
         mean = np.divide(total, np.maximum(count, 1e-300))
-        return count[0] / np.sqrt(min(count[1:])) * (mean[0] / min(mean[1:])) ** 1.5
+        return count[0] / (min(count[1:]) ** 3 * max(count[1:])) ** 0.25 * (mean[0] / min(mean[1:])) ** 1.5
 
     for i, j in merge_parts(bonds, 1.5):
         assert (i, j) == max(combinations(clusters, 2), key=similarity)

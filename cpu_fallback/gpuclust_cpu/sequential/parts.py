@@ -105,16 +105,17 @@ def merge_parts(bonds: list[dict[int, Bond]], alpha: float) -> list[tuple[int, i
     `bonds[i][j]` holds the edges from part i to part j, and `bonds[i][i]` those within i, once from each
     end. It is used up. The parts are few, so this needs no compiling.
 
-    The paper compares the edges between two clusters with a bisection of each. In the plane a bisection
-    grows as the root of a cluster's edges, which stands in for it here. Closeness is relative to the sparser
-    cluster, so noise joins its neighbours early instead of being left over as a cluster.
+    The paper compares the edges between two clusters with a bisection of each. Here a geometric mean of
+    their inner edges stands in for that. It leans to the smaller, so that a narrow end can join a long shape;
+    without the larger, that one would swallow the parts one by one in many dimensions. Closeness is relative
+    to the sparser cluster, so noise joins its neighbours early instead of being left over as a cluster.
     """
     inner = [own.pop(part) for part, own in enumerate(bonds)]
     versions, merges = [0] * len(bonds), []
 
     def offer(i: int, j: int) -> tuple[float, int, int, int, int]:
         a, b, between = inner[i], inner[j], bonds[i][j]
-        interconnectivity = between.edges / math.sqrt(min(a.edges, b.edges))
+        interconnectivity = between.edges / (min(a.edges, b.edges) ** 0.75 * max(a.edges, b.edges) ** 0.25)
         closeness = between.closeness / between.edges / min(a.closeness / a.edges, b.closeness / b.edges)
         return -math.log(interconnectivity) - alpha * math.log(closeness), i, j, versions[i], versions[j]
 
