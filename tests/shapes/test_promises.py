@@ -1,5 +1,6 @@
 """What BIRCH, CURE, ROCK and CHAMELEON all promise, and the hard inputs."""
 
+import multiprocessing
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpuclust import CURE, ROCK, Birch, Chameleon
+from gpuclust import CURE, DIANA, ROCK, Agglomerative, Birch, Chameleon
 from gpuclust.bench.shapes import noisy_shapes
 from tests.reference import same_partition
 
@@ -47,6 +48,16 @@ def test_units_and_threads_do_not_matter(estimator, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     for factor in (2.0**-300, 2.0**300):
         np.testing.assert_array_equal(estimator(5).fit_predict(X * factor), labels)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("model", [*NUMERIC.values(), ROCK, Agglomerative, DIANA])
+def test_a_forked_child_fits_too(model):
+    X, fit = np.random.default_rng(0).integers(4, size=(1000, 6)), model(3, backend="cpu").fit_predict
+    labels = fit(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(fit, [X]).get(60), labels)
 
 
 def map_coordinates(rng):

@@ -50,9 +50,8 @@ class Balls:
         """Per cluster, and last for the outliers: the sums of the rows, and of their squared distances."""
         backend, k, (labels, errors) = block.backend, len(self.centers), self.measure(block)
         labels = backend.xp.where(labels < 0, k, labels)
-        return backend.sum_exactly(block.rows, labels, k + 1), backend.sum_exactly(
-            errors[:, None], labels, k + 1
-        )
+        totals = backend.sum_exactly(block.rows, labels, k + 1)
+        return totals, backend.sum_exactly(errors[:, None], labels, k + 1)
 
 
 def grow(tree: Tree, source: Source, most: int) -> Tree:
@@ -181,12 +180,8 @@ class Birch(Clusterer):
         verbose: bool = False,
     ) -> None:
         self.n_clusters, self.threshold, self.max_subclusters = n_clusters, threshold, max_subclusters
-        self.branching_factor, self.n_passes, self.remove_outliers = (
-            branching_factor,
-            n_passes,
-            remove_outliers,
-        )
-        self.backend, self.verbose = backend, verbose
+        self.branching_factor, self.n_passes = branching_factor, n_passes
+        self.remove_outliers, self.backend, self.verbose = remove_outliers, backend, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, in a new tree. `y` is ignored."""
