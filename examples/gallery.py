@@ -17,7 +17,7 @@ import gpuclust as gc
 from gpuclust.bench.shapes import noisy_shapes, unequal_discs
 from gpuclust.plots import colors
 
-ROWS, SEED = 4000, 1
+ROWS, SEED = 4000, 0
 SETS = {
     "blobs": make_blobs(ROWS, centers=[[0, 0], [7, 1], [2, 7], [9, 8]], random_state=SEED),
     "unequal discs": unequal_discs(ROWS, SEED),
@@ -47,9 +47,7 @@ ALGORITHMS: dict[str, Callable[[int], Any]] = {
     "DIANA": gc.DIANA,
     "Birch": gc.Birch,
     "CURE": lambda k: gc.CURE(k, random_state=SEED),
-    "ROCK\non grid cells": lambda k: make_pipeline(
-        FunctionTransformer(cells), gc.ROCK(k, min_size=ROWS // 100)
-    ),
+    "ROCK\non grid cells": lambda k: make_pipeline(FunctionTransformer(cells), gc.ROCK(k)),
     "Chameleon": gc.Chameleon,
 }
 
@@ -74,9 +72,8 @@ def draw(path: str) -> None:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])
-    picture.quantize(48, Image.Quantize.FASTOCTREE).save(
-        path, optimize=True
-    )  # A palette keeps the file small.
+    picture = picture.quantize(48, Image.Quantize.FASTOCTREE)  # A palette keeps the file small.
+    picture.save(path, optimize=True)
 
 
 if __name__ == "__main__":
