@@ -100,8 +100,7 @@ class Dataset(ABC):
         missing = np.zeros(len(rows), bool) if missing is None else missing
         for feature, value in enumerate(nodata):
             if value is not None:
-                with np.errstate(over="ignore"):  # The value is rounded to the rows' type, as GDAL does.
-                    missing |= rows[:, feature] == float(value)
+                missing |= _marked(rows[:, feature], float(value))
         if rows.dtype.kind == "f" and rows.size:
             limit = min(LARGEST_VALUE, float(np.finfo(rows.dtype).max))
             if not -limit <= rows.min() <= rows.max() <= limit:  # NaN fails this too.
@@ -120,6 +119,14 @@ class Dataset(ABC):
         if not missing.any():
             return rows
         return np.ma.MaskedArray(rows, np.broadcast_to(missing[:, None], rows.shape))
+
+
+def _marked(values: np.ndarray, nodata: float) -> np.ndarray:
+    """Where `values` are `nodata`, once that is rounded to their type as GDAL does."""
+    with np.errstate(over="ignore"):
+        if 1e30 < abs(nodata) < np.inf:  # Programs show a type's extreme in six digits, as -3.40282e+38.
+            return np.isclose(values.astype(np.float64), nodata, rtol=1e-5)
+        return values == nodata
 
 
 class _Places(Sequence[str]):

@@ -77,7 +77,10 @@ def save(model: Any, path: str | os.PathLike[str], *, labels: bool | None = None
     ...     gpuclust.load(pathlib.Path(folder, "model.npz")).predict([[8.0]]).tolist()
     [1]
     """
-    names = getattr(model, "feature_names_in_", None)
+    first = next(
+        (step for _, step in getattr(model, "steps", []) if step not in (None, "passthrough")), model
+    )
+    names = getattr(first, "feature_names_in_", None)
     saved = Saved(model, None if names is None else list(names), names is not None)
     with staged() as put:
         put(Path(path), lambda draft: write_model(draft, saved, labels))

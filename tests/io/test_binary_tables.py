@@ -45,7 +45,7 @@ def test_a_workbook_keeps_its_sheets_formats_and_text(workbook, tmp_path):
     assert [cell.value for cell in sheet["E"]] == [None, None, "cluster", 0, None, 2]
     assert [cell.value for cell in sheet[4]] == ["=1+1", DAY, 1.5, 2, 0]
     assert (sheet["A4"].data_type, sheet["C4"].number_format) == ("s", "0.000")
-    assert "'=1+1,2024-01-31 00:00:00,1.5,2,0" in write_numbered(dataset, tmp_path / "out.csv").read_text()
+    assert "'=1+1,2024-01-31,1.5,2,0" in write_numbered(dataset, tmp_path / "out.csv").read_text()
     with pytest.raises(ValueError, match=r"no sheet 'other'. It has Sheet, data"):
         read(workbook, sheet="other")
 
@@ -118,3 +118,13 @@ def test_a_truncated_file(tmp_path, workbook, name, share):
     (tmp_path / name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(ValueError, match=f"{name} is cut short"):
         read(tmp_path / name)
+
+
+def test_formulas_without_values_are_not_taken_for_an_empty_column(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["x", "y", "twice"], [1.5, 4, "=A2*2"], [7, 2, "=A3*2"], [3, 9, "=A4*2"]):
+        book.active.append(row)
+    book.save(tmp_path / "made.xlsx")
+    with pytest.raises(ValueError, match=r"Cell C2 .* never calculated.*--exclude"):
+        read(tmp_path / "made.xlsx")
+    assert read(tmp_path / "made.xlsx", exclude=["twice"])[1].tolist() == [[1.5, 4], [7, 2], [3, 9]]

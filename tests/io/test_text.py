@@ -53,6 +53,11 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "totals": CLEAN + "Total,3.47,59544.75\n",
+    "totals above": f"{HEADER}\nTotal of all,3.47,59544.75\n{BODY}",
+    "totals and a footnote": CLEAN + "Total,3.47,59544.75\n\nSource: a survey\n",
+    "totals as money": CLEAN + 'Total income,,"$59,545"\n',
+    "means and extremes": CLEAN + "Average,0.87,14886\nMin,-1.5,999\nMax,2,45000\n",
+    "other money": GERMAN.replace("999", "R$ 999").replace("45000", "45000 EUR"),
     "row names as R writes them": CLEAN.removeprefix("name,"),
     "line break in a name": CLEAN.replace("Ann Lee", '"Ann\nLee, ""A"""'),
     "nul in a name": CLEAN.replace("Bob", "Bob\0"),
@@ -121,6 +126,13 @@ def test_text_far_down_a_long_file(table, encoding, padding):
         ("# a b\n1.5 2\n3 4\n9 1\n", ["a", "b"], [[1.5, 2], [3, 4], [9, 1]]),
         ("x,y\n1,5\n  \n3,4\n", ["x", "y"], [[1, 5], [3, 4]]),
         ("firm,x\nBP,1.5\nShell,7\nTotal,3\n", ["x"], [[1.5], [7], [3]]),
+        ("firm,x\nBP,1.5\nShell,7\nTotal,0\n", ["x"], [[1.5], [7], [0]]),
+        ("who,x\nAnn,10\nBob,7\nMax,10\n", ["x"], [[10], [7], [10]]),
+        ("grade,x\nGood,9\nAverage,5\nPoor,1\nAverage,5\n", ["x"], [[9], [5], [1], [5]]),
+        ("n,x\na,1\nb,5\nNorth Total,6\nc,2\nSouth Total,2\nGrand Total,8\n", ["x"], [[1], [5], [2]]),
+        ("x,y\n1,5\n7,2\n3,9\n\nNote: made up\n", ["x", "y"], [[1, 5], [7, 2], [3, 9]]),
+        ('tags,x\n"1,2",1.250\nred,4.500\nblue,7.125\n', ["x"], [[1.25], [4.5], [7.125]]),
+        ('n,x\na,"1,23,456"\nb, $-  \nc,5元\n', ["x"], [[123456], [0], [5]]),
         ("age,x\n20,1.5\n21,7\n22,3\n", ["age", "x"], [[20, 1.5], [21, 7], [22, 3]]),
         ("x,y\n1,1\n7,2\n3,1\n1,5\n2,2\n14,11\n", ["x", "y"], [[1, 1], [7, 2], [3, 1], [1, 5], [2, 2]]),
         ("body mass\n1.5\n7\n3\n", ["body mass"], [[1.5], [7], [3]]),
@@ -155,6 +167,7 @@ def test_layouts(table, text, features, values):
         ('x,y\n"1,200",5\n900,7\n', "'1,200' could have.*--decimal", {"decimal": "."}, [[1200, 5], [900, 7]]),
         ("x;y\n1,200;5\n900;7\n", "'1,200' could have.*--decimal", {"decimal": ","}, [[1.2, 5], [900, 7]]),
         ("x;y\n1.200;5\n900;7\n", "'1.200' could have.*--decimal", {"decimal": ","}, [[1200, 5], [900, 7]]),
+        ("x\ty\n1.200\t5\n900\t7\n", "'1.200' could", {"decimal": ","}, [[1200, 5], [900, 7]]),
         ("x\n1,5\n7,25\n", "one column with decimal commas", {"separator": ";"}, [[1.5], [7.25]]),
         ("400,410,420\n3,1,2\n8,9,1\n", "--header-row 1", {"header_row": 1}, [[3, 1, 2], [8, 9, 1]]),
         ("400,410,420\n3,1,2\n", "--header-row 0", {"header_row": 0}, [[400, 410, 420], [3, 1, 2]]),
@@ -197,6 +210,32 @@ def test_a_refusal_names_the_option_that_settles_it(table, text, message, option
 def test_refusals(table, text, message):
     with pytest.raises(ValueError, match=message):
         read(table(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        *(
+            (name, (901, 17, 55), "numbers the rows")
+            for name in ("CustomerID", "id_cliente", "Order No.", "")
+        ),
+        ("Unnamed: 0", (0, 4, 9), "numbers the rows"),
+        ("No", (1, 4, 9), "numbers the rows"),
+        ("store_id", (901, 17, 901), "codes"),
+        ("ZIP code", ("02134", 10001, 94110), "codes"),
+        ("when", (20240105, 20231230, 20240105), "dates"),
+        ("order date", (44259, 43480, 44772), "dates"),
+        ("No", (901, 17, 55), None),
+        ("paid", (901, 17, 55), None),
+        ("ID", (25, 32, 25), None),
+        ("sales to date", (901, 17, 55), None),
+        ("population", (20240105, 19500000, 20240105), None),
+    ],
+)
+def test_numbers_that_measure_nothing_are_no_features(table, name, cells, reason):
+    dataset, _ = read(table(f"{name},x\n" + "".join(f"{cell},0.5\n" for cell in cells)))
+    assert dataset.features == [name] * (reason is None) + ["x"]
+    assert [f"({reason})" in note for note in dataset.notes] == [True] * (reason is not None)
 
 
 def test_choosing_columns(table):

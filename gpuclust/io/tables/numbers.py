@@ -14,11 +14,13 @@ MISSING = frozenset(
 
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 _PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
-_CURRENCY = "$€£¥₹ "
+_CURRENCY = r"(?:(?:us|r|ca?|au?|nz|hk|nt|s)?\$|[€£¥₹₩₽₺₪₫元円]|usd|eur|gbp|chf|cny|jpy|inr|brl|kr\.?|zł|kč)"
+_MONEY = re.compile(rf"^\s*{_CURRENCY}\s*|\s*{_CURRENCY}\s*$")
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+)"
+    indian = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if thousands == "," else ""
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+{indian})"
     return re.compile(rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?")
 
 
@@ -38,7 +40,9 @@ def number(cell: Any, decimal: str) -> float | None:
         return float(cell)
     if cell.strip() in MISSING:
         return math.nan
-    text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-").strip(_CURRENCY + "\t\r\n")
+    text, money = _MONEY.subn("", unicodedata.normalize("NFKC", cell).lower().replace("−", "-").strip())
+    if money and text == "-":  # How the accounting format shows zero.
+        return 0.0
     sign = "-" if text.startswith("-") or (text.startswith("(") and text.endswith(")")) else ""
     if text.startswith(("-", "+")):
         text = text[1:]
@@ -48,7 +52,7 @@ def number(cell: Any, decimal: str) -> float | None:
         sign, text = "-", text[:-1]
     if text in _WORDS:
         return -_WORDS[text] if sign else _WORDS[text]
-    digits = text.removesuffix("%").strip(_CURRENCY)
+    digits = _MONEY.sub("", text.removesuffix("%")).strip()
     if not _UNSIGNED[decimal].fullmatch(digits):
         return None
     value = float(sign + digits.translate(_TO_PLAIN[decimal]))

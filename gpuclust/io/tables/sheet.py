@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,13 +12,12 @@ import pandas as pd
 
 from gpuclust.extras import require
 from gpuclust.io.dataset import BLOCK_BYTES, LEFT_OUT
-from gpuclust.io.reading import Reading, distinct, plain
+from gpuclust.io.reading import Reading, distinct, listing, select
 from gpuclust.io.tables.header import HEAD_CELLS, HEAD_ROWS, Row, find_layout
-from gpuclust.io.tables.numbers import decimal_sign, is_blank, kind, number
+from gpuclust.io.tables.numbers import decimal_sign, holds_numbers, is_blank, kind, number
 from gpuclust.io.tables.table import Table
+from gpuclust.io.tables.totals import summary_rows
 from gpuclust.io.tables.writers import WRITERS, cell_labels
-
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|suma|итого|合计|总计|合計) ?:?")
 
 
 class Cells(Protocol):
@@ -54,21 +53,33 @@ class SheetTable(Table):
         names = [] if self.header is None else list(head[self.header])
         self._gap = bool(names) and _lacks_a_first_name(names, body, cells.separator)
         names = [""] * self._gap + names
-        self.decimal = reading.decimal or (self._decimal(body) if reading.cells != "categories" else ".")
+        self.decimal = reading.decimal or (
+            self._decimal(names, body) if reading.cells != "categories" else "."
+        )
         frame = cells.frame(self.first, max(map(len, [names, *body])), self.decimal or ".")
         frame.index += self.first + 1
         self.width = frame.shape[1]
         self._frame = self._trimmed(frame, names)
-        titles = [" ".join(_text(cell).split()) for cell in names] + [""] * self.width
-        self.columns = distinct([titles[n] or f"column {n + 1}" for n in range(self._frame.shape[1])])
+        self.columns = _titles(names, self._frame.shape[1])
         self._note_layout(head)
         self._drop_totals()
         self.shape = (len(self._frame),)
         self._choose_features(dict(self._frame.items()))
 
-    def _decimal(self, body: Sequence[Row]) -> str | None:
-        """From the first rows, where they settle it. If not, the features' own cells will have to."""
-        cells = [cell for row in body for cell in row]
+    def _decimal(self, names: Row, body: Sequence[Row]) -> str | None:
+        """From the first rows, where they settle it. If not, the features' own cells will have to.
+
+        Only what can be a feature has a say: "1,2" among words must not turn 1.250 into 1250.
+        """
+        columns = list(zip_longest(*body))
+        titles = _titles(names, max(len(columns), len(names)))
+        asked, excluded = (
+            select(each, titles, self.name) for each in (self.reading.columns, self.reading.exclude)
+        )
+        columns = [each for n, each in enumerate(columns) if n not in excluded and (not asked or n in asked)]
+        columns = list(filter(holds_numbers, columns))
+        self.points_may_group |= self.cells.separator == "\t" and any(map(_looks_grouped, columns))
+        cells = [cell for column in columns for cell in column]
         try:
             return decimal_sign(cells, self.name, self.points_may_group)
         except ValueError:
@@ -107,20 +118,10 @@ class SheetTable(Table):
             self.notes.append(f"Row {self.first} has words for numbers, as units would be; it is not data.")
 
     def _drop_totals(self) -> None:
-        """Leave out a last row that sums the others in every column or, if it is called a total, in any."""
-        last, above = self._frame.iloc[-1], self._frame.iloc[:-1]
-        numeric = [n for n, cell in last.items() if above[n].dtype.kind in "iuf" and pd.notna(cell) and cell]
-
-        def sums(tolerance: float) -> Iterator[bool]:
-            return (np.isclose(above[n].sum(), last[n], rtol=tolerance, atol=0) for n in numeric)
-
-        if any(isinstance(cell, str) and _TOTAL.fullmatch(plain(cell)) for cell in last):
-            totals = len(above) > 1 and (not numeric or any(sums(0.01)))  # The rows may have been rounded.
-        else:
-            totals = len(above) > 4 and len(numeric) > 1 and all(sums(1e-6))
-        if totals:
-            self.notes.append(f"Row {last.name} holds totals; it is not data.")
-            self._frame = above.infer_objects()
+        if self.reading.cells != "matrix" and (rows := summary_rows(self._frame, self.decimal or ".")):
+            places = "row" + "s" * (len(rows) > 1) + " " + listing([str(row) for row in rows])
+            self.notes.append(f"Not data (totals or footnotes): {places}.")
+            self._frame = self._frame.drop(rows).infer_objects()
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
         """The rows themselves travel, since they have been read."""
@@ -191,6 +192,16 @@ class SheetTable(Table):
             if (mark := next(added, None)) is not None:
                 row += [None] * (self.width - len(row)) + [None if mark == "" else mark]
             yield row
+
+
+def _titles(names: Row, width: int) -> list[str]:
+    titles = [" ".join(_text(cell).split()) for cell in names] + [""] * width
+    return distinct([titles[n] or f"column {n + 1}" for n in range(width)])
+
+
+def _looks_grouped(cells: Row) -> bool:
+    """Whether a column has both "900" and "1.200": a program that keeps the zeros would write "900.000"."""
+    return all(any(re.fullmatch(form, _text(cell)) for cell in cells) for form in (r"\d+", r"\d+\.\d\d0"))
 
 
 def _refuse_split_decimals(above: Row, body: Sequence[Row], file: str) -> None:

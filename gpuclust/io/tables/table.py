@@ -12,11 +12,13 @@ import pandas as pd
 from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT, UNUSED, Dataset, write_labels_npy
 from gpuclust.io.reading import Reading, distinct, listing, plain, select
+from gpuclust.io.tables.codes import NUMBERS_THE_ROWS, unmeasured
 from gpuclust.io.tables.numbers import MISSING, decimal_sign, holds_numbers, kind, number
 from gpuclust.io.tables.writers import WRITERS, check_fits
 
-_IDENTIFIER = re.compile(r"(.*[ _.-])?id|#|no\.?|nr\.?|index|row|rowid|fid|objectid|__index_level_\d+__")
 _EARLIER_LABELS = re.compile(r"cluster(_\d+)?")
+#: A table of these alone is baskets, like one of 0 and 1.
+_FLAGS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 _MOST_NAMED = 100_000  # Past so many rows, a search for a column of names would be a real cost.
 _LOOK = 300  # The cells of a column that decide whether it is text.
 
@@ -72,9 +74,10 @@ class Table(Dataset):
         frame = (
             self.texts(self.chosen).apply(lambda column: column.str.strip()).set_axis(self.features, axis=1)
         )
-        return (
-            frame.mask(frame == "") if self.reading.cells == "either" else frame.mask(frame.isin(MISSING), "")
-        )
+        if self.reading.cells == "either":
+            return frame.mask(frame == "")
+        frame = frame.mask(frame.isin(MISSING), "")
+        return frame.replace(_FLAGS) if frame.isin([*_FLAGS, ""]).all(axis=None) else frame
 
     def row_names(self, column: str | None = None) -> Sequence[str]:
         """From `column`, or else from the first that was left out and tells all rows apart."""
@@ -127,7 +130,7 @@ class Table(Dataset):
             }
         reasons = {} if asked else reasons
         usual = [index for index, reason in reasons.items() if reason is None]
-        usual = usual or [index for index, reason in reasons.items() if reason == "numbers the rows"][-1:]
+        usual = usual or [index for index, reason in reasons.items() if reason == NUMBERS_THE_ROWS][-1:]
         if not usual and not asked:
             raise ValueError(
                 f"{self.name} has no column of numbers to cluster; it has {listing(self.columns)}. If it was "
@@ -152,10 +155,14 @@ class Table(Dataset):
         if not numeric and all(isinstance(cell, str) and cell.strip().isdecimal() for cell in look):
             column = pd.to_numeric(column, errors="coerce")
         if self.reading.cells == "matrix":  # Only a column too many in front of it can be its rows' numbers.
-            return "numbers the rows" if column.name == 0 and len(self.columns) == self.n_rows + 1 else None
-        if column.dtype.kind in "iuf" and _numbers_rows(column.to_numpy(), name):
-            return "numbers the rows"
-        return None
+            return NUMBERS_THE_ROWS if column.name == 0 and len(self.columns) == self.n_rows + 1 else None
+        if column.dtype.kind not in "iuf":
+            return None
+        # pandas and R leave the first column unnamed when it holds the numbers that the rows once had.
+        title = (
+            "index" if self.named and self.columns[column.name] == "column 1" else self.columns[column.name]
+        )
+        return unmeasured(column.to_numpy(), title, self.reading.cells == "categories")
 
     def _numbers(self, column: pd.Series) -> np.ndarray:
         """A column's values, NaN where missing. A word is an error."""
@@ -182,17 +189,3 @@ def _spaced(column: pd.Series) -> list[Any]:
     return [
         cell for cell in column.iloc[:: len(column) // _LOOK + 1].dropna().tolist() if kind(cell) != "missing"
     ]
-
-
-def _numbers_rows(values: np.ndarray, name: str) -> bool:
-    """Whether a column counts up by one or, under a name such as "id", holds distinct whole numbers."""
-    named = _IDENTIFIER.fullmatch(name)
-    if values.dtype.kind == "f" and (np.modf(values[:_LOOK])[0] > 0).any():  # Most end here, at no cost.
-        return False
-    values = values[np.isfinite(values)] if values.dtype.kind == "f" else values
-    if len(values) < 3 or values[0] % 1:
-        return False
-    counts = float(values[-1]) - float(values[0]) == len(values) - 1 and (np.diff(values) == 1).all()
-    if counts and (values[0] in (0, 1) or len(values) >= 10):  # A few measurements may do so by chance.
-        return True
-    return bool(named and (values % 1 == 0).all() and pd.Index(values).is_unique)

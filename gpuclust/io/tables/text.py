@@ -64,16 +64,15 @@ class TextCells:
                 self._has_nul |= b"\0" in chunk
                 if len(special) < 100 and not chunk.isascii():
                     special += [line for line in chunk.splitlines(keepends=True) if not line.isascii()]
-        wide = start.count(0) > len(start) // 20  # UTF-16 and UTF-32 cannot be cut into lines as bytes.
-        sample = start if wide else b"".join(special[:100]) or start
-        # It takes text with control codes in it for binary, and answers None.
-        found = asked or chardet.detect(sample, include_encodings=_ENCODINGS.split())["encoding"] or "utf-8"
-        self.encoding = found
+        sample = start if b"\0" in start else b"".join(special[:100])  # UTF-16 cannot be cut as bytes.
+        self.encoding = (
+            asked or chardet.detect(sample, include_encodings=_ENCODINGS.split())["encoding"] or "utf-8"
+        )
         with self._decoding():
-            self.encoding = codecs.lookup(found).name
-        if self.encoding.startswith("utf-8"):
+            self.encoding = codecs.lookup(self.encoding).name
+        if self.encoding.startswith("utf-8"):  # The copy gets a BOM only if this file has one.
             self.encoding = "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else "utf-8"
-        elif special and not (asked or self.encoding.startswith("utf")):
+        elif not (asked or self.encoding.startswith("utf")):
             self.notes.append(f"Read as {self.encoding}; if names look wrong, pass --encoding.")
 
     @contextmanager
@@ -82,7 +81,8 @@ class TextCells:
             yield
         except (LookupError, UnicodeError) as error:
             raise ValueError(
-                f"Cannot read {self.path.name} as {self.encoding} ({error}). Pass --encoding."
+                f"Cannot read {self.path.name} as {self.encoding} ({error}). If it is text, pass --encoding; "
+                "if not, give it the ending of its format."
             ) from error
 
     def _lines(self) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """One sheet of an .xlsx workbook."""
 
+import datetime
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import chain
+from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ class WorkbookCells:
         self.path = path
         try:
             self._read(reading.sheet)
+            if not (reading.columns or reading.exclude):
+                self._refuse_uncalculated()
         except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, EOFError) as error:
             raise ValueError(
                 f"{path.name} is cut short, damaged, locked or not a workbook: {error}"
@@ -39,8 +43,7 @@ class WorkbookCells:
             return require("openpyxl", "tables", "Reading a workbook").load_workbook(self.path, **options)
 
     def _read(self, wanted: str | None) -> None:
-        book = self._load(read_only=True, data_only=True)
-        try:
+        with closing(self._load(read_only=True, data_only=True)) as book:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             if wanted is not None:
                 titles = [sheet.title for sheet in book.worksheets]
@@ -55,10 +58,33 @@ class WorkbookCells:
                     self.title, self._rows = sheet.title, rows
                     break
             self.notes = [f"Read the sheet {self.title!r}; --sheet picks another."] * (len(sheets) > 1)
-        finally:
-            book.close()
         width = max(map(len, self._rows), default=0)
         self._rows = [row + [None] * (width - len(row)) for row in self._rows]
+        for n in range(width):  # openpyxl gives a date as its midnight.
+            dated = [row for row in self._rows if isinstance(row[n], datetime.datetime)]
+            if all(row[n].time() == datetime.time() for row in dated):
+                for row in dated:
+                    row[n] = row[n].date()
+
+    def _refuse_uncalculated(self) -> None:
+        """A script saves formulas without their values, and such a column would pass for an empty one."""
+        head = self._rows[:HEAD_ROWS]
+        gaps = {n for n, column in enumerate(zip(*head, strict=True)) if column.count(None) > len(head) / 2}
+        if not gaps:
+            return
+        with (
+            closing(self._load(read_only=True)) as book,
+            closing(self._load(read_only=True, data_only=True)) as shown,
+        ):
+            rows = zip(*(each[self.title].iter_rows(min_row=1) for each in (book, shown)), strict=True)
+            pairs = (pair for both in islice(rows, HEAD_ROWS) for pair in zip(*both, strict=True))
+            # A formula whose value is "" has the type "str".
+            bare = [a for a, b in pairs if (a.data_type, b.data_type, b.value) == ("f", "n", None)]
+        if len(bare := [cell for cell in bare if cell.column - 1 in gaps]) > 1:
+            raise ValueError(
+                f"Cell {bare[0].coordinate} of {self.path.name} has a formula that was never calculated. "
+                "Open the file in a spreadsheet and save it, or leave the column out with --exclude."
+            )
 
     def rows(self) -> Iterator[Row]:
         return iter(self._rows)
