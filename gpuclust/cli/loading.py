@@ -1,7 +1,9 @@
 """From options to rows that are ready to cluster: opened, sampled or streamed, and scaled."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from gpuclust.progress import task
 MEMORY_BYTES = 512 << 20
 _STATE_BYTES = 32
 
+_POSITION = re.compile(r"(band|column) \d+")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -75,9 +78,15 @@ def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int,
     `picked` says that the user has listed the dataset's features, in order.
     """
     found = [index for name in wanted if (index := position(name, dataset.columns)) is not None]
-    if len(found) == count and (not picked or sorted(found) == sorted(dataset.chosen)):
+    if not named and all(_POSITION.fullmatch(name) for name in wanted):
+        # Positions carry over if they were a choice among more. The first few may have been all there were.
+        found = [] if picked or found == list(range(count)) else found
+    elif not (named or picked) and len(found) < count == len(dataset.chosen):
+        ours, theirs = _distinctive(wanted), _distinctive(dataset.features)  # The band files of two scenes.
+        found = [dataset.chosen[theirs.index(name)] for name in ours] if set(ours) == set(theirs) else found
+    if len(set(found)) == count and (not picked or sorted(found) == sorted(dataset.chosen)):
         dataset.use(found)
-    elif named and dataset.named and not picked:
+    elif not picked and ((named and dataset.named) or _misplaced(wanted, dataset.features)):
         absent = [name for name in wanted if position(name, dataset.columns) is None]
         raise ValueError(
             f"{dataset.name} lacks {listing(absent)}; it has {listing(dataset.columns, 20)}. For features "
@@ -88,8 +97,20 @@ def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int,
             f"{count} features are needed{f' ({listing(wanted)})' * bool(wanted)}, and {dataset.name} gives "
             f"{len(dataset.chosen)} ({listing(dataset.features)}). List them, in order, with --columns."
         )
-    elif wanted:
+    elif wanted and wanted != dataset.features:
         dataset.notes.append(f"They stand, in this order, for {listing(wanted, 12)}.")
+
+
+def _distinctive(names: list[str]) -> list[str]:
+    """The names without the start and the end that all share."""
+    start, end = (len(commonprefix(each)) for each in (names, [name[::-1] for name in names]))  # noqa: RUF071
+    return [name[start : len(name) - end] for name in names]
+
+
+def _misplaced(wanted: list[str], features: list[str]) -> bool:
+    """Whether taking the features in order would let one stand for another that is there too."""
+    pairs = zip(wanted, features, strict=False)
+    return any(own != name and own in wanted and not _POSITION.fullmatch(own) for name, own in pairs)
 
 
 def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = False) -> Loaded:
@@ -139,6 +160,8 @@ def _weights(text: str, features: list[str]) -> list[float]:
             weights[position(name, features) if name else place] = float(value)  # type: ignore[index]
         except (TypeError, ValueError) as error:
             raise ValueError(f"{usage}; not {name + '=' * bool(name) + value!r}.") from error
+    if not (all(0 <= weight < 1e30 for weight in weights) and any(weights)):
+        raise ValueError(f"--weights must be from 0 up and not all 0; not {text!r}.")
     return weights
 
 

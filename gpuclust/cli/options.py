@@ -94,7 +94,9 @@ class Job:
     input: Input
     features: Features
     out: Output
-    save: Annotated[Path | None, _output("Save the model, for gpuclust predict.", metavar="FILE")] = None
+    save: Annotated[Path | None, _output("Save the model, for gpuclust predict: .npz.", metavar="FILE")] = (
+        None
+    )
     sample: Sample = None
     seed: Seed = 0
     backend: Backend = "auto"
@@ -118,6 +120,9 @@ class Distance:
     @property
     def params(self) -> dict[str, Any]:
         """As estimators take them."""
+        for name, value, owner in (("-p", self.p, "minkowski"), ("--radius", self.radius, "dtw")):
+            if value is not None and self.metric != owner:
+                raise ValueError(f"{name} needs --metric {owner}.")
         return {"metric": self.metric, "metric_params": given(p=self.p, radius=self.radius) or None}
 
 

@@ -21,6 +21,7 @@ from gpuclust.cli.results import Writers, check_labels_output, report, write_res
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
+from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.models import Saved, write_model
@@ -58,7 +59,7 @@ def cluster(
             if params.get("metric") == "precomputed":
                 _check_matrix(dataset, loaded)
             with _in_terms_of_options(params):
-                model.fit(loaded.rows)
+                _fit(model, loaded.rows)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
@@ -79,6 +80,8 @@ def _check(job: Job, params: dict[str, Any], tree: Path | None, scheduler: str |
     check_outputs([job.out.output, job.out.plot, job.save, tree, params.get("checkpoint")], job.input.files)
     check_plot(job.out.plot)
     check_metric(params.get("metric", "euclidean"), params.get("metric_params"))
+    if job.save is not None:  # --save out.csv is most likely meant for -o.
+        check_suffix(job.save, (".npz",), "a model")
     if tree is not None:
         check_suffix(tree, (".npy", ".csv"), "a tree")
     if params.get("metric") == "precomputed" and (job.sample or job.features != Features()):
@@ -110,6 +113,13 @@ def _build(job: Job, algorithm: str, params: dict[str, Any], classifying: Classi
     if not hasattr(model, "predict") and (job.sample or job.save):
         return ByNearestRow(model, backend=job.backend)
     return model
+
+
+def _fit(model: Any, rows: Any) -> None:
+    if type(model).__name__ == "ROCK" and isinstance(rows, ArraySource):  # It takes tables alone.
+        model.labels_ = rows.per_row(model.fit(rows.backend.to_host(rows.rows)).labels_)
+    else:
+        model.fit(rows)
 
 
 @contextmanager

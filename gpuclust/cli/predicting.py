@@ -18,13 +18,17 @@ def run_predict(path: Path, source: Input, out: Output, backend: str) -> None:
     check_plot(out.plot)
     saved = read_model(path, backend)
     *steps, (_, model) = getattr(saved.model, "steps", [("model", saved.model)])
+    steps = [step for step in steps if step[1] not in (None, "passthrough")]
     if not hasattr(model, "predict"):
-        raise ValueError(f"{path} holds a {type(model).__name__}, which cannot predict.")
+        raise ValueError(
+            f"The {type(model).__name__} in {path} has no rule for new rows. Save a model that has one, as "
+            "--save always does."
+        )
     metric = getattr(model, "metric_", {})
     cells = cells_for(type(model).__name__, metric.get("name"), Features())
     with progress():
         dataset = open_input(source, "numbers" if cells == "either" and metric["words"] is None else cells)
-        count = len(saved.features) if saved.features else saved.model.n_features_in_
+        count = len(saved.features) if saved.features else model.n_features_in_
         match_features(dataset, saved.features or [], saved.named, count, picked=bool(source.columns))
         dataset.categorical |= metric.get("words") is not None
         for part in (model, *(step for _, step in steps)):

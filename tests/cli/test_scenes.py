@@ -103,6 +103,26 @@ def test_a_model_finds_its_bands_in_a_stack_or_in_band_files(run, scene):
     assert "2 features are needed" in run.refusal("predict model.npz B2.tif")
 
 
+def test_predict_never_takes_one_band_for_another(run, scene):
+    bands = scene.data.T.reshape(6, 100, 80)
+    for band in range(4):
+        for day in ("may", "june"):
+            write_raster(f"{day}_B{band}_10m.tif", bands[band : band + 1], nodata=0)
+    write_raster("three.tif", bands[:3], nodata=0)
+    write_raster("reversed.tif", bands[2::-1], nodata=0)
+    run("kmeans three.tif -k 4 -o expected.tif --save stack.npz")
+    run("kmeans may_B0_10m.tif may_B1_10m.tif may_B2_10m.tif -k 4 --save files.npz")
+    for line in (
+        "stack.npz reversed.tif --bands 3,2,1",
+        "stack.npz scene.tif --bands 1-3",
+        "files.npz june_B2_10m.tif june_B0_10m.tif june_B1_10m.tif",
+    ):
+        run(f"predict {line} -o predicted.tif")
+        assert_array_equal(classes("predicted.tif"), classes("expected.tif"))
+    assert "3 features are needed" in run.refusal("predict stack.npz scene.tif")
+    assert "lacks may_B0" in run.refusal("predict files.npz may_B1_10m.tif may_B2_10m.tif may_B3_10m.tif")
+
+
 def test_more_than_255_classes(run, scene):
     assert "PNG holds 255" in run.refusal("kmeans scene.tif -k 300 -o classes.png")
     run("kmeans scene.tif -k 300 --max-iter 1 -o classes.tif")

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import gpuclust
 
@@ -166,6 +168,9 @@ def test_a_matrix_is_read_back_as_precomputed(run, blobs, name):
         ("kmeans blobs.csv --columns name", "Row 2, column 'name'"),
         ("kmeans blobs.csv --weights 1,2", "3 numbers"),
         ("kmeans blobs.csv --weights d=2", "'d=2'"),
+        ("kmeans blobs.csv --weights=-1,1,1", "--weights must be from 0"),
+        ("kmeans blobs.csv --save out.csv", "must end in .npz"),
+        ("leader blobs.csv -p 3", "-p needs --metric minkowski"),
         ("kmeans blobs.csv --reject 0.1", "need --classify"),
         ("kmeans blobs.csv blobs.csv", "one at a time"),
         (
@@ -194,3 +199,27 @@ def test_predict_names_the_columns_that_are_missing(run, blobs):
     assert "is an input" in run.refusal("predict model.npz blobs.csv -o model.npz")
     run("predict model.npz new.csv --columns a,width,c -o predicted.csv --backend portable")
     assert_array_equal(labels_in("predicted.csv"), labels_in("out.csv"))
+
+
+@pytest.mark.parametrize("first", [StandardScaler(), "passthrough"])
+def test_predict_takes_a_pipeline_from_python(run, blobs, first):
+    frame = blobs.dropna()[["a", "b", "c"]]
+    model = make_pipeline(first, gpuclust.KMeans(3, random_state=0, backend="portable")).fit(frame)
+    gpuclust.save(model, "model.npz")
+    blobs.iloc[:, ::-1].to_csv("new.csv", index=False)
+    run("predict model.npz new.csv -o out.csv --backend portable")
+    assert_array_equal(labels_in("out.csv").dropna(), model.predict(frame))
+
+
+def test_baskets_in_any_form(run):
+    flags = np.random.default_rng(0).random((40, 12)) < np.kron(np.eye(2), np.full((20, 6), 0.7))
+    expected = gpuclust.ROCK(2, theta=0.3, random_state=0, backend="portable").fit(flags)
+    np.save("flags.npy", flags)
+    for name, kind in (("words.csv", bool), ("digits.csv", int)):
+        pd.DataFrame(flags.astype(kind), columns=list("abcdefghijkl")).to_csv(name, index=False)
+    for name in ("flags.npy", "words.csv", "digits.csv"):
+        run(f"rock {name} --theta 0.3 -o out.npy --save model.npz --backend portable")
+        assert_array_equal(np.load("out.npy"), expected.labels_)
+        assert gpuclust.load("model.npz").kind_ == "baskets"
+        run(f"predict model.npz {name} -o out.npy --backend portable")
+        assert_array_equal(np.load("out.npy"), expected.predict(flags))
