@@ -18,16 +18,20 @@ from unittest import mock
 
 import numpy as np
 import psutil
+from scipy.spatial.distance import cdist
 
 from gpuclust.backend.portable import Backend
 from gpuclust.bench.workload import Job, Workload
 from gpuclust.bench.workloads.kmeans import ITERATIONS, Run, check, mixture
 from gpuclust.cluster.centroids.kmeans import KMeans
 from gpuclust.extras import require
+from gpuclust.io.models import load
 
 ROWS, FEATURES, CLUSTERS = 20_000_000, 6, 16
 SCENE_SIDE, SCENE_BANDS, SCENE_COVERS = 10_980, 10, 8
-_TILE = 512
+#: Overlapping classes can take many more to settle, and each is a pass over 2.4 GB.
+SCENE_ITERATIONS = 20
+_TILE, _FIELD = 512, 40
 
 
 def _fit(X: Any, backend: str | Backend) -> tuple[Any, Any]:
@@ -88,32 +92,38 @@ def on_dask(size: float) -> Job:
 
 
 class Scene:
-    """A tiled GeoTIFF in a folder of its own: noisy fields of a few land covers, and a corner of nodata."""
+    """A tiled GeoTIFF in a folder of its own, with a corner of nodata.
+
+    As on real ground, the classes overlap: each field is a blend of two land covers, with a brightness of its
+    own, and each pixel has its shade and its noise.
+    """
 
     def __init__(self, side: int) -> None:
         self.rasterio, self.side = require("rasterio", "geo", "This workload"), side
         self.folder = Path(tempfile.mkdtemp(prefix="gpuclust-"))
         weakref.finalize(self, shutil.rmtree, self.folder)
-        rng = np.random.default_rng(0)
-        self.fields = rng.integers(SCENE_COVERS, size=(side // 40 + 1,) * 2, dtype=np.uint8)
-        spectra = rng.integers(300, 4000, (SCENE_BANDS, SCENE_COVERS), np.uint16)
+        rng, across = np.random.default_rng(0), side // _FIELD + 1
+        spectra = rng.uniform(300, 3000, (SCENE_BANDS, SCENE_COVERS))
+        first, second = spectra[:, rng.integers(SCENE_COVERS, size=(2, across**2))].swapaxes(0, 1)
+        blends = first + rng.uniform(0, 0.5, across**2) * (second - first)
+        fields = (blends * rng.uniform(0.6, 1.4, across**2)).astype(np.uint16)
         placing = {"crs": "EPSG:32633", "transform": self.rasterio.Affine(10, 0, 399_960, 0, -10, 5_000_040)}
         layout = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "dtype": "uint16", "nodata": 0}
         with self.rasterio.open(
             self.folder / "scene.tif", "w", "GTiff", side, side, SCENE_BANDS, **placing, **layout
         ) as file:
             for _, window in file.block_windows():
-                covers, missing = self._truth(window)
-                noise = rng.integers(600, size=(SCENE_BANDS, *covers.shape), dtype=np.uint16)
-                file.write((spectra.take(covers, axis=1) + noise) * ~missing, window=window)
-
-    def _truth(self, window: Any) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = np.ogrid[window.toslices()]
-        return self.fields[rows // 40, columns // 40], rows + columns < self.side // 3
+                rows, columns = np.ogrid[window.toslices()]
+                ground = fields.take(rows // _FIELD * across + columns // _FIELD, axis=1)
+                shade, noise = (
+                    rng.integers(600, size=s, dtype=np.uint16) for s in (ground.shape[1:], ground.shape)
+                )
+                file.write((ground + shade + noise) * (rows + columns >= side // 3), window=window)
 
     def classify(self, backend: Backend) -> tuple["Scene", dict[str, Any], int]:
         """Run the command. Returns its summary, and the most memory that it held outside maps of files."""
-        arguments = f"kmeans scene.tif -k {SCENE_COVERS} -o classes.tif --json --backend {backend.name}"
+        arguments = f"kmeans scene.tif -k {SCENE_COVERS} --max-iter {SCENE_ITERATIONS} -o classes.tif"
+        arguments += f" --save model.npz --json --backend {backend.name}"
         command = [sys.executable, "-m", "gpuclust", *arguments.split()]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
             process, heap = psutil.Popen(command, cwd=self.folder, stdout=out, stderr=log), 0
@@ -128,19 +138,17 @@ class Scene:
             return self, json.load(out), heap
 
     def wrong_pixels(self) -> int:
-        """Those outside the commonest class of their cover, with nodata as one more cover."""
-        pairs = np.zeros(256 * (SCENE_COVERS + 1), np.int64)
-        with self.rasterio.open(self.folder / "classes.tif") as file:
-            for top in range(0, self.side, _TILE):
-                window = self.rasterio.windows.Window(0, top, self.side, min(_TILE, self.side - top))
-                covers, missing = self._truth(window)
-                keys = np.where(missing, SCENE_COVERS, covers).astype(np.uint16) * 256 + file.read(
-                    1, window=window
-                )
-                pairs += np.bincount(keys.ravel(), minlength=len(pairs))
-        table = pairs.reshape(-1, 256)
-        # A class that two covers share is right for only one of them.
-        return int(table.sum() - (table * (table == table.max(axis=1, keepdims=True))).max(axis=0).sum())
+        """In the tiles of the diagonal: those whose class is not their nearest centre in float64, or 0."""
+        centers, wrong = load(self.folder / "model.npz", backend="cpu").cluster_centers_, 0
+        with (
+            self.rasterio.open(self.folder / "scene.tif") as bands,
+            self.rasterio.open(self.folder / "classes.tif") as classes,
+        ):
+            for window in (window for (row, column), window in bands.block_windows() if row == column):
+                pixels = bands.read(window=window).reshape(SCENE_BANDS, -1).T
+                right = (cdist(pixels, centers, "sqeuclidean").argmin(axis=1) + 1) * pixels.all(axis=1)
+                wrong += int(np.count_nonzero(classes.read(1, window=window).ravel() != right))
+        return wrong
 
 
 def scene(size: float) -> Job:
@@ -151,10 +159,12 @@ def scene(size: float) -> Job:
         return {
             "heap MB": round(result[2] / 1e6),
             "pixels": result[1]["n_rows"],
+            "iterations": result[1]["n_iter"],
             "wrong pixels": result[0].wrong_pixels(),
         }
 
     shape = f"{side:,} × {side:,} × {SCENE_BANDS} uint16, from GeoTIFF to class map, k={SCENE_COVERS}"
+    shape += f", at most {SCENE_ITERATIONS} iterations"
     return Job(shape, lambda backend: partial(made().classify, backend), {}, figures)
 
 
