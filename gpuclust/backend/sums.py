@@ -47,6 +47,13 @@ class Extent(NamedTuple):
         """The extent of products, also once they are rounded."""
         return Extent(self.peak * other.peak, self.unit * other.unit)
 
+    def gaps(self) -> "Extent":
+        """The extent of differences from a mean, as far as they matter.
+
+        Numbers that differ at all differ by a unit, so digits this far below it cannot tip a decision.
+        """
+        return Extent(2 * self.peak, self.unit * 2.0**-16)
+
 
 ONES = Extent(1.0, 1.0)
 

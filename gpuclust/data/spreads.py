@@ -46,6 +46,6 @@ class Spreads:
 
 def squares_about(backend: Backend, rows: Array, labels: Array, means: np.ndarray, extent: Extent) -> Sums:
     """Per label and feature, the summed squared differences from `means`, which lie within `extent`."""
-    gaps = Extent(2 * extent.peak, extent.unit * 2.0**-16)
+    gaps = extent.gaps()
     grid, roots = Grid.covering(gaps.times(gaps)), Grid.covering(Extent(gaps.peak * rows.shape[1], gaps.peak))
     return backend.spread_by_label(rows, backend.asarray(means), labels, grid, roots)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gpuclust.backend.arrays import Array, free_host_memory, require_memory, to_numpy
-from gpuclust.backend.sums import DIGIT_BITS, ONES, Extent, Grid, Sums
+from gpuclust.backend.sums import DIGIT_BITS, ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
 
 #: The int32 labels of a block's rows, from 0, on the block's backend.
@@ -90,7 +90,7 @@ def _blas(process: int) -> tuple[threading.Lock, ThreadpoolController]:
 
 def scatter_grid(source: Source, weighted: bool = True) -> Grid:
     """A grid for `scatter_by_label` about centres that lie within the range of the rows."""
-    gaps = Extent(2 * source.extent.peak, source.extent.unit * 2.0**-16)
+    gaps = source.extent.gaps()
     return Grid.covering(gaps.times(gaps).times((source.weight_extent if weighted else None) or ONES))
 
 

@@ -51,6 +51,15 @@ def test_a_fill_value(kind, backend):
     check_groups(kind, backend, X, truth)
 
 
+def test_a_float64_fill_value_adds_no_error(kind, backend):
+    count = 13  # The rounded sum of that many, divided, misses the value.
+    X = groups([[100, 100], [200, 200]], 3, n=60, dtype=float)[0]
+    plain = kind(2, random_state=0).fit(X)
+    model = kind(3, random_state=0, backend=backend).fit(np.vstack([X, np.full((count, 2), -3.4e38)]))
+    assert model.inertia_ == pytest.approx(plain.inertia_)
+    assert getattr(model, "max_std_", 0) < 10
+
+
 def test_large_offsets(kind, backend):
     model = kind(1, backend=backend).fit([[1.7e9]])
     assert model.transform(1.7e9 + np.array([[1], [5], [20]])).ravel().tolist() == [1, 5, 20]
@@ -141,6 +150,9 @@ def test_very_wide_rows(kind):
         {"tol": np.nan},
         {"init": "best"},
         {"init": np.eye(2, 5)},
+        {"init": [1, 2]},
+        {"init": np.ma.masked_equal(np.eye(2, 4), 1)},
+        {"checkpoint": "no/such/folder.npz"},
         {"backend": "gpu"},
         {"random_state": "x"},
     ],
@@ -149,6 +161,19 @@ def test_very_wide_rows(kind):
 def test_bad_parameters_are_named(kind, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         kind(2, **options).fit(np.eye(4))
+
+
+def test_a_start_with_other_columns_is_refused(kind):
+    table = pd.DataFrame({"east": [0, 1, 9], "north": [5, 6, 70]})
+    assert kind(2, init=table[1:]).fit(table).labels_.tolist() == [0, 0, 1]
+    with pytest.raises(ValueError, match="init has the columns"):
+        kind(2, init=table[["north", "east"]][1:]).fit(table)
+
+
+def test_parameters_of_a_narrow_type_do_not_wrap_around(kind):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    narrow, plain = (kind(as_(130), max_iter=as_(255), random_state=0).fit(X) for as_ in (np.uint8, int))
+    np.testing.assert_array_equal(narrow.labels_, plain.labels_)
 
 
 def test_a_text_column_is_named(kind):
@@ -185,3 +210,14 @@ def test_ctrl_c_stops_a_fit(kind):
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         endless.fit(X)
+
+
+def test_fill_values_do_not_hide_other_data_from_a_checkpoint(kind, tmp_path, monkeypatch):
+    X, model = np.array([[-3.4e38], [1], [2], [9]]), kind(2, checkpoint=tmp_path / "fit.npz", random_state=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "_keep", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            model.fit(X)
+    X[3] = 700
+    with pytest.raises(ValueError, match="other data"):
+        model.fit(X)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_iris, make_blobs
 
 from gpuclust import ISODATA, KMeans
 from tests.centroids import naive
@@ -96,6 +96,10 @@ def test_defaults_suit_satellite_scenes(data, name, target):
         model = ISODATA(target, random_state=seed).fit(X)
         assert abs(model.n_clusters_ - target) <= 0.3 * target
         assert model.inertia_ <= 1.05 * KMeans(model.n_clusters_, n_init=3, random_state=0).fit(X).inertia_
+
+
+def test_luck_in_a_small_table_splits_nothing():
+    assert {ISODATA(4, random_state=seed).fit(load_iris().data).n_clusters_ for seed in range(4)} == {4}
 
 
 def test_a_cycle_ends_early_on_settled_centres():

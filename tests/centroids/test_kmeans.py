@@ -157,14 +157,46 @@ def test_mahalanobis_finds_long_parallel_clusters(extra):
         np.testing.assert_allclose(np.linalg.det(model.covariances_), 1)
 
 
-@pytest.mark.parametrize("rows", [600, 12])  # With 12, some clusters are too small to have a covariance.
+@pytest.mark.parametrize("rows", [600, 16])  # With 16, some clusters are too small to have a covariance.
 def test_the_mahalanobis_objective_never_rises(rows):
     X = cigars(np.random.default_rng(1))[0][:rows]
     costs = [
         KMeans(5, metric="mahalanobis", init=X[:5], max_iter=i, tol=0).fit(X).inertia_ for i in range(1, 10)
     ]
     assert (np.diff(costs) <= 1e-9).all()
-    assert costs[-1] < costs[0]
+    assert costs[-1] < 0.9 * costs[0]
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_a_constant_column_changes_no_mahalanobis_cost(scale):
+    X = cigars(np.random.default_rng(1))[0][:40] * scale
+    plain, padded = (
+        KMeans(9, metric="mahalanobis", init=rows[:9], tol=0).fit(rows)
+        for rows in (X, np.c_[np.full(40, 0.1), X])
+    )
+    np.testing.assert_array_equal(padded.labels_, plain.labels_)
+    assert padded.inertia_ == pytest.approx(plain.inertia_)
+
+
+def test_covariances_in_very_different_units():
+    X = np.random.default_rng(0).normal(size=(200, 3)) @ np.tri(3) * [1e-9, 1, 1e9]
+    model, covariance = KMeans(1, metric="mahalanobis").fit(X), np.cov(X.T)
+    np.testing.assert_allclose(model.covariances_[0], covariance / np.linalg.det(covariance) ** (1 / 3))
+    assert not hasattr(model.set_params(metric="euclidean").fit(X), "covariances_")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
+@pytest.mark.parametrize("weight", [0, 1])
+def test_fill_values_neither_end_a_fit_nor_flatten_it(metric, weight):
+    X = np.random.default_rng(0).normal(100, 5, size=(400, 2))
+    filled, weights = np.vstack([X, np.full((49, 2), -3.4e38)]), np.repeat([1, weight], [400, 49])
+    plain = KMeans(6, init=X[:6], metric=metric, tol=0).fit(X)
+    model = KMeans(6 + weight, init=np.vstack([X[:6], filled[400 : 400 + weight]]), metric=metric)
+    assert model.fit(filled, sample_weight=weights).inertia_ == pytest.approx(plain.inertia_, rel=1e-3)
+
+
+def test_a_direction_does_not_swing_by_its_last_digit():
+    assert KMeans(1, metric="cosine").fit([[0.1 * 3, 0.1 * 3, 0.1, 0.1 * 3, 0.1]] * 2).n_iter_ == 1
 
 
 def test_refine_finds_the_best_known_sse_of_a3(data):
@@ -184,6 +216,11 @@ def test_choose_k_on_known_sets(data):
 @pytest.mark.parametrize("shape", ["normal", "uniform"])
 def test_choose_k_finds_no_bend_in_one_cloud(shape, d):
     assert choose_k(getattr(np.random.default_rng(d), shape)(size=(1000, d)), silhouette_rows=50).k is None
+
+
+def test_a_cluster_for_each_row_is_no_bend():
+    assert choose_k([[x + dx] for x in (0, 10, 20) for dx in (0, 0.1, 0.2, 0.3)]).k == 3
+    assert choose_k([[0], [1], [2]], [1, 2, 3]).k is None
 
 
 def test_choose_k_on_every_backend(backend):

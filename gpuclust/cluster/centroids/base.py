@@ -11,6 +11,7 @@ from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Fit, Partition
 from gpuclust.cluster.centroids.passes import Assignment, costs_by_label
+from gpuclust.cluster.centroids.seeding import given_centers
 from gpuclust.data.source import Block, Source
 
 
@@ -52,6 +53,9 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _given_centers(self, init: Any, source: Source) -> np.ndarray | None:
+        return given_centers(init, source, getattr(self, "feature_names_in_", None))
 
     def _prepared(self, source: Source) -> Source:
         """The rows as the centres see them."""

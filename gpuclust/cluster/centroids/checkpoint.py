@@ -96,6 +96,8 @@ def checkpointed(estimator: Any, source: Source, start: Any = None) -> Iterator[
         yield Checkpoint(seed)
         return
     path = Path(estimator.checkpoint)
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"checkpoint must name a file in a folder that exists, not {path}.")
     yield Checkpoint(seed, path, _fingerprint(estimator, source, start))
     path.unlink(missing_ok=True)
 
@@ -109,6 +111,6 @@ def _fingerprint(estimator: Any, source: Source, start: Any) -> str:
     digest = hashlib.sha256(json.dumps([type(estimator).__name__, parameters], default=float).encode())
     first = source.backend.xp.astype(source.take(np.zeros(1, np.int64)), source.backend.xp.float64)
     spread = costs_by_label(source, partial(distances_to, first), 1)
-    for part in (column_sums(source), spread, [] if start is None else start):
+    for part in (column_sums(source).digits, spread, [] if start is None else start):
         digest.update(to_numpy(part).tobytes())
     return digest.hexdigest()

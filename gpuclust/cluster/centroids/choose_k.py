@@ -78,21 +78,23 @@ def choose_k(
             errors.append(model.inertia_)
             scores.append(silhouette(sample, labels) if 1 < len(np.unique(labels)) < size else np.nan)
             advance()
-    return Choice(
-        bend(tried, np.array(errors)), tried, np.array(errors), np.array(scores), size, source.backend.name
-    )
+    sse = np.array(errors)
+    return Choice(bend(tried, sse, source.n_rows), tried, sse, np.array(scores), size, source.backend.name)
 
 
-def bend(ks: np.ndarray, sse: np.ndarray) -> int | None:
+def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> int | None:
     """The K at which log SSE turns most, if it turns sharply anywhere.
 
     Without clusters the SSE falls as a power of K, so slopes are taken against log K, where that is a line.
     """
-    if (exact := sse <= 1e-24 * sse[0]).any():
-        return int(ks[exact.argmax()])
+    exact = sse <= 1e-24 * sse[0]
+    # With nearly a cluster for each row, the SSE of any data is 0.
+    if exact.any() and ks[exact][0] <= n_rows / 2:
+        return int(ks[exact][0])
+    ks, sse = ks[~exact], sse[~exact]
     slopes = -np.diff(np.log(sse)) / np.diff(np.log(ks))
     before = slopes[:-1]
     # One flat step is no bend: the SSE must go on falling slowly.
     after = np.array([slopes[i : i + 3].mean() for i in range(1, len(slopes))])
     turns = np.where(before >= _SHARP * np.maximum(after, slopes[1:]), before - slopes[1:], 0)
-    return int(ks[1 + turns.argmax()]) if turns.max() > 0 else None
+    return int(ks[1 + turns.argmax()]) if turns.any() else None

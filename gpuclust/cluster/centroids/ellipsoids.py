@@ -2,7 +2,7 @@
 
 Each covariance is scaled to determinant 1. Under that constraint the cluster's own scatter gives the least
 summed distance, so no step raises the objective. A cluster too flat or too small to have a covariance keeps
-the one it had. Directions in which the data as a whole does not vary take no part.
+the one it had. Only the *free* columns take part: not one that is constant, or that follows from others.
 """
 
 import math
@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from uuid import uuid4
 
 import numpy as np
+import scipy.linalg
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.lloyd import Step, means_of, rows_apart
-from gpuclust.cluster.centroids.passes import one_cluster
+from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.covariances import moments, scatter_grid, unpack, whiten
+from gpuclust.measures.covariances import Whitening, moments, scatter_grid, unpack, whiten
 
 
 @dataclass(frozen=True)
@@ -46,36 +47,38 @@ class Shapes:
 class Ellipsoids:
     """A `Model` whose state is (k, 1 + d, d): each cluster's mean, and under it its whitener."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        whole = moments(source, one_cluster, 1)
-        factors = whiten(whole.covariances, "The covariance of X", whole.noise)
-        self._mean, self._variance = whole.means[0], float(np.trace(whole.covariances[0])) / source.n_features
-        self._rank = int(factors.ranks[0])
-        volume = math.exp(factors.log_determinants[0] / source.n_features)
-        self._whitener, self._covariance = (
-            factors.whiteners[0] * math.sqrt(volume),
-            whole.covariances[0] / volume,
+    def __init__(self, source: Source, k: int, rng: np.random.Generator) -> None:
+        self.source, self._k, self._rng, d = source, k, rng, source.n_features
+        covariance, factors = _pooled(source, source.backend.zeros((1, d), source.backend.xp.float64))
+        if factors.ranks[0] < d:  # Beside a far group, such as fill values, the rest looks flat as a whole.
+            within = _pooled(source, starts(source, "k-means++", k, 1, rng)[0, ...])
+            if within[1].ranks[0] > factors.ranks[0]:
+                covariance, factors = within
+        rank, variances = int(factors.ranks[0]), np.diagonal(covariance)
+        axes = factors.whiteners[0, :, :rank] * np.sqrt(variances)[:, None]
+        self._free = np.sort(scipy.linalg.qr(axes.T, mode="r", pivoting=True)[1][:rank])
+        self._variance, self._round = (
+            float(variances.mean()),
+            np.diag(np.isin(np.arange(d), self._free) * 1.0),
         )
+        self._whitener = self._reshaped(covariance[None], np.zeros((1, d)), self._round[None])[0]
 
     def state(self, centers: Array, whitener: np.ndarray | None = None) -> Array:
         """Clusters at these centres, all of one shape: round, unless `whitener` says otherwise."""
-        backend, (k, d) = self.source.backend, centers.shape
-        shapes = backend.asarray(np.tile(np.eye(d) if whitener is None else whitener, (k, 1, 1)))
+        backend = self.source.backend
+        shapes = backend.asarray(np.tile(self._round if whitener is None else whitener, (self._k, 1, 1)))
         return backend.xp.concat([centers[:, None, :], shapes], axis=1)
 
-    def whitened_start(self, init: str, k: int, rng: np.random.Generator) -> Array:
+    def whitened_start(self, init: str) -> Array:
         """A start chosen under the covariance of all rows. It finds long, parallel clusters, which a
         Euclidean start cuts across.
         """
-        mean, whitener, backend = self._mean, self._whitener, self.source.backend
+        whitener, backend, origin = self._whitener, self.source.backend, np.zeros(self.source.n_features)
         white = self.source.transformed(
-            lambda block: block.backend.project(
-                block.rows, block.backend.asarray(mean), block.backend.asarray(whitener)
-            )
+            lambda block: block.backend.project(block.rows, *map(block.backend.asarray, (origin, whitener)))
         )
-        found = backend.to_host(starts(white, init, k, 1, rng))[0]
-        return self.state(backend.asarray(found @ whitener.T @ self._covariance + mean), whitener)
+        found = backend.to_host(starts(white, init, self._k, 1, self._rng))[0]
+        return self.state(backend.asarray(np.einsum("ki,ij->kj", found, _inverses(whitener))), whitener)
 
     def step(self, state: Array, last: Step | None) -> Step:
         source, backend, k = self.source, self.source.backend, state.shape[0]
@@ -94,25 +97,29 @@ class Ellipsoids:
         means = means_of(backend, totals, shapes.centers)
         scatters = unpack(backend.to_host(source.reduce(scatter).values(backend)), source.n_features)
         sizes, old = backend.to_host(totals[:, -1]), backend.to_host(state)
-        new = np.concatenate([backend.to_host(means)[:, None], self._reshaped(scatters, old[:, 1:])], axis=1)
+        centers = backend.to_host(means)
+        shaped = self._reshaped(scatters, sizes[:, None] * (2.0**-50 * centers) ** 2, old[:, 1:])
+        new = np.concatenate([centers[:, None], shaped], axis=1)
         shift = self._shift(old, new)
         if len(empty := np.flatnonzero(sizes == 0)):
             rows = backend.to_host(rows_apart(source, shapes, len(empty)).rows)
             new[empty[: len(rows)], 0], shift = rows, math.inf if len(rows) else shift
         return Step(shapes, sizes, backend.asarray(new), shift)
 
-    def _reshaped(self, scatters: np.ndarray, old: np.ndarray) -> np.ndarray:
-        if not self._rank:
-            return old
-        basis = self._whitener[:, : self._rank]
-        values, vectors = np.linalg.eigh(basis.T @ scatters @ basis)
-        full = values[:, 0] > 1e-12 * values[:, -1]
-        logs = np.log(values[full])
-        new = old.copy()
-        new[full] = 0
-        new[full, :, : self._rank] = (
-            basis @ vectors[full] * np.exp((logs.mean(axis=1, keepdims=True) - logs) / 2)[:, None]
-        )
+    def _reshaped(self, scatters: np.ndarray, noise: np.ndarray, old: np.ndarray) -> np.ndarray:
+        """Whiteners of determinant 1. `noise` is what the means' rounding may add to the diagonals."""
+        free, new = self._free, old.copy()
+        if not len(free):
+            return new
+        scatters, noise = scatters[:, free[:, None], free], noise[:, free]
+        diagonals = np.diagonal(scatters, axis1=1, axis2=2)
+        wide = np.asarray((diagonals > noise).all(axis=1))
+        factors = whiten(scatters * wide[:, None, None], "The scatter of cluster {}")
+        # In every direction, a cluster must be wider than rounding could make it.
+        blur = factors.whiteners * np.sqrt(noise + 1e-12 * diagonals)[:, :, None]
+        full = (factors.ranks == len(free)) & ((blur**2).sum(axis=(1, 2)) < 1)
+        volumes = np.exp(factors.log_determinants[full] / (2 * len(free)))
+        new[np.ix_(full, free, free)] = factors.whiteners[full] * volumes[:, None, None]
         return new
 
     def _shift(self, old: np.ndarray, new: np.ndarray) -> float:
@@ -120,3 +127,31 @@ class Ellipsoids:
         before, after = (state[:, 1:] @ state[:, 1:].transpose(0, 2, 1) for state in (old, new))
         change = ((after - before) ** 2).sum(axis=(1, 2)) / np.maximum((before**2).sum(axis=(1, 2)), 1e-300)
         return float(((new[:, 0] - old[:, 0]) ** 2).sum() + self._variance * change.sum())
+
+
+def _pooled(source: Source, centers: Array) -> tuple[np.ndarray, Whitening]:
+    """The covariance within these centres' cells, of the rows that have some weight, and its factors."""
+    k = centers.shape[0]
+
+    def cells(block: Block) -> Array:
+        xp, labels = block.backend.xp, Assignment(centers).labels(block)
+        return (
+            labels if block.weights is None else xp.where(block.weights > 0, labels, xp.full_like(labels, k))
+        )
+
+    counts, _, covariances, noise = (each[:k] for each in moments(source, cells, k + 1))
+    covariance = np.average(covariances, 0, counts)
+    return covariance, whiten(covariance[None], "The covariance of X", np.average(noise, 0, counts)[None])
+
+
+def _inverses(whiteners: np.ndarray) -> np.ndarray:
+    """Each row is scaled to length 1 first, so that the features' units cost no digits."""
+    lengths = np.linalg.norm(whiteners, axis=-1, keepdims=True)
+    scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    return np.linalg.pinv(whiteners * scales) * scales.mT
+
+
+def covariances_of(whiteners: np.ndarray) -> np.ndarray:
+    """The covariances of (k, d, d) whiteners, with zeros for the columns that are not free."""
+    inverses = _inverses(whiteners)
+    return np.einsum("kif,kig->kfg", inverses, inverses)

@@ -15,8 +15,8 @@ from gpuclust.cluster.centroids.isodata_steps import Rules, isodata
 from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, default_thresholds
 from gpuclust.cluster.centroids.lloyd import Fit
 from gpuclust.cluster.centroids.passes import Assignment, costs_by_label, tally
-from gpuclust.cluster.centroids.seeding import given_centers, starts
-from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.cluster.centroids.seeding import starts
+from gpuclust.data.checks import check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.source import Source
 from gpuclust.progress import showing
 
@@ -124,7 +124,7 @@ class ISODATA(CentroidClusterer):
         warm = self.warm_start and self.__sklearn_is_fitted__()
         with showing(self.verbose):
             source = self._source(X, fitting=not warm)
-            given = given_centers(self.cluster_centers_ if warm else self.init, source)
+            given = self._given_centers(self.cluster_centers_ if warm else self.init, source)
             count = self.n_clusters_ if warm else self._initial_count(source, given)
             with checkpointed(self, source, given) as checkpoint:
                 rules = self._rules(source, checkpoint)
@@ -150,6 +150,7 @@ class ISODATA(CentroidClusterer):
                 check_number(name, getattr(self, name))
         check_count("max_merges", self.max_merges, 0)
         check_number("split_factor", self.split_factor, 0, 1e6, above=True)
+        check_flag("warm_start", self.warm_start)
         check_number("tol", self.tol, 0, 1)
         if (self.min_clusters or 1) > (self.max_clusters or math.inf):
             raise ValueError(
@@ -157,10 +158,9 @@ class ISODATA(CentroidClusterer):
             )
 
     def _bounds(self) -> tuple[int, int]:
-        low = self.min_clusters or min(
-            math.ceil(self.target_clusters / 2), self.max_clusters or self.target_clusters
-        )
-        return low, self.max_clusters or max(2 * self.target_clusters, low)
+        target = int(self.target_clusters)
+        low = int(self.min_clusters or min(math.ceil(target / 2), self.max_clusters or target))
+        return low, int(self.max_clusters or max(2 * target, low))
 
     def _initial_count(self, source: Source, given: np.ndarray | None) -> int:
         if given is not None:
@@ -169,7 +169,7 @@ class ISODATA(CentroidClusterer):
                     f"init has {len(given)} centres, but initial_clusters={self.initial_clusters}."
                 )
             return len(given)
-        count = self.initial_clusters or int(np.clip(self.target_clusters, *self._bounds()))
+        count = int(self.initial_clusters or np.clip(int(self.target_clusters), *self._bounds()))
         check_enough_rows(
             source.n_rows, count, "initial_clusters" if self.initial_clusters else "target_clusters"
         )
@@ -183,13 +183,13 @@ class ISODATA(CentroidClusterer):
         return min(found, key=lambda start: costs_by_label(source, Assignment(start).measure, count).sum())
 
     def _rules(self, source: Source, checkpoint: Checkpoint) -> Rules:
-        thresholds = [self.max_std, self.min_distance]
+        target, thresholds = int(self.target_clusters), [self.max_std, self.min_distance]
         if None in thresholds:
-            found = default_thresholds(source, self.target_clusters, checkpoint.generator(1))
+            found = default_thresholds(source, target, checkpoint.generator(1))
             thresholds = [
                 default if mine is None else mine for mine, default in zip(thresholds, found, strict=True)
             ]
         max_std, min_distance = np.array(thresholds, np.float64).tolist()
-        min_size = self.min_size or default_min_size(source.n_rows, self.target_clusters)
-        steps = self.max_merges, self.split_factor, self.max_iter, self.tol
-        return Rules(self.target_clusters, *self._bounds(), min_size, max_std, min_distance, *steps)
+        min_size = int(self.min_size or default_min_size(source.n_rows, target))
+        steps = int(self.max_merges), float(self.split_factor), int(self.max_iter), float(self.tol)
+        return Rules(target, *self._bounds(), min_size, max_std, min_distance, *steps)

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust.cluster.centroids.checkpoint import Stage
+from gpuclust.cluster.centroids.lloyd import means_of
 from gpuclust.cluster.centroids.passes import Assignment, tally
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import task
@@ -108,14 +109,16 @@ def measure(source: Source, centers: np.ndarray, last: Assignment | None, min_si
     assignment = last.then(backend.asarray(centers)) if last else Assignment(backend.asarray(centers))
     comparable = last is not None and last.centers.shape[0] == len(centers)
     sums, moved = tally(source, assignment, last if comparable else None)
-    totals = backend.to_host(sums.values(backend))
-    kept = totals[:, -1] >= min_size
-    kept[totals[:, -1].argmax()] = True
+    totals = sums.values(backend)
+    sizes = backend.to_host(totals[:, -1])
+    kept = sizes >= min_size
+    kept[sizes.argmax()] = True
     if not kept.all():
         assignment = assignment.then(backend.asarray(centers[kept]))
-        totals = backend.to_host(tally(source, assignment).sums.values(backend))
-    moved = int(moved) if comparable else source.n_rows
-    return Clusters(assignment, totals[:, :-1] / totals[:, -1:], totals[:, -1], int((~kept).sum()), moved)
+        totals = tally(source, assignment).sums.values(backend)
+        sizes = backend.to_host(totals[:, -1])
+    means = backend.to_host(means_of(backend, totals, assignment.centers))
+    return Clusters(assignment, means, sizes, int((~kept).sum()), int(moved) if comparable else source.n_rows)
 
 
 def _split_or_merge(
@@ -134,13 +137,9 @@ def _split_or_merge(
 
 def spread(source: Source, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
     """Per cluster: each feature's standard deviation, and the rows' summed distance to the mean."""
-    assignment, means, extent = clusters.assignment, clusters.means, source.extent
-    # Rows that differ at all differ by a unit, so digits this far below it cannot tip a decision.
-    gaps = Extent(2 * extent.peak, extent.unit * 2.0**-16)
-    grids = (
-        Grid.covering(gaps.times(gaps)),
-        Grid.covering(Extent(gaps.peak * source.n_features, gaps.unit * 2.0**-16)),
-    )
+    assignment, means, gaps = clusters.assignment, clusters.means, source.extent.gaps()
+    roots = Extent(gaps.peak * source.n_features, gaps.unit * 2.0**-16)
+    grids = Grid.covering(gaps.times(gaps)), Grid.covering(roots)
 
     def add_up(block: Block) -> tuple[Sums, Sums]:
         return block.backend.spread_by_label(

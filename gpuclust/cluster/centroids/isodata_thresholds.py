@@ -4,14 +4,15 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist, squareform
 
-from gpuclust.cluster.centroids.lloyd import Means, lloyd
-from gpuclust.cluster.centroids.passes import mean_variance
+from gpuclust.cluster.centroids.lloyd import Means, lloyd, tolerance_for
 from gpuclust.cluster.centroids.seeding import PLUS_PLUS_ROWS, starts
 from gpuclust.data.source import ArraySource, Block, Source
 
 #: The best cut through one bell-shaped group removes 64% of its variance along the cut's axis, through an
 #: even one 75%, and through two groups more.
 _SINGLE = 0.75
+#: By luck, a cut through n rows of one group removes up to about this much more, over √n.
+_LUCK = 0.5
 #: How much wider than the widest single group a cluster may be. Sparse classes such as cloud vary by
 #: half from fit to fit, and their halves are as wide as they are, so a tight limit splits them without end.
 _TIGHT, _ROOMY = 1.15, 2.0
@@ -33,10 +34,13 @@ def default_thresholds(source: Source, target_clusters: int, rng: np.random.Gene
     """
     members = _trial(source, target_clusters, rng)
     means = np.array([rows.mean(axis=0) for rows in members])
-    widths = np.array([rows.std(axis=0).max() for rows in members])
+    # About a row, so that equal rows have no width: their mean may miss them by a rounding.
+    widths = np.array([(rows - rows[0]).std(axis=0).max() for rows in members])
     group = _groups(members, means)
     separate = group.max() + 1 >= len(means) / 2
-    several = np.array([separate and _best_cut(rows) >= _SINGLE for rows in members])
+    several = np.array(
+        [separate and _best_cut(rows) >= _SINGLE + _LUCK / len(rows) ** 0.5 for rows in members]
+    )
     single = widths[~several & (widths > 0)]
     max_std = (_TIGHT if several.any() else _ROOMY) * (single.max() if len(single) else widths.min())
     min_distance = _NEARER * pdist(means).min() if len(means) > 1 else 0.0
@@ -56,10 +60,8 @@ def _trial(source: Source, target_clusters: int, rng: np.random.Generator) -> li
     backend, n = source.backend, source.n_rows
     chosen = rng.choice(n, min(n, max(PLUS_PLUS_ROWS, 20 * target_clusters)), replace=False)
     sample = ArraySource(Block(backend, source.take(np.sort(chosen))))
-    tolerance, found = (
-        1e-4 * mean_variance(sample),
-        starts(sample, "k-means++", min(n, target_clusters), 3, rng),
-    )
+    found = starts(sample, "k-means++", min(n, target_clusters), 3, rng)
+    tolerance = tolerance_for(sample, 1e-4, found[0, ...])
     fits = (lloyd(Means(sample), start, 100, tolerance) for start in backend.xp.unstack(found))
     trial = min(fits, key=lambda fit: fit.costs(sample).sum()).partition
     rows, labels = backend.to_host(sample.rows), backend.to_host(trial.labels(sample.block))

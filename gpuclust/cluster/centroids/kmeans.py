@@ -1,7 +1,7 @@
 """K-means."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from os import PathLike
 from typing import Any, Self
@@ -14,12 +14,11 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids import restarts
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
-from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes
-from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd
-from gpuclust.cluster.centroids.passes import mean_variance
+from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes, covariances_of
+from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd, tolerance_for
 from gpuclust.cluster.centroids.refine import breathe
-from gpuclust.cluster.centroids.seeding import given_centers, starts
-from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number
+from gpuclust.cluster.centroids.seeding import starts
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.metrics import check_metric, prepare
@@ -43,6 +42,7 @@ class KMeans(CentroidClusterer):
     max_iter : int
     tol : float
         Stop when the centres' summed squared move is at most `tol` times the mean variance of the features.
+        Where a few far rows rule that variance, the usual squared gap between centres takes its place.
     metric : "euclidean", "cosine" or "mahalanobis"
         "cosine" clusters directions, with centres of length 1. "mahalanobis" gives each cluster a covariance
         of its own, of determinant 1.
@@ -114,7 +114,7 @@ class KMeans(CentroidClusterer):
         with showing(self.verbose):
             source = self._prepared(self._source(X, sample_weight, fitting=True))
             check_enough_rows(source.n_rows, self.n_clusters)
-            given = self._given_centers(source)
+            given = self._given_start(source)
             with checkpointed(self, source, given) as checkpoint:
                 self._keep(source, self._search(source, given, checkpoint))
         if self.n_clusters_ < self.n_clusters:
@@ -127,14 +127,15 @@ class KMeans(CentroidClusterer):
         check_count("n_clusters", self.n_clusters)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol)
+        check_flag("refine", self.refine)
         check_choice("metric", self.metric, METRICS)
         if self.n_init != "auto":
             check_count('n_init, if not "auto",', self.n_init)
         if self.metric_params:
             raise ValueError(f"metric_params must be empty: KMeans has none for metric={self.metric!r}.")
 
-    def _given_centers(self, source: Source) -> Array | None:
-        given = given_centers(self.init, source)
+    def _given_start(self, source: Source) -> Array | None:
+        given = self._given_centers(self.init, source)
         if given is None:
             return None
         if len(given) != self.n_clusters:
@@ -144,48 +145,36 @@ class KMeans(CentroidClusterer):
         return source.backend.asarray(given)
 
     def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint) -> Fit:
-        tolerance = self.tol and self.tol * mean_variance(source)
-        run = partial(lloyd, max_iter=self.max_iter, tolerance=tolerance, checkpoint=checkpoint)
-        means, count = (
-            Means(source, spherical=self.metric == "cosine"),
-            1 if given is not None else self._restarts(),
-        )
-        refined = partial(breathe, source, run=partial(run, means), rng=checkpoint.generator(1))
-        if self.metric == "mahalanobis":
-            shaped, rng = Ellipsoids(source), checkpoint.generator(2)
-            plain = self._starts(source, given, (count + 1) // 2, checkpoint)
-            if self.refine:
-                plain = [refined(run(means, start)).partition.centers for start in plain]
-            states = [
-                *map(shaped.state, plain),
-                *(shaped.whitened_start(self.init, self.n_clusters, rng) for _ in range(count // 2)),
-            ]
-            return _best(source, (run(shaped, state) for state in states), count)
-        candidates = self._starts(source, given, count, checkpoint)
-        fit = _best(source, (run(means, start) for start in candidates), len(candidates))
-        return refined(fit) if self.refine else fit
+        k, max_iter, count = int(self.n_clusters), int(self.max_iter), self._restarts()
+        whitened = count // 2 if self.metric == "mahalanobis" else 0
+        if given is None:
+            draw = partial(starts, source, self.init, k, count - whitened, checkpoint.generator(0))
+            found = source.backend.asarray(checkpoint.once(draw))
+        else:
+            found = given[None, ...]
+        tolerance = tolerance_for(source, float(self.tol), found[0, ...])
+        if count > 1 and self.metric == "euclidean" and restarts.is_small(source, k):
+            plain = [found[restarts.most_promising(source, found, max_iter, tolerance), ...]]
+        else:
+            plain = list(source.backend.xp.unstack(found))
+        run = partial(lloyd, max_iter=max_iter, tolerance=tolerance, checkpoint=checkpoint)
+        by_means = partial(run, Means(source, spherical=self.metric == "cosine"))
+        refined = partial(breathe, source, run=by_means, rng=checkpoint.generator(1))
+        if self.metric != "mahalanobis":
+            fit = _best(source, by_means, plain)
+            return refined(fit) if self.refine else fit
+        if self.refine:
+            plain = [refined(by_means(start)).partition.centers for start in plain]
+        shaped = Ellipsoids(source, k, checkpoint.generator(2))
+        states = [*map(shaped.state, plain), *(shaped.whitened_start(self.init) for _ in range(whitened))]
+        return _best(source, partial(run, shaped), states)
 
     def _restarts(self) -> int:
+        if not isinstance(self.init, str):
+            return 1
         if isinstance(self.n_init, str):
             return 10 if self.init == "random" else 4 if self.metric == "mahalanobis" else 1
-        return self.n_init
-
-    def _starts(self, source: Source, given: Array | None, count: int, checkpoint: Checkpoint) -> list[Array]:
-        if given is not None:
-            return [given]
-        found = checkpoint.once(
-            lambda: starts(source, self.init, self.n_clusters, count, checkpoint.generator(0))
-        )
-        found = source.backend.asarray(found)
-        step = source.n_rows * source.n_features * self.n_clusters
-        if count > 1 and self.metric == "euclidean" and step <= restarts.SMALL_STEP:
-            return [
-                found[
-                    restarts.most_promising(source, found, self.max_iter, self.tol * mean_variance(source)),
-                    ...,
-                ]
-            ]
-        return list(source.backend.xp.unstack(found))
+        return int(self.n_init)
 
     def _prepared(self, source: Source) -> Source:
         return source.transformed(_unit_rows) if self.metric == "cosine" else source
@@ -214,14 +203,16 @@ class KMeans(CentroidClusterer):
         )
 
     def _keep(self, source: Source, fit: Fit) -> None:
+        for name in ("whiteners_", "covariances_"):  # Those of an earlier fit, under another metric.
+            self.__dict__.pop(name, None)
         if isinstance(fit.partition, Shapes):
             whiteners = to_numpy(fit.partition.whiteners)[fit.sizes > 0]
-            inverses = np.linalg.pinv(whiteners)
-            self.whiteners_ = source.export(whiteners)
-            self.covariances_ = source.export(inverses.transpose(0, 2, 1) @ inverses)
+            self.whiteners_, self.covariances_ = map(source.export, (whiteners, covariances_of(whiteners)))
         super()._keep(source, fit)
 
 
-def _best(source: Source, fits: Iterator[Fit], count: int) -> Fit:
+def _best(source: Source, run: Callable[[Array], Fit], states: list[Array]) -> Fit:
     """The first fit of least objective. Each is scored as soon as it ends, while its labels are at hand."""
-    return next(fits) if count == 1 else min(fits, key=lambda fit: fit.costs(source).sum())
+    if len(states) == 1:
+        return run(states[0])
+    return min(map(run, states), key=lambda fit: fit.costs(source).sum())

@@ -10,7 +10,14 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.checkpoint import Checkpoint
-from gpuclust.cluster.centroids.passes import Assignment, Picks, costs_by_label, furthest_rows, tally
+from gpuclust.cluster.centroids.passes import (
+    Assignment,
+    Picks,
+    costs_by_label,
+    furthest_rows,
+    mean_variance,
+    tally,
+)
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import task
 
@@ -77,6 +84,21 @@ def lloyd(
     return Fit(step.partition, step.sizes, n_iter)
 
 
+def tolerance_for(source: Source, tol: float, start: Array) -> float:
+    """`tol` times the mean variance of the features, as in scikit-learn.
+
+    Far rows, such as fill values, can make that so large that any first move would end the run. Then the
+    usual squared gap between neighbouring centres takes the variance's place.
+    """
+    if not tol:
+        return 0.0
+    backend, k, variance = source.backend, start.shape[0], mean_variance(source)
+    squares = backend.to_host(backend.squared_distances(backend.asarray(start[:: -(-k // 32), :]), start))
+    gaps = np.sort(np.where(squares > 0, squares, np.inf).min(axis=1))
+    usual = float(gaps[(len(gaps) - 1) // 2])
+    return tol * (usual if variance > 1000 * k * usual else variance)
+
+
 @dataclass(frozen=True)
 class Means:
     """A cluster is the mean of its rows; with `spherical`, that mean scaled to length 1."""
@@ -105,7 +127,6 @@ class Means:
     def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:
         """The sums once each empty cluster has taken one of the furthest rows; None if no row is apart."""
         backend, xp = self.source.backend, self.source.backend.xp
-
         picks, k = rows_apart(self.source, assignment, len(empty)), assignment.centers.shape[0]
         if not picks.keys.shape[0]:
             return None
@@ -147,5 +168,16 @@ def unit_length(backend: Backend, rows: Array, otherwise: Array) -> Array:
 
 
 def _divided(backend: Backend, values: Array, by: Array, otherwise: Array) -> Array:
+    """A quotient that is within its own rounding of `otherwise` becomes that.
+
+    So a centre stays exactly on equal values. At a fill value of -3.4e38 one rounding outweighs all real
+    errors, and between parallel rows it would swing for ever.
+    """
     xp, some = backend.xp, by > 0
-    return backend.asarray(xp.where(some, values / xp.where(some, by, xp.ones_like(by)), otherwise))
+    quotients = values / xp.where(some, by, xp.ones_like(by))
+    nudged = quotients - otherwise  # A fifth of the move is lost in rounding if the move is two last digits.
+    nudged *= 0.2
+    nudged += otherwise
+    moved = some & (nudged != otherwise)
+    del nudged  # With many wide centres, fresh memory costs more than the arithmetic.
+    return backend.asarray(xp.where(moved, quotients, otherwise))

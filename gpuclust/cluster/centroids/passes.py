@@ -85,18 +85,17 @@ def distances_to(center: Array, block: Block) -> tuple[Array, Array]:
     return labels, block.backend.squared_errors(block.rows, block.backend.asarray(center), labels)
 
 
-def column_sums(source: Source) -> Array:
-    """The unweighted sum of each feature, and last the number of rows, as (1, d + 1)."""
+def column_sums(source: Source) -> Sums:
+    """The unweighted sum of each feature, and last the number of rows, under one label."""
     grid = Grid.covering(source.extent.union(ONES))
-    sums = source.reduce(
+    return source.reduce(
         lambda block: block.backend.sum_by_label(block.rows, one_cluster(block), 1, None, grid)
     )
-    return sums.values(source.backend)
 
 
 def mean_variance(source: Source) -> float:
     """The mean of the features' variances, unweighted."""
-    sums = column_sums(source)
+    sums = column_sums(source).values(source.backend)
     total = costs_by_label(source, partial(distances_to, sums[:, :-1] / sums[:, -1:]), 1, weighted=False)[0]
     return float(total) / (source.n_rows * source.n_features)
 

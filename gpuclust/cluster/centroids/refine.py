@@ -49,9 +49,8 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
     def loss(block: Block) -> tuple[Array, Array]:
         backend = block.backend
         two = backend.nearest(block.rows, backend.asarray(centers), SQEUCLIDEAN, 2)
-        return backend.xp.astype(two.indices[:, 0], backend.xp.int32), two.distances[:, 1] - two.distances[
-            :, 0
-        ]
+        labels = backend.xp.astype(two.indices[:, 0], backend.xp.int32)
+        return labels, two.distances[:, 1] - two.distances[:, 0]
 
     return costs_by_label(source, loss, centers.shape[0])
 

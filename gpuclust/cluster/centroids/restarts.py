@@ -13,6 +13,10 @@ from gpuclust.data.source import ArraySource, Source
 SMALL_STEP = 400_000
 
 
+def is_small(source: Source, k: int) -> bool:
+    return source.n_rows * source.n_features * k <= SMALL_STEP
+
+
 def most_promising(source: Source, starts: Array, max_iter: int, tolerance: float) -> int:
     """Which of the (r, k, d) starts leads to the lowest SSE; the first in a tie."""
     small = gathered(source)

@@ -23,12 +23,19 @@ PLUS_PLUS_ROWS = 20_000
 _ROUNDS = 5
 
 
-def given_centers(init: Any, source: Source) -> np.ndarray | None:
-    """The centres in an `init` parameter, checked; None if it names a start."""
-    if isinstance(init, str) or init is None or callable(init):
+def given_centers(init: Any, source: Source, names: np.ndarray | None = None) -> np.ndarray | None:
+    """The centres in an `init` parameter, checked; None if it names a start. X's columns have `names`."""
+    if isinstance(init, str) or (not hasattr(init, "__len__") and not hasattr(init, "__dlpack__")):
         check_choice("init, if not an array of centres,", init, STARTS)
         return None
-    centers = in_memory(to_numpy(init), "portable", name="init").rows.astype(np.float64)
+    titles = list(getattr(init, "columns", []))
+    if names is not None and any(isinstance(title, str) for title in titles) and titles != list(names):
+        raise ValueError(f"init has the columns {titles}, but X has {list(names)}.")
+    if np.ma.isMaskedArray(init) and np.ma.is_masked(init):
+        raise ValueError("init has masked cells; each centre needs every feature.")
+    if (table := to_numpy(init)).ndim != 2:
+        raise ValueError(f"init must be a 2D array with a row for each centre, not of shape {table.shape}.")
+    centers = in_memory(table, "portable", name="init").rows.astype(np.float64)
     if centers.shape[1] != source.n_features:
         raise ValueError(f"init has {centers.shape[1]} features, but X has {source.n_features}.")
     return centers
