@@ -77,3 +77,5 @@ def test_bad_rows_get_one_message(name):
     rows[9, 1] = np.nan
     with pytest.raises(ValueError, match="X holds NaN at row 9, column 1"):
         make(name).fit(rows)
+    with pytest.raises(ValueError, match="squared distances would vanish"):
+        make(name).fit(X * 1e-200)

@@ -111,7 +111,9 @@ def rock(
     k: Clusters = 2,
     theta: Annotated[float, option("Rows this similar are neighbours.", min=0, max=1, metavar="T")] = 0.5,
     sample_size: SampleSize = None,
-    min_size: Annotated[int | None, option("Smaller clusters are outliers.", min=1, metavar="N")] = None,
+    min_size: Annotated[
+        int | None, option("Smaller clusters do not count toward k.", min=1, metavar="N")
+    ] = None,
     job: Job,
 ) -> None:
     """ROCK: tables of categories, with missing values, and 0/1 baskets."""

@@ -6,6 +6,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.portable import Backend
+from gpuclust.data.checks import check_not_vanishing
 from gpuclust.data.inputs import as_source, header, in_memory
 from gpuclust.data.source import ArraySource, Source
 
@@ -41,6 +42,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _note_columns(self, X: Any, source: Source, fitting: bool) -> None:
         validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)  # Their names.
         if fitting:
+            check_not_vanishing(source.extent)
             self.n_features_in_, self.backend_ = source.n_features, source.backend_name
         elif source.n_features != self.n_features_in_:
             raise ValueError(

@@ -134,6 +134,13 @@ def check_values(
     )
 
 
+def check_not_vanishing(extent: Extent) -> None:
+    if 0 < extent.peak < 1 / LARGEST_VALUE:
+        raise ValueError(
+            f"No value of X is larger than {extent.peak:g}, so squared distances would vanish. Rescale it."
+        )
+
+
 def check_weights(sample_weight: Any, n_rows: int, kept: np.ndarray | None, backend: Backend) -> Array:
     """The float64 weights of the kept rows, on the backend. `n_rows` counts the masked rows too."""
     xp = backend.xp

@@ -233,3 +233,10 @@ def test_verbose_shows_progress(capsys):
     assert "K-means" in capsys.readouterr().err
     KMeans(2).fit(np.eye(5))
     assert "K-means" not in capsys.readouterr().err
+
+
+def test_a_centre_that_moves_to_a_float64_fill_value_lands_on_it(backend):
+    for count in (9, 13):  # Dividing a rounded sum misses the value at some counts.
+        X = np.r_[np.full(count, -3.4e38), 1.0, 3.0][:, None]
+        model = KMeans(2, init=[[-1e38], [0]], backend=backend).fit(X)
+        assert (model.cluster_centers_.ravel().tolist(), model.inertia_) == ([-3.4e38, 2], 2)

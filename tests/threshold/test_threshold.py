@@ -109,3 +109,10 @@ def test_masked_single_and_equal_rows(model):
 def test_bad_parameters_are_named(model, name):
     with pytest.raises(ValueError, match=name):
         model.fit([[0], [1]])
+
+
+def test_a_fill_value_does_not_set_the_default_threshold():
+    truth = np.arange(200) % 2
+    X = (100 + 100 * truth[:, None] + np.random.default_rng(0).normal(size=(200, 2))).astype(np.float32)
+    X[9::10], truth[9::10] = -3.4e38, 2
+    np.testing.assert_array_equal(Leader().fit_predict(X), truth)

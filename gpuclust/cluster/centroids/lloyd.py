@@ -19,6 +19,7 @@ from gpuclust.cluster.centroids.passes import (
     tally,
 )
 from gpuclust.data.source import Block, Source
+from gpuclust.measures.covariances import exact_means
 from gpuclust.progress import task
 
 
@@ -122,6 +123,8 @@ class Means:
         backend = self.source.backend
         totals = sums.values(backend)
         means = means_of(backend, totals, centers)
+        if self.source.extent.peak > 2.0**53:  # A second rounding at this size outweighs ordinary rows.
+            means = backend.xp.where(totals[:, -1:] > 0, backend.asarray(exact_means(sums)), centers)
         return unit_length(backend, means, centers) if self.spherical else means, totals[:, -1]
 
     def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:

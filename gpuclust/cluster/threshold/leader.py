@@ -64,8 +64,10 @@ def _on_host(items: Items, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mean_distance(items: Items) -> float:
-    """The mean distance between up to 512 evenly spaced items."""
+    """The mean distance between up to 512 evenly spaced items, less those that only a fill value explains."""
     distances = items.subset(np.unique(np.linspace(0, items.n - 1, 512).astype(np.int64))).condensed()
+    if distances.any():
+        distances = distances[distances <= 1000 * np.median(distances[distances > 0])]
     return math.fsum(distances) / max(len(distances), 1)
 
 
