@@ -20,6 +20,7 @@ from gpuclust.progress import task
 #: Ends the name of a contestant whose time includes moving the data to the card.
 TRANSFER = " + transfer"
 _WARM_UP_SIZE = 0.02
+_LONG_RUN = 10  # Seconds.
 _SHORTEST_SAMPLE = 0.1  # Seconds. A quicker job is run over and over for this long.
 
 
@@ -148,9 +149,10 @@ def run_workload(
         running = [
             (each, first[0], first[1]) for each, first in zip(contestants, firsts, strict=True) if first
         ]
-        for _ in range(repeats if workload.repeated else 0):
-            for each, run, _ in running:
-                each.entry.samples.append(_sample(run, each.card))
+        for _ in range(repeats):
+            for each, run, first in running:
+                if workload.repeated or first < _LONG_RUN:
+                    each.entry.samples.append(_sample(run, each.card))
                 advance()
     for each, _, first in running:
         each.entry.samples = each.entry.samples or [first]

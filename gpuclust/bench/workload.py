@@ -35,5 +35,5 @@ class Workload:
 
     name: str
     make: Callable[[float], Job]
-    #: False for a job that takes so long that it is run once, after a warm-up on a small version.
+    #: If False, a contestant whose first full run takes 10 s or more is timed by that run alone.
     repeated: bool = True
