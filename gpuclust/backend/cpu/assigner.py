@@ -22,7 +22,7 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
 
 
 def _bounds_pay(k: int, d: int) -> bool:
-    """Where the two kernels' times crossed, measured from 2 to 128 features."""
+    """Fitted to the two kernels' times at 2 to 128 features."""
     return (k + 40) * (d + 0.5) > 2000
 
 
