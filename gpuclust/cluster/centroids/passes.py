@@ -15,7 +15,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.centroids import Tally
 from gpuclust.backend.sums import ONES, Grid, Sums
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import Block, Source
 
 
 @dataclass(frozen=True)
@@ -143,17 +143,3 @@ def furthest_rows(source: Source, measure: Measure, most: int) -> Picks:
         return *block.backend.largest(costs, most), labels
 
     return pick_rows(source, choose, most)
-
-
-def gathered(source: Source) -> ArraySource:
-    """A source that is known to be small, as one block."""
-    if isinstance(source, ArraySource):
-        return source
-    xp = source.backend.xp
-
-    def columns(block: Block) -> tuple[Array, ...]:
-        parts = (block.rows,) if block.weights is None else (block.rows, block.weights)
-        return tuple(block.backend.xp.asarray(part, copy=True) for part in parts)
-
-    parts = source.reduce(columns, lambda a, b: tuple(xp.concat(pair) for pair in zip(a, b, strict=True)))
-    return ArraySource(Block(source.backend, *parts), source.extent)

@@ -11,7 +11,7 @@ from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable.centroids import MAX_TRIALS
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.lloyd import Means, lloyd, means_of
-from gpuclust.cluster.centroids.passes import furthest_rows, gathered, one_cluster, pick_rows
+from gpuclust.cluster.centroids.passes import furthest_rows, one_cluster, pick_rows
 from gpuclust.data.checks import check_choice
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block, Source
@@ -49,7 +49,7 @@ def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generat
     if init == "maxmin":
         return xp.stack([_max_min(source, k, rng) for _ in range(count)])
     if source.n_rows <= max(PLUS_PLUS_ROWS, 20 * k):
-        return _plus_plus(gathered(source), k, count, rng)
+        return _plus_plus(in_memory(source, source.backend), k, count, rng)
     summary = _summarize(source, k, rng)
     found = _plus_plus(summary, k, count, rng)
     return xp.stack([lloyd(Means(summary), start, 10, 0.0).partition.centers for start in xp.unstack(found)])
