@@ -50,7 +50,9 @@ class Input:
         ),
     ] = None
     exclude: Annotated[list[str] | None, _input("Columns or bands to leave out.", metavar="LIST")] = None
-    nodata: Annotated[float | None, _input("A value that marks a missing one.", metavar="VALUE")] = None
+    nodata: Annotated[
+        list[str] | None, _input("Numbers or text that mark a missing value, as in -99,none.", metavar="LIST")
+    ] = None
     header_row: Annotated[int | None, _input("The row of column names; 0 for none.", min=0, metavar="N")] = (
         None
     )

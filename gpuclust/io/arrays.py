@@ -19,7 +19,8 @@ class ArrayFile(Dataset):
     suffixes = (".npy", *WRITERS)
 
     def __init__(self, path: Path, reading: Reading) -> None:
-        self.path, self.name, self.notes, self._nodata = path.absolute(), path.name, [], reading.nodata
+        self.path, self.name, self.notes = path.absolute(), path.name, []
+        self._nodata = reading.nodata_numbers(self.name)
         array = self._open()
         self.shape, self.dtype = array.shape[:-1], stored_type(array.dtype)
         self._width = array.shape[1] if array.ndim == 3 else 1
@@ -54,7 +55,7 @@ class ArrayFile(Dataset):
         if self.chosen != list(range(len(self.columns))):
             rows = rows[:, self.chosen]
         rows = np.ascontiguousarray(rows, self.dtype)
-        return self._masked(rows, start * self._width, [self._nodata] * len(self.chosen))
+        return self._masked(rows, start * self._width, self._nodata)
 
     def check_output(self, path: Path, n_clusters: int) -> None:
         check_fits(path, self.n_rows + 1, 1)

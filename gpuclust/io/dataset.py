@@ -94,13 +94,13 @@ class Dataset(ABC):
             raise ValueError(f"{self.name} has no {noun} left to cluster.")
 
     def _masked(
-        self, rows: np.ndarray, start: int, nodata: Sequence[float | None], missing: np.ndarray | None = None
+        self, rows: np.ndarray, start: int, nodata: Sequence[float], missing: np.ndarray | None = None
     ) -> np.ndarray:
-        """`rows`, masked where `missing`, NaN or their feature's `nodata`. The rest must be finite."""
+        """`rows`, masked where `missing`, NaN or one of `nodata`. The rest must be finite."""
         missing = np.zeros(len(rows), bool) if missing is None else missing
-        for feature, value in enumerate(nodata):
-            if value is not None:
-                missing |= _marked(rows[:, feature], float(value))
+        for value in nodata:
+            for feature in rows.T:
+                missing |= marked(feature, value)
         if rows.dtype.kind == "f" and rows.size:
             limit = min(LARGEST_VALUE, float(np.finfo(rows.dtype).max))
             if not -limit <= rows.min() <= rows.max() <= limit:  # NaN fails this too.
@@ -121,7 +121,7 @@ class Dataset(ABC):
         return np.ma.MaskedArray(rows, np.broadcast_to(missing[:, None], rows.shape))
 
 
-def _marked(values: np.ndarray, nodata: float) -> np.ndarray:
+def marked(values: np.ndarray, nodata: float) -> np.ndarray:
     """Where `values` are `nodata`, once that is rounded to their type as GDAL does."""
     with np.errstate(over="ignore"):
         if 1e30 < abs(nodata) < np.inf:  # Programs show a type's extreme in six digits, as -3.40282e+38.

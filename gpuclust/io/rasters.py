@@ -14,7 +14,7 @@ import numpy as np
 from gpuclust.data.checks import stored_type
 from gpuclust.extras import require
 from gpuclust.io import dataset
-from gpuclust.io.dataset import UNUSED, Dataset, write_labels_npy
+from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy
 from gpuclust.io.reading import Reading, distinct
 
 _GDAL = {
@@ -78,7 +78,7 @@ class Raster(Dataset):
 
     def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
         self.name = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
-        self.notes, self._nodata = [], reading.nodata
+        self.notes, self._nodata = [], reading.nodata_numbers(paths[0].name)
         self.bands: list[Band] = []
         for path in paths:
             with _reading(path) as file:
@@ -122,8 +122,12 @@ class Raster(Dataset):
             own = {place: band for place, band in enumerate(bands) if band.path == path}
             with _reading(path) as file:
                 _read(file, own, window, pixels, missing)
-        nodata = [band.nodata if self._nodata is None else self._nodata for band in bands]
-        return self._masked(pixels.reshape(-1, len(bands)), top * self.shape[1], nodata, missing.ravel())
+        for index, band in enumerate(bands):
+            if band.nodata is not None and not self._nodata:
+                missing |= marked(pixels[..., index], band.nodata)
+        return self._masked(
+            pixels.reshape(-1, len(bands)), top * self.shape[1], self._nodata, missing.ravel()
+        )
 
     def check_output(self, path: Path, n_clusters: int) -> None:
         if n_clusters > 255 and path.suffix.lower() == ".png":

@@ -13,8 +13,8 @@ class Reading:
     #: The features, and those to leave out: names, numbers from 1, or ranges such as "2-5".
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
-    #: A value that marks a missing one.
-    nodata: float | None = None
+    #: What marks a missing value, as typed: numbers or text, and lists of those joined by commas.
+    nodata: Sequence[str] = ()
     encoding: str | None = None
     separator: str | None = None
     decimal: str | None = None
@@ -24,6 +24,14 @@ class Reading:
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"
     #: no column of numbers is left out.
     cells: Literal["numbers", "categories", "either", "matrix"] = "numbers"
+
+    def nodata_numbers(self, file: str) -> list[float]:
+        """`nodata` for a file that holds numbers alone, in which text can mark nothing."""
+        marks = [mark for entry in self.nodata for mark in entry.split(",")]
+        try:
+            return [float(mark) for mark in marks]
+        except ValueError as error:
+            raise ValueError(f"{file} holds only numbers, and --nodata is {listing(marks)}.") from error
 
 
 def plain(name: str) -> str:

@@ -85,7 +85,7 @@ def test_npy_in_blocks(tmp_path, monkeypatch, layout):
     array = np.arange(60, dtype=np.float32).reshape(20, 3)
     array[4, 1], array[9, 0] = np.nan, -9999
     np.save(tmp_path / "in.npy", layout(array))
-    dataset, rows = read(tmp_path / "in.npy", nodata=-9999)
+    dataset, rows = read(tmp_path / "in.npy", nodata=["-9999"])
     array[[4, 9]] = np.nan
     assert_array_equal(rows, array)
     assert dataset.dtype == np.float32

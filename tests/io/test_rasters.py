@@ -142,5 +142,5 @@ def test_a_truncated_raster(tmp_path, name, share):
 
 def test_an_extreme_nodata_may_be_typed_as_programs_show_it(tmp_path):
     bands = np.array([[[np.finfo(np.float32).min, -3.3e38, 5]]], np.float32)
-    _, rows = read(write_raster(tmp_path / "a.tif", bands), nodata=-3.40282e38)
+    _, rows = read(write_raster(tmp_path / "a.tif", bands), nodata=["-3.40282e38"])
     assert np.isnan(rows[:, 0]).tolist() == [True, False, False]

@@ -177,7 +177,7 @@ def test_layouts(table, text, features, values):
             {"exclude": ["y"]},
             [[1], [9], [4]],
         ),
-        ("x,y\n1,inf\n9,7\n", "inf at row 2, 'y'.*--nodata", {"nodata": np.inf}, [[np.nan] * 2, [9, 7]]),
+        ("x,y\n1,inf\n9,7\n", "inf at row 2, 'y'.*--nodata", {"nodata": ["inf"]}, [[np.nan] * 2, [9, 7]]),
     ],
 )
 def test_a_refusal_names_the_option_that_settles_it(table, text, message, options, values):

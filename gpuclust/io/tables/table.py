@@ -67,7 +67,7 @@ class Table(Dataset):
         columns = [self._numbers(column) for _, column in frame.items()]
         for top in range(0, len(rows), 4096):  # In pieces that stay in the cache.
             np.stack([each[top : top + 4096] for each in columns], axis=1, out=rows[top : top + 4096])
-        return self._masked(rows, start, [self.reading.nodata] * len(self.chosen))
+        return self._masked(rows, start, self.reading.nodata_numbers(self.name))
 
     def _categories(self) -> pd.DataFrame:
         """The features as text. A null leaves its row out; "" is a missing value that does not."""
