@@ -1,1 +1,22 @@
-"""Tables: text, workbooks and Parquet. `table` holds what they share."""
+"""Tables: text files, workbooks and Parquet."""
+
+from pathlib import Path
+
+from gpuclust.io.dataset import Dataset
+from gpuclust.io.reading import Reading
+from gpuclust.io.tables.parquet import ParquetTable
+from gpuclust.io.tables.sheet import SheetTable
+from gpuclust.io.tables.text import TextCells
+from gpuclust.io.tables.workbook import WorkbookCells
+
+_PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+#: The endings that are surely a table's.
+ENDINGS = (".csv", ".tsv", ".txt", ".arff", *_PARQUET, *_WORKBOOKS)
+
+
+def open_table(path: Path, reading: Reading) -> Dataset:
+    """With the reader that its name calls for. An unknown ending is taken for text."""
+    if path.suffix.lower() in _PARQUET:
+        return ParquetTable(path, reading)
+    reader = WorkbookCells if path.suffix.lower() in _WORKBOOKS else TextCells
+    return SheetTable(path, reader(path, reading), reading)
