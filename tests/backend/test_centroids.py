@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.sums import ONES, Extent, Grid
+from gpuclust.backend.sums import ONES, Extent, Grid, Sums
 
 PLAIN = Backend()
 
@@ -205,17 +205,52 @@ def test_many_restarts(backend, k):
         )
 
 
-@pytest.mark.parametrize("t", [1, 3, 8])
-def test_best_trial(backend, t):
+def naive_plus_plus(X, weights, uniforms):
+    distances, closest, chosen = brute_distances(X, X.astype(np.float64)), np.ones(len(X)), []
+    for draws in uniforms:
+        worth = weights * (2.0**30 / ((closest * weights).max() + 1e-290))
+        running = np.cumsum((closest * worth).astype(np.int64))
+        trials = np.searchsorted(running, (draws * running[-1]).astype(np.int64), side="right") % len(X)
+        costs = np.trunc(np.minimum(distances[trials], closest) * worth).sum(axis=1)
+        chosen.append(trials[costs.argmin() if chosen else 0])
+        closest = distances[chosen].min(axis=0)
+    return chosen
+
+
+@pytest.mark.parametrize(("kind", "d", "t"), [("plain", 5, 1), ("fill", 19, 3), ("lattice", 2, 8)])
+def test_plus_plus(backend, kind, d, t):
+    """The lattice has 9 distinct rows, so its last centres have no chances left."""
     rng = np.random.default_rng(t)
-    X, trials = blobs(rng, 77, 5), rng.integers(77, size=(3, t))
-    closest, worth = brute_distances(X, X[:3].astype(np.float64)).T.copy(), 1e4 * rng.random((3, 77))
-    rows, after = map(backend.to_host, backend.best_trial(*map(backend.asarray, (X, trials, closest, worth))))
-    for restart in range(3):
-        options = np.minimum(brute_distances(X, X[trials[restart]].astype(np.float64)).T, closest[restart])
-        best = np.trunc(options * worth[restart]).sum(axis=1).argmin()
-        assert rows[restart] == trials[restart, best]
-        np.testing.assert_array_equal(after[restart], options[best])
+    X, uniforms = hard_rows(kind, rng, 77, d), rng.random((3, 11, t))
+    weights = np.append(rng.random(76) * (rng.random(76) < 0.9), 1)
+    rows = backend.to_host(backend.plus_plus(*map(backend.asarray, (X, weights, uniforms))))
+    np.testing.assert_array_equal(rows, [naive_plus_plus(X, weights, each) for each in uniforms])
+
+
+@pytest.mark.parametrize("unit", [False, True])
+@pytest.mark.parametrize("d", [1, 21])
+def test_move_centers(backend, d, unit):
+    rng = np.random.default_rng(d)
+    X, weights, labels = blobs(rng, 90, d), rng.random(90), rng.integers(4, size=90).astype(np.int32)
+    sums = PLAIN.sum_by_label(X, labels, 5, weights, grid_for(X, weights))  # The last cluster is empty.
+    expected = np.array(
+        [np.average(X[labels == j], 0, weights[labels == j]) for j in range(4)] + [np.ones(d)]
+    )
+    if unit:
+        expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    centers = np.vstack([rng.normal(size=(3, d)), expected[3:]])
+    centers[3] = np.nextafter(PLAIN.move_centers(sums, centers + 1, unit)[0][3], np.inf)
+    found = backend.move_centers(
+        Sums(sums.grid, backend.asarray(sums.digits)), backend.asarray(centers), unit
+    )
+    means, report = map(backend.to_host, found)
+    np.testing.assert_allclose(means, expected, rtol=1e-13)
+    np.testing.assert_allclose(
+        report, [np.bincount(labels, weights, 5), ((means - centers) ** 2).sum(axis=1)]
+    )
+    np.testing.assert_array_equal(means[3], centers[3])  # A move of one last digit is none.
+    for ours, plain in zip((means, report), PLAIN.move_centers(sums, centers, unit), strict=True):
+        np.testing.assert_array_equal(ours, plain)
 
 
 def test_lottery_follows_the_stakes_and_the_row_numbers(backend):

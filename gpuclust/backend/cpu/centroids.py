@@ -95,7 +95,7 @@ class CpuCentroids(Centroids):
         _in_pieces(restarts.assign_restarts, r, len(X) * (panels[0].size + 100), *inputs, sums, errors)
         return Sums(grid, sums.reshape(r, k, grid.places, -1)[..., : d + 1]), errors
 
-    def best_trial(
+    def _best_trial(
         self, X: np.ndarray, trials: np.ndarray, closest: np.ndarray, worth: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         (r, t), n, panels = trials.shape, len(X), reference.as_panels(X[trials])

@@ -36,7 +36,10 @@ class Assigner(Protocol):
     """Assigns the same rows again and again, and may keep bounds from one step to the next."""
 
     def step(self, centers: Array) -> Tally:
-        """Give each row its nearest centre. The centres may be any, and any number, at each step."""
+        """Give each row its nearest centre. The centres may be any, and any number, at each step.
+
+        The next step may write over the tally's digits.
+        """
 
     def labels(self) -> Array:
         """The labels of the last step. Later steps leave the returned array alone."""
@@ -138,7 +141,74 @@ class Centroids(Arrays):
         digits = xp.reshape(sums.digits, (r, k, grid.places, d + 1))
         return Sums(grid, digits), self.asarray(xp.min(distances, axis=2).T)
 
-    def best_trial(self, X: Array, trials: Array, closest: Array, worth: Array) -> tuple[Array, Array]:
+    def move_centers(self, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
+        """The second half of Lloyd's step, from the sums of the first.
+
+        Returns the means (see `divided`), scaled to length 1 if `unit`, and one (2, k) array to read back:
+        each cluster's weight, and the reference distance from its centre to its mean.
+        """
+        totals = sums.values(self)
+        means = self.divided(totals[:, :-1], totals[:, -1:], centers)
+        if unit:
+            lengths = self.xp.sqrt(self.squared_lengths(means))
+            means = self.divided(means, lengths[:, None], centers)
+        own = self.xp.astype(self.arange(centers.shape[0]), self.xp.int32)
+        return means, self.xp.stack([totals[:, -1], self.squared_errors(means, centers, own)])
+
+    def divided(self, values: Array, by: Array, otherwise: Array) -> Array:
+        """The quotients; `otherwise` where `by` is not positive, or a quotient is within its rounding of it.
+
+        So a centre stays exactly on equal values. At a fill value of -3.4e38 one rounding outweighs all real
+        errors, and between parallel rows it would swing for ever.
+        """
+        xp = self.xp
+        some = by > 0
+        quotients = values / xp.where(some, by, xp.ones_like(by))
+        # A fifth of the move is lost in rounding if the move is two last digits.
+        nudged = (quotients - otherwise) * 0.2 + otherwise
+        return self.asarray(xp.where(some & (nudged != otherwise), quotients, otherwise))
+
+    def squared_lengths(self, X: Array) -> Array:
+        """The reference distance of each row from the origin."""
+        origin = self.zeros((1, X.shape[1]), self.xp.float64)
+        return self.squared_errors(X, origin, self.zeros(X.shape[0], self.xp.int32))
+
+    def plus_plus(self, X: Array, weights: Array, uniforms: Array) -> Array:
+        """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the (r, k) int64 rows that r restarts choose.
+
+        The largest of the `weights` is 1. `uniforms` (r, k, t ≤ MAX_TRIALS) lie in [0, 1), and draw t trials
+        for each centre; the first centre is its first trial. Chances and costs are whole numbers, up to 2³⁰
+        for the likeliest row, so that every backend draws the same rows.
+        """
+        xp = self.xp
+        closest = self.full((uniforms.shape[0], X.shape[0]), 1.0, xp.float64)
+        chosen = []
+        for center in range(uniforms.shape[1]):
+            likeliest = xp.max(closest * weights, axis=1, keepdims=True)
+            worth = weights * (2.0**30 / (likeliest + 1e-290))
+            trials = self._draw(xp.astype(closest * worth, xp.int64), uniforms[:, center, :])
+            if center == 0:  # Nothing to be greedy about yet.
+                trials = self.asarray(trials[:, :1])
+                closest = closest * math.inf
+                worth = worth * 0.0
+            best, closest = self._best_trial(X, trials, closest, worth)
+            chosen.append(best)
+        return xp.stack(chosen, axis=1)
+
+    def _draw(self, chances: Array, uniforms: Array) -> Array:
+        """For each of the (r, t) uniforms, the first row at which its restart's running sum of the (r, n)
+        chances exceeds trunc(uniform × their total). If that total is 0 the row is 0.
+        """
+        xp = self.xp
+        r, n = chances.shape
+        totals = xp.sum(chances, axis=1, keepdims=True)
+        running = xp.cumulative_sum(xp.reshape(chances, (-1,)))
+        earlier = running[n - 1 :: n][:, None] - totals
+        targets = earlier + xp.astype(uniforms * xp.astype(totals, xp.float64), xp.int64)
+        places = xp.searchsorted(running, xp.reshape(targets, (-1,)), side="right")
+        return xp.reshape(places, (r, -1)) % n
+
+    def _best_trial(self, X: Array, trials: Array, closest: Array, worth: Array) -> tuple[Array, Array]:
         """One round of greedy k-means++, for r restarts at once.
 
         `trials` (r, t ≤ MAX_TRIALS) are int64 row numbers, and `closest` (r, n) is each row's reference

@@ -108,24 +108,26 @@ class Means:
     spherical: bool = False
 
     def step(self, state: Array, last: Step | None) -> Step:
-        backend, xp = self.source.backend, self.source.backend.xp
         before = last and last.partition
         assignment = before.then(state) if isinstance(before, Assignment) else Assignment(state)
         sums = tally(self.source, assignment).sums
-        means, weights = self._means(sums, state)
-        moves = backend.squared_errors(means, state, xp.astype(backend.arange(state.shape[0]), xp.int32))
-        sizes, moves = backend.to_host(xp.stack([weights, moves]))  # The iteration's only read-back.
+        means, report = self._move(sums, state)
+        sizes, moves = self.source.backend.to_host(report)  # The iteration's only read-back.
         if not sizes.all() and (refilled := self._refill(assignment, sums, np.flatnonzero(sizes == 0))):
-            return Step(assignment, sizes, self._means(refilled, state)[0], math.inf)
+            return Step(assignment, sizes, self._move(refilled, state)[0], math.inf)
         return Step(assignment, sizes, means, float(moves.sum()))
 
-    def _means(self, sums: Sums, centers: Array) -> tuple[Array, Array]:
-        backend = self.source.backend
-        totals = sums.values(backend)
-        means = means_of(backend, totals, centers)
-        if self.source.extent.peak > 2.0**53:  # A second rounding at this size outweighs ordinary rows.
-            means = backend.xp.where(totals[:, -1:] > 0, backend.asarray(exact_means(sums)), centers)
-        return unit_length(backend, means, centers) if self.spherical else means, totals[:, -1]
+    def _move(self, sums: Sums, centers: Array) -> tuple[Array, Array]:
+        """As `Backend.move_centers`."""
+        backend, xp = self.source.backend, self.source.backend.xp
+        means, report = backend.move_centers(sums, centers, self.spherical)
+        if self.source.extent.peak <= 2.0**53:
+            return means, report
+        # A second rounding at this size outweighs ordinary rows. Rows of length 1 never get here.
+        sizes = report[0, :]
+        means = backend.asarray(xp.where(sizes[:, None] > 0, backend.asarray(exact_means(sums)), centers))
+        own = xp.astype(backend.arange(centers.shape[0]), xp.int32)
+        return means, xp.stack([sizes, backend.squared_errors(means, centers, own)])
 
     def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:
         """The sums once each empty cluster has taken one of the furthest rows; None if no row is apart."""
@@ -147,7 +149,7 @@ def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
         # The mean of equal rows may miss them by a rounding. Taking one would start an endless swap.
         backend, xp = block.backend, block.backend.xp
         labels, errors = partition.measure(block)
-        noise = 2.0**-100 * squared_lengths(backend, backend.asarray(partition.centers))
+        noise = 2.0**-100 * backend.squared_lengths(backend.asarray(partition.centers))
         return labels, errors * xp.astype(errors > xp.take(noise, labels), xp.float64)
 
     return furthest_rows(source, apart, most)
@@ -155,32 +157,4 @@ def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
 
 def means_of(backend: Backend, totals: Array, otherwise: Array) -> Array:
     """The means, from sums whose last column is the weight. A cluster with none keeps its `otherwise`."""
-    return _divided(backend, totals[..., :-1], totals[..., -1:], otherwise)
-
-
-def squared_lengths(backend: Backend, rows: Array) -> Array:
-    xp = backend.xp
-    return backend.squared_errors(
-        rows, backend.zeros((1, rows.shape[1]), xp.float64), backend.zeros(rows.shape[0], xp.int32)
-    )
-
-
-def unit_length(backend: Backend, rows: Array, otherwise: Array) -> Array:
-    """float64 rows scaled to length 1. A row of zeros becomes its `otherwise`."""
-    return _divided(backend, rows, backend.xp.sqrt(squared_lengths(backend, rows))[:, None], otherwise)
-
-
-def _divided(backend: Backend, values: Array, by: Array, otherwise: Array) -> Array:
-    """A quotient that is within its own rounding of `otherwise` becomes that.
-
-    So a centre stays exactly on equal values. At a fill value of -3.4e38 one rounding outweighs all real
-    errors, and between parallel rows it would swing for ever.
-    """
-    xp, some = backend.xp, by > 0
-    quotients = values / xp.where(some, by, xp.ones_like(by))
-    nudged = quotients - otherwise  # A fifth of the move is lost in rounding if the move is two last digits.
-    nudged *= 0.2
-    nudged += otherwise
-    moved = some & (nudged != otherwise)
-    del nudged  # With many wide centres, fresh memory costs more than the arithmetic.
-    return backend.asarray(xp.where(moved, quotients, otherwise))
+    return backend.divided(totals[..., :-1], totals[..., -1:], otherwise)

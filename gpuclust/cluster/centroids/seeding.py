@@ -66,37 +66,19 @@ def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -
 
 
 def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), for a batch of restarts at a time.
-
-    Chances are whole numbers, up to 2³⁰ for the likeliest row, so that every backend draws the same rows.
-    """
+    """Greedy k-means++, for a batch of restarts at a time."""
     backend, xp, n = source.backend, source.backend.xp, source.n_rows
-    weights = backend.full(n, 1.0, xp.float64) if source.block.weights is None else source.block.weights
-    weights = weights / xp.max(weights)
-    uniforms = backend.asarray(rng.random((count, k, min(2 + int(math.log(k)), MAX_TRIALS))))
+    weights = np.ones(n) if source.block.weights is None else backend.to_host(source.block.weights)
+    weights = backend.asarray(weights / weights.max())
+    uniforms = rng.random((count, k, min(2 + int(math.log(k)), MAX_TRIALS)))
     chosen = []
-    with task("k-means++", count * k) as advance:
+    with task("k-means++", count) as advance:
         for batch in backend.pieces(count, n * MAX_TRIALS):
-            r = batch.stop - batch.start
-            firsts, closest = backend.arange(r)[:, None] * n, backend.full((r, n), 1.0, xp.float64)
-            centers = []
-            for center in range(k):
-                worth = weights * (2.0**30 / (xp.max(closest * weights, axis=1, keepdims=True) + 1e-290))
-                chances = xp.astype(closest * worth, xp.int64)
-                running, totals = (
-                    xp.cumulative_sum(xp.reshape(chances, (-1,))),
-                    xp.sum(chances, axis=1, keepdims=True),
-                )
-                draws = xp.astype(uniforms[batch, center, :] * xp.astype(totals, xp.float64), xp.int64)
-                targets = xp.reshape(running[n - 1 :: n][:, None] - totals + draws, (-1,))
-                trials = (xp.reshape(xp.searchsorted(running, targets, side="right"), (r, -1)) - firsts) % n
-                if center == 0:  # Nothing to be greedy about yet.
-                    trials, closest, worth = backend.asarray(trials[:, :1]), closest * math.inf, worth * 0.0
-                best, closest = backend.best_trial(source.rows, trials, closest, worth)
-                centers.append(best)
-                advance(r)
-            chosen.append(xp.reshape(xp.stack(centers, axis=1), (-1,)))
-    rows = xp.take(source.rows, xp.concat(chosen), axis=0)
+            chosen.append(
+                backend.to_host(backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch])))
+            )
+            advance(batch.stop - batch.start)
+    rows = source.take(np.concatenate(chosen).ravel())
     return xp.reshape(xp.astype(rows, xp.float64), (count, k, source.n_features))
 
 
