@@ -1,9 +1,7 @@
 """From options to rows that are ready to cluster: opened, sampled or streamed, and scaled."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +14,7 @@ from gpuclust.data.scaling import Scaling
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, present
+from gpuclust.io.imaging import Imaging
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
 from gpuclust.progress import task
@@ -24,7 +23,6 @@ from gpuclust.progress import task
 MEMORY_BYTES = 512 << 20
 _STATE_BYTES = 32
 
-_POSITION = re.compile(r"(band|column) \d+")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -47,11 +45,15 @@ class Loaded(NamedTuple):
 
 
 def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None) -> Dataset:
+    return open_dataset(files or given.files, reading_for(given, cells))
+
+
+def reading_for(given: Input, cells: Any = "numbers") -> Reading:
     separator = _SEPARATORS.get(given.separator or "", given.separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n' or not separator.isascii()):
         raise ValueError(f"--separator must be one plain character, or tab or space, not {separator!r}.")
     decimal = {"point": ".", "comma": ",", None: None}[given.decimal]
-    reading = Reading(
+    return Reading(
         columns=given.columns or (),
         exclude=given.exclude or (),
         nodata=given.nodata or (),
@@ -60,9 +62,9 @@ def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | Non
         decimal=decimal,
         header_row=given.header_row,
         sheet=given.sheet,
+        imaging=Imaging(given.values, given.palette, given.band_axis),
         cells=cells,
     )
-    return open_dataset(files or given.files, reading)
 
 
 def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
@@ -70,47 +72,6 @@ def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
     if algorithm == "ROCK" or metric == "precomputed":
         return "categories" if algorithm == "ROCK" else "matrix"
     return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"
-
-
-def match_features(dataset: Dataset, wanted: list[str], named: bool, count: int, picked: bool) -> None:
-    """Give the dataset the `count` features of other data: by name or, lacking names, by position.
-
-    `picked` says that the user has listed the dataset's features, in order.
-    """
-    found = [index for name in wanted if (index := position(name, dataset.columns)) is not None]
-    if not named and all(_POSITION.fullmatch(name) for name in wanted):
-        # Positions carry over if they were a choice among more. The first few may have been all there were.
-        found = [] if picked or found == list(range(count)) else found
-    elif not (named or picked) and len(found) < count == len(dataset.chosen):
-        ours, theirs = _distinctive(wanted), _distinctive(dataset.features)  # The band files of two scenes.
-        found = [dataset.chosen[theirs.index(name)] for name in ours] if set(ours) == set(theirs) else found
-    if len(set(found)) == count and (not picked or sorted(found) == sorted(dataset.chosen)):
-        dataset.use(found)
-    elif not picked and ((named and dataset.named) or _misplaced(wanted, dataset.features)):
-        absent = [name for name in wanted if position(name, dataset.columns) is None]
-        raise ValueError(
-            f"{dataset.name} lacks {listing(absent)}; it has {listing(dataset.columns, 20)}. For features "
-            f"under other names, pass those with --columns, in the order of {listing(wanted, 20)}."
-        )
-    elif len(dataset.chosen) != count:
-        raise ValueError(
-            f"{count} features are needed{f' ({listing(wanted)})' * bool(wanted)}, and {dataset.name} gives "
-            f"{len(dataset.chosen)} ({listing(dataset.features)}). List them, in order, with --columns."
-        )
-    elif wanted and wanted != dataset.features:
-        dataset.notes.append(f"They stand, in this order, for {listing(wanted, 12)}.")
-
-
-def _distinctive(names: list[str]) -> list[str]:
-    """The names without the start and the end that all share."""
-    start, end = (len(commonprefix(each)) for each in (names, [name[::-1] for name in names]))  # noqa: RUF071
-    return [name[start : len(name) - end] for name in names]
-
-
-def _misplaced(wanted: list[str], features: list[str]) -> bool:
-    """Whether taking the features in order would let one stand for another that is there too."""
-    pairs = zip(wanted, features, strict=False)
-    return any(own != name and own in wanted and not _POSITION.fullmatch(own) for name, own in pairs)
 
 
 def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = False) -> Loaded:

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from gpuclust import plots
-from gpuclust.cli.loading import cells_for, load, match_features, open_input
+from gpuclust.cli.loading import cells_for, load, open_input
+from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Distance, Features, Job
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import describe_data, print_heading, print_json, print_written

@@ -62,6 +62,18 @@ class Input:
     ] = None
     encoding: Annotated[str | None, _input("Such as utf-8, cp1250 or gbk.", metavar="NAME")] = None
     sheet: Annotated[str | None, _input("A workbook's sheet: its name or number.", metavar="NAME")] = None
+    values: Annotated[
+        Literal["physical", "stored"] | None,
+        _input("A raster's values: physical (by its scale and offset) or stored.", metavar="KIND"),
+    ] = None
+    palette: Annotated[
+        Literal["colors", "indices"] | None,
+        _input("What a palette gives: colors or indices.", metavar="KIND"),
+    ] = None
+    band_axis: Annotated[
+        Literal["first", "last"] | None,
+        _input("Where a 3-D array has its bands: first or last.", metavar="AXIS"),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from gpuclust.cli.labelling import Census
-from gpuclust.cli.loading import cells_for, match_features, open_input
+from gpuclust.cli.loading import cells_for, open_input
+from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Features, Input, Output
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.results import report, write_results

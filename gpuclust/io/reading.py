@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from gpuclust.io.imaging import Imaging
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Reading:
     #: The row of column names, from 1; 0 for a table without one.
     header_row: int | None = None
     sheet: str | None = None
+    imaging: Imaging = field(default_factory=Imaging)
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"
     #: no column of numbers is left out.
     cells: Literal["numbers", "categories", "either", "matrix"] = "numbers"
