@@ -14,15 +14,15 @@ _kernels = b"".join(path.read_bytes() for path in sorted((ROOT / "cpu_fallback")
 _cache = Path(tempfile.gettempdir(), f"gpuclust-numba-{hashlib.sha256(_kernels).hexdigest()[:16]}")
 os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
 
-BACKENDS = [
-    "cpu",
-    "strict",
-    pytest.param("emulated", marks=pytest.mark.emulated),
+pytest_plugins = ["tests.cuda.plugin"]
+
+CARDS = [
     pytest.param("cuda", marks=pytest.mark.gpu),
+    pytest.param("cuda backwards", marks=pytest.mark.emulated),
 ]
 
 
-def make_backend(name):
+def make_backend(name, request):
     from gpuclust.backend.dispatch import get_backend
     from gpuclust.backend.portable import Backend
 
@@ -30,25 +30,26 @@ def make_backend(name):
         import array_api_strict
 
         return Backend(array_api_strict, array_api_strict.Device("device1"))
-    if name == "emulated":
-        from tests.cuda.emulator import emulated_backend
-
-        return emulated_backend()
-    return get_backend(name)
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and os.environ.get("GPUCLUST_BACKEND") != "cuda":
-        from gpuclust.backend.dispatch import get_backend
-
-        if get_backend("auto").name != "cuda":
-            pytest.skip("no CUDA card")
+    if name == "cpu":
+        return get_backend("cpu")
+    if name == "cuda backwards":
+        request.getfixturevalue("simulated").settings.backwards = True
+    backend = get_backend("cuda")
+    backend.block_elements = 1 << 20  # With these two, small tests reach every path.
+    backend.screened_work = 20_000
+    return backend
 
 
-@pytest.fixture(params=BACKENDS)
+@pytest.fixture(params=["cpu", "strict", *CARDS])
 def backend(request):
-    """Each backend in turn; estimators take it as `backend=`. Keep inputs small: emulation is slow."""
-    return make_backend(request.param)
+    """Each backend in turn; estimators take it as `backend=`. Keep inputs small: simulation is slow."""
+    return make_backend(request.param, request)
+
+
+@pytest.fixture(params=CARDS)
+def kernels(request):
+    """The CUDA backend: on the card at hand, and on the simulated card with its threads in reverse order."""
+    return make_backend(request.param, request)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What only a card can show."""
+"""Large arrays, full grids, streams and forks: what the tests of every backend leave out."""
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
@@ -21,14 +21,15 @@ def card_with(gibibytes):
     return backend
 
 
-def rows(d=24):
-    return np.random.default_rng(0).normal(size=(60_000, d)).astype(np.float32)
+def rows(n=600, d=24):
+    return np.random.default_rng(0).normal(size=(n, d)).astype(np.float32)
 
 
 def labels_of(X, backend="auto"):
-    return gpuclust.KMeans(150, max_iter=15, random_state=0, backend=backend).fit(X).labels_
+    return gpuclust.KMeans(X.shape[0] // 400 + 5, max_iter=15, random_state=0, backend=backend).fit(X).labels_
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("d", [16, 64])
 def test_rows_past_2_to_the_31_elements(d):
     backend, n = card_with(10), 2**31 // d + 1000
@@ -42,6 +43,7 @@ def test_rows_past_2_to_the_31_elements(d):
     assert backend.to_host(errors[-301:-299]).tolist() == [d, 100 * d]
 
 
+@pytest.mark.large
 def test_a_matrix_past_2_to_the_31_elements():
     backend = card_with(10)
     X = backend.asarray(np.arange(46_400, dtype=np.float32)[:, None])
@@ -49,6 +51,7 @@ def test_a_matrix_past_2_to_the_31_elements():
     np.testing.assert_allclose(backend.to_host(last), np.arange(46_400.0)[::-1] ** 2, rtol=1e-5)
 
 
+@pytest.mark.large
 def test_a_triangle_past_2_to_the_31_elements():
     backend, m = card_with(18), 66_000
     triangle = backend.full(m * (m - 1) // 2, 2.0, np.float64)
@@ -57,9 +60,10 @@ def test_a_triangle_past_2_to_the_31_elements():
     assert backend.to_host(closest[-3:]).tolist() == [0, m - 1, m - 2]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("d", [6, 108, 768])
 def test_a_full_grid_gives_the_cpus_labels_on_every_run(d):
-    X = rows(d)
+    X = rows(60_000, d)
     expected = labels_of(X, "cpu")
     with ThreadPoolExecutor(3) as pool:
         for labels in pool.map(labels_of, [X] * 3, ["cuda"] * 3):
@@ -80,7 +84,7 @@ def test_tensors_and_views_on_a_stream_of_the_users():
     X = rows()
     expected = labels_of(X, "cpu")
     with cupy.cuda.Stream(non_blocking=True):
-        for given in (Tensor(cupy.asarray(X)), cupy.asfortranarray(cupy.asarray(X))):
+        for given in (Tensor(cupy.asarray(X)), cupy.asarray(X, order="F")):
             labels = labels_of(given, "cuda")
             assert isinstance(labels, cupy.ndarray)
             np.testing.assert_array_equal(labels.get(), expected)

@@ -1,4 +1,4 @@
-"""Which backend runs, and what a user is told, under stand-ins for NVIDIA's driver and for CuPy."""
+"""Which backend runs, and what a user is told, when NVIDIA's driver or CuPy is missing or at fault."""
 
 import multiprocessing
 import os
@@ -10,7 +10,6 @@ import pytest
 from gpuclust.backend import dispatch
 from gpuclust.backend.cuda import diagnosis
 from gpuclust.backend.dispatch import CudaUnavailableError, get_backend
-from tests.cuda.emulator import emulated_backend
 
 
 class Driver:
@@ -68,7 +67,7 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setitem(sys.modules, "cupy", library and library())
 
     monkeypatch.delenv("GPUCLUST_BACKEND", raising=False)
-    monkeypatch.setattr(dispatch, "CudaBackend", emulated_backend)
+    monkeypatch.setattr(dispatch, "CudaBackend", lambda: SimpleNamespace(name="cuda"))
     diagnosis.diagnose.cache_clear()
     dispatch._warn_once.cache_clear()
     yield set_up

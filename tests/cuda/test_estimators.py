@@ -1,7 +1,6 @@
 """Whole fits on the CUDA backend: the card's arrays go in and come out, with the portable results."""
 
 import pickle
-import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -9,9 +8,8 @@ import pytest
 
 import gpuclust
 from gpuclust.backend.dispatch import get_backend
-from gpuclust.backend.sums import Grid
-from tests.cuda.emulator import emulated_backend
-from tests.cuda.opaque import opaque_backend, watch_read_backs
+
+pytestmark = pytest.mark.gpu
 
 SEEDED = {"n_clusters": 3, "random_state": 0}
 ESTIMATORS = [
@@ -39,11 +37,9 @@ ESTIMATORS = [
 ]
 
 
-@pytest.fixture(
-    params=[pytest.param("opaque", marks=pytest.mark.emulated), pytest.param("cuda", marks=pytest.mark.gpu)]
-)
-def card(request):
-    return opaque_backend() if request.param == "opaque" else get_backend("cuda")
+@pytest.fixture
+def card():
+    return get_backend("cuda")
 
 
 def blobs(n=150, d=5):
@@ -84,48 +80,3 @@ def test_measures_take_the_cards_arrays(card, name):
     X, labels = blobs().astype(np.float64), np.arange(150) % 3
     found = MEASURES[name](card.asarray(X), card.asarray(labels), backend=card)
     np.testing.assert_allclose(card.to_host(found), MEASURES[name](X, labels, backend="portable"), rtol=1e-12)
-
-
-@pytest.mark.emulated
-@pytest.mark.parametrize(("d", "k"), [(6, 16), (6, 40), (24, 16)])
-def test_an_iteration_reads_back_once(monkeypatch, d, k):
-    backend, X = opaque_backend(), np.random.default_rng(0).random((1500, d), np.float32)
-    rows, sizes, counts = backend.asarray(X), watch_read_backs(monkeypatch), []
-    for iterations in (2, 7):
-        sizes.clear()
-        model = gpuclust.KMeans(k, init=X[:k], max_iter=iterations, tol=0, backend=backend).fit(rows)
-        assert model.n_iter_ == iterations
-        assert max(sizes) <= k * (d + 1)
-        counts.append(len(sizes))
-    assert counts[1] - counts[0] == 5
-
-
-@pytest.mark.emulated
-@pytest.mark.parametrize("d", [6, 24])
-def test_steps_never_read_back(monkeypatch, d):
-    backend = opaque_backend()
-    X = backend.asarray(blobs(300, d))
-    centers, sizes = backend.xp.astype(X, backend.xp.float64), watch_read_backs(monkeypatch)
-    assigner = backend.assigner(X, None, Grid(0, 3))
-    for k in (40, 40, 45, 8, 9):
-        moved = assigner.step(centers[:k, :]).moved
-    assert sizes == []
-    assert 0 <= int(moved) <= 300
-    assert sizes == [1]
-
-
-@pytest.mark.emulated
-@pytest.mark.parametrize(("dtype", "d"), [("uint8", 1), ("uint8", 17), ("uint16", 17), ("float32", 40)])
-def test_extra_memory_is_under_twice_the_input_and_32_bytes_a_row(dtype, d):
-    backend, peaks = emulated_backend(), []
-    X = np.random.default_rng(0).integers(200, size=(24_000, d)).astype(dtype)
-    for n in (100, 12_000, 24_000):  # The first loads the kernels; the difference leaves out what is fixed.
-        tracemalloc.start()
-        assigner = backend.assigner(X[:n], None, Grid(0, 1))
-        for _ in range(2):
-            assigner.step(X[:40].astype(np.float64))
-        labels = assigner.labels()
-        peaks.append(tracemalloc.get_traced_memory()[0])
-        assert labels.shape == (n,)
-        tracemalloc.stop()
-    assert 4 <= (peaks[2] - peaks[1]) / 12_000 <= 2 * X[0].nbytes + 32

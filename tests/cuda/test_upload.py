@@ -1,10 +1,32 @@
-"""The order of copies and work in `overlapped`, on streams that put all off for as long as they may."""
+"""The order of copies and work in `overlapped`. The simulated card's streams put all off while they may."""
 
 import numpy as np
 import pytest
 
 from gpuclust.backend.cuda.upload import overlapped
-from tests.cuda.streams import LazyCupy, Stream
+
+
+@pytest.fixture
+def cupy():
+    """CuPy, on a stream of the user's."""
+    import cupy
+
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        yield cupy
+        stream.synchronize()
+
+
+@pytest.fixture
+def copy_streams(cupy, monkeypatch):
+    """The streams that are made from now on."""
+    made, make = [], cupy.cuda.Stream
+
+    def noted(**options):
+        made.append(make(**options))
+        return made[-1]
+
+    monkeypatch.setattr(cupy.cuda, "Stream", noted)
+    return made
 
 
 def numbered(sizes):
@@ -15,49 +37,42 @@ def numbered(sizes):
         yield buffer[:size]
 
 
-def totals(cupy, sizes):
-    found = []
-    for array in overlapped(cupy, numbered(sizes)):
-        cupy.current.submit(lambda array=array: found.append(int(array.sum())))
-    cupy.current.synchronize()
-    return found
+@pytest.mark.gpu
+@pytest.mark.parametrize("sizes", [[], [4], [4, 4], [5, 0, 9, 2, 20, 20, 1], [4] * 9])
+def test_work_sees_each_block_whole(cupy, sizes):
+    """The pool gives a block's memory to a later one while the work on it is still queued."""
+    totals = [array.sum() for array in overlapped(cupy, numbered(sizes))]
+    assert list(map(int, totals)) == [3 * number * size for number, size in enumerate(sizes)]
 
 
-@pytest.mark.parametrize("sizes", [[], [4], [4, 4], [5, 0, 9, 2, 20, 20, 1]])
-def test_work_sees_each_block_whole(sizes):
-    assert totals(LazyCupy(Stream()), sizes) == [3 * number * size for number, size in enumerate(sizes)]
+@pytest.mark.emulated
+def test_two_pinned_buffers_serve_all_blocks(cupy, simulated):
+    cupy.get_default_pinned_memory_pool().free_all_blocks()
+    with simulated.counting() as counts:
+        list(overlapped(cupy, numbered([2**12] * 9 + [3])))
+    block_bytes = 6 * 2**12
+    assert 2 * block_bytes <= counts.pinned_bytes < 3 * block_bytes  # The pool rounds up.
 
 
-def test_memory_from_the_pool_is_not_overwritten_while_queued_work_reads_it():
-    cupy = LazyCupy(Stream())
-    pool = [cupy.empty((4, 3), np.uint16) for _ in range(2)]
-    cupy.empty = lambda shape, dtype: pool.reverse() or pool[0]
-    assert totals(cupy, [4] * 6) == [12 * number for number in range(6)]
-
-
-def test_two_pinned_buffers_serve_all_blocks():
-    cupy = LazyCupy(Stream())
-    totals(cupy, [8] * 9 + [3])
-    assert cupy.pinned == [48, 48]
-
-
-def test_the_next_copy_need_not_wait_for_the_work_on_this_block():
-    cupy, worked = LazyCupy(Stream()), []
-    for number, _ in enumerate(overlapped(cupy, numbered([4] * 5))):
-        (copies,) = cupy.streams
-        assert copies.non_blocking
-        assert (copies.done < len(copies.queue)) or number == 4
-        cupy.current.submit(lambda number=number: worked.append(number))
+@pytest.mark.emulated
+def test_the_next_copy_need_not_wait_for_the_work_on_this_block(cupy, copy_streams):
+    for number, array in enumerate(overlapped(cupy, numbered([4] * 5))):
+        (copies,) = copy_streams
+        assert copies.is_non_blocking
+        assert not copies.done or number == 4
+        array.sum()
+        worked = cupy.cuda.get_current_stream().record()
         copies.synchronize()
-        assert number not in worked
+        assert not worked.done
 
 
-def test_no_copy_is_left_in_flight_when_the_consumer_stops():
-    cupy = LazyCupy(Stream())
+@pytest.mark.emulated
+def test_no_copy_is_left_in_flight_when_the_consumer_stops(cupy, copy_streams):
     blocks = overlapped(cupy, numbered([4] * 5))
     next(blocks)
+    assert not copy_streams[0].done
     blocks.close()
-    assert cupy.streams[0].done == len(cupy.streams[0].queue) > 0
+    assert copy_streams[0].done
 
 
 def test_blocks_arrive_in_order(backend):

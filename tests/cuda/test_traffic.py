@@ -1,0 +1,58 @@
+"""What K-means asks of a card beside arithmetic: waits, copies and memory."""
+
+import numpy as np
+import pytest
+
+import gpuclust
+from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.sums import Grid
+
+pytestmark = pytest.mark.emulated
+
+
+@pytest.mark.parametrize(("d", "k"), [(6, 16), (6, 40), (24, 16)])
+def test_an_iteration_reads_back_once(simulated, d, k):
+    X = np.random.default_rng(0).random((1500, d), np.float32)
+    rows = get_backend("cuda").asarray(X)
+
+    def traffic(iterations):
+        with simulated.counting() as counts:
+            model = gpuclust.KMeans(k, init=X[:k], max_iter=iterations, tol=0).fit(rows)
+        assert model.n_iter_ == iterations
+        return counts
+
+    short, long = traffic(2), traffic(7)
+    assert long.waits - short.waits == 5
+    assert long.bytes_to_host - short.bytes_to_host <= 5 * 8 * k * (d + 1)
+    assert short.bytes_to_host < X.nbytes / 4
+
+
+@pytest.mark.parametrize("d", [6, 24])
+def test_steps_never_read_back(simulated, d):
+    backend = get_backend("cuda")
+    centers = backend.asarray(np.random.default_rng(0).normal(size=(300, d)))
+    assigner = backend.assigner(backend.xp.astype(centers, np.float32), None, Grid(0, 3))
+    with simulated.counting() as stepping:
+        for k in (40, 40, 45, 8, 9):
+            moved = assigner.step(centers[:k, :]).moved
+    with simulated.counting() as reading:
+        assert 0 <= int(moved) <= 300
+    assert (stepping.waits, reading.waits) == (0, 1)
+
+
+@pytest.mark.parametrize(("dtype", "d"), [("uint8", 1), ("uint8", 17), ("uint16", 17), ("float32", 40)])
+def test_extra_memory_is_under_twice_the_input_and_32_bytes_a_row(simulated, dtype, d):
+    backend = get_backend("cuda")
+    X = backend.asarray(np.random.default_rng(0).integers(200, size=(24_000, d)).astype(dtype))
+
+    def held(n):
+        with simulated.counting() as counts:
+            assigner = backend.assigner(X[:n], None, Grid(0, 1))
+            for _ in range(2):
+                assigner.step(X[:40].astype(np.float64))
+            labels = assigner.labels()
+        assert labels.shape == (n,)
+        return counts.held_bytes
+
+    per_row = (held(24_000) - held(12_000)) / 12_000  # The difference leaves out what is fixed.
+    assert 3.9 <= per_row <= 2 * X[0].nbytes + 32
