@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from gpuclust.backend.arrays import STORED_TYPES, Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent
+from gpuclust.data.vectors import spread_vectors
 
 #: Past this size a sum of squared differences could overflow float64; below its inverse, vanish.
 LARGEST_VALUE = 1e120
@@ -81,6 +82,7 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _parse(X: Any, name: str) -> np.ndarray:
+    X = spread_vectors(X, name)
     if hasattr(X, "columns") and hasattr(X, "items"):
         for title, column in X.items():
             try:
@@ -141,9 +143,15 @@ def check_not_vanishing(extent: Extent) -> None:
         )
 
 
+def unmasked_weights(weights: Any) -> Any:
+    """A masked weight is 0, which leaves its row or feature out."""
+    return weights.filled(0) if np.ma.isMaskedArray(weights) else weights
+
+
 def check_weights(sample_weight: Any, n_rows: int, kept: np.ndarray | None, backend: Backend) -> Array:
     """The float64 weights of the kept rows, on the backend. `n_rows` counts the masked rows too."""
     xp = backend.xp
+    sample_weight = unmasked_weights(sample_weight)
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
     if not hasattr(sample_weight, "__dlpack__"):

@@ -13,7 +13,7 @@ from gpuclust.backend.sums import ONES, Grid
 from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
-from gpuclust.data.spreads import squares_about
+from gpuclust.data.spreads import exact_means, squares_about
 
 
 class Scaling(TransformerMixin, BaseEstimator):
@@ -57,14 +57,7 @@ class Scaling(TransformerMixin, BaseEstimator):
         self.offset_, span = np.zeros(d), np.ones(d)
         if self.method is not None:
             check_choice("method", self.method, ("minmax", "zscore"))
-            self.offset_, span = _range(source)
-            if self.method == "zscore":
-                means, deviations = _moments(source)
-                # The mean of a constant may differ from it in the last bit.
-                self.offset_, span = (
-                    np.where(span > 0, means, self.offset_),
-                    np.where(span > 0, deviations, 0),
-                )
+            self.offset_, span = _moments(source) if self.method == "zscore" else _range(source)
         self.factor_ = weights / np.where(span > 0, span, 1)
         return self
 
@@ -118,7 +111,7 @@ def _moments(source: Source) -> tuple[np.ndarray, np.ndarray]:
     backend, extent, n = source.backend, source.extent, source.n_rows
     grid = Grid.covering(extent.union(ONES))
     sums = source.reduce(lambda block: block.backend.sum_by_label(block.rows, zeros(block), 1, None, grid))
-    means = backend.to_host(sums.values(backend))[:, :-1] / n
+    means = exact_means(sums)
     squares = source.reduce(
         lambda block: squares_about(block.backend, block.rows, zeros(block), means, extent)
     )

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory, to_numpy
-from gpuclust.backend.sums import DIGIT_BITS, ONES, Grid, Sums
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
+from gpuclust.data.spreads import as_integers, exact_means
 
 #: The int32 labels of a block's rows, from 0, on the block's backend.
 Labeller = Callable[[Block], Array]
@@ -138,12 +139,12 @@ def moments(source: Source, labeller: Labeller, k: int) -> Moments:
         return sums, squares, 0, int(block.rows.dtype == xp.float32)
 
     sums, squares, doubles, singles = source.reduce(first_pass)
-    totals, unit = _integers(sums)
+    totals, unit = as_integers(sums)
     means, counts = exact_means(sums), totals[:, -1:] // unit
     if doubles:
         scatter = _scatter_about(source, labeller, means)
     else:
-        products, square_unit = _integers(squares)
+        products, square_unit = as_integers(squares)
         (first, second), divisors = np.tril_indices(d), np.maximum(counts, 1) * unit
         centred = products * (divisors * unit) - totals[:, first] * totals[:, second] * square_unit
         scatter = (centred / (divisors * unit * square_unit)).astype(np.float64)
@@ -163,23 +164,3 @@ def _scatter_about(source: Source, labeller: Labeller, means: np.ndarray) -> np.
         )
 
     return source.backend.to_host(source.reduce(scatter).values(source.backend))
-
-
-def exact_means(sums: Sums) -> np.ndarray:
-    """The (k, d) means in `sum_by_label`'s sums, on the host; 0 for a label with no row.
-
-    They are rounded only once, so the mean of equal rows is that row. One last digit of a fill value would
-    outweigh all other rows.
-    """
-    totals = _integers(sums)[0]
-    return (totals[:, :-1] / np.maximum(totals[:, -1:], 1)).astype(np.float64)
-
-
-def _integers(sums: Sums) -> tuple[np.ndarray, int]:
-    """Exact sums as an array of Python's unbounded integers, and the integer that stands for 1."""
-    digits = to_numpy(sums.digits)
-    total = np.zeros(digits[:, 0].shape, object)
-    for place in range(sums.grid.places):
-        total = (total << DIGIT_BITS) + digits[:, place].astype(object)
-    numerator, denominator = sums.grid.scale.as_integer_ratio()
-    return total * denominator, numerator << DIGIT_BITS * (sums.grid.places - 1)
