@@ -1,16 +1,28 @@
-"""Text as numbers, for the Hamming metrics, which ask only whether two values are equal."""
+"""Categories as numbers, for the Hamming metrics, which ask only whether two values are equal."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpuclust.data.checks import LARGEST_VALUE
+from gpuclust.data.vectors import as_frame, spread_vectors
 
-def has_text(X: Any) -> bool:
-    """Whether X is a host table with a column that is not numeric."""
-    if (isinstance(X, np.ndarray) and X.dtype.kind not in "OUST") or not _is_host_table(X):
+#: From here on, float64 no longer tells neighbouring integers apart.
+_LARGE = 2**53
+
+
+def needs_words(X: Any) -> bool:
+    """Whether X is a host table that float64 cannot hold: with text, large integers or missing cells.
+
+    NaN in a plain array of floats is no missing cell, but an error, as under every metric.
+    """
+    if isinstance(X, np.ndarray) and X.dtype.kind not in "OUST":
+        return X.ndim == 2 and _has_large_integers(X)
+    frame = _frame(X)
+    if frame is None:
         return False
-    return not all(map(pd.api.types.is_numeric_dtype, _frame(X).infer_objects().dtypes))
+    return any(_column_needs_words(column) for _, column in frame.items())
 
 
 def encode(X: Any, words: np.ndarray | None = None, name: str = "X") -> tuple[np.ndarray, np.ndarray]:
@@ -19,16 +31,37 @@ def encode(X: Any, words: np.ndarray | None = None, name: str = "X") -> tuple[np
     Numbers are words too, since the type of a column changes with the rows at hand: 1, 1.0 and "1" are
     one word. A missing value is the empty word. Masked cells stay masked.
     """
-    if not _is_host_table(X):
+    frame = _frame(X)
+    if frame is None:
         raise ValueError(f"{name} is measured against text, so it must be a 2D array, list or DataFrame.")
-    columns = [pd.factorize(column) for _, column in _frame(X).items()]
+    columns = [pd.factorize(column) for _, column in frame.items()]
     spelled = [_spell(values, missing=(places < 0).any()) for places, values in columns]
     words = np.unique(np.concatenate(spelled)) if words is None else words
     known = pd.Index(words)
     codes = np.column_stack(
         [known.get_indexer(texts)[places] for texts, (places, _) in zip(spelled, columns, strict=True)]
     )
-    return (np.ma.array(codes, mask=X.mask) if np.ma.is_masked(X) else codes), words
+    return _masked_as(X, codes), words
+
+
+def as_numbers(X: Any) -> np.ndarray:
+    """New rows that need words, beside fitted ones that did not. What is no number equals none of theirs."""
+    frame = pd.DataFrame(_frame(X)).apply(pd.to_numeric, errors="coerce")
+    numbers = frame.to_numpy(np.float64, na_value=np.nan)
+    return _masked_as(X, np.where(np.isfinite(numbers), numbers, LARGEST_VALUE))
+
+
+def _column_needs_words(column: pd.Series) -> bool:
+    if column.dtype == object and any(isinstance(each, int) and abs(each) >= _LARGE for each in column):
+        return True
+    column = column.infer_objects()
+    return not pd.api.types.is_numeric_dtype(column) or column.hasnans or _has_large_integers(column)
+
+
+def _has_large_integers(values: Any) -> bool:
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not values.size:
+        return False
+    return bool(values.max() >= _LARGE or values.min() <= -_LARGE)
 
 
 def _spell(values: pd.Index, missing: bool) -> np.ndarray:
@@ -39,10 +72,15 @@ def _spell(values: pd.Index, missing: bool) -> np.ndarray:
     return np.fromiter([*plain, ""] if missing else plain, object).astype(str)
 
 
-def _is_host_table(X: Any) -> bool:
-    shape = np.shape(X) if isinstance(X, np.ndarray | pd.DataFrame | list | tuple) else ()
-    return len(shape) == 2 and 0 not in shape
-
-
-def _frame(X: Any) -> pd.DataFrame:
+def _frame(X: Any) -> pd.DataFrame | None:
+    """X as a DataFrame, if it is a table on the host with a row and a column."""
+    X = as_frame(spread_vectors(X))
+    if isinstance(X, list | tuple):
+        X = np.array(X, object)  # With a type of their own, large integers beside a gap would be rounded.
+    if not isinstance(X, np.ndarray | pd.DataFrame) or X.ndim != 2 or not X.size:
+        return None
     return pd.DataFrame(X.data if np.ma.isMaskedArray(X) else X)
+
+
+def _masked_as(X: Any, values: np.ndarray) -> np.ndarray:
+    return np.ma.array(values, mask=X.mask) if isinstance(X, np.ma.MaskedArray) else values

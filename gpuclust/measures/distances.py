@@ -6,11 +6,13 @@ import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.backend.portable import Backend
-from gpuclust.measures.items import Items, as_items, queries
+from gpuclust.measures.effort import require_time
+from gpuclust.measures.items import Items, fitted_items, queries
 from gpuclust.measures.names import check_names, column_names
 from gpuclust.progress import showing, task
 
 _ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
+_FEWER = "Use fewer rows."
 
 
 def cdist(
@@ -65,8 +67,10 @@ def cdist(
         stays = rows.source.native and out is None and shape == (rows.n, columns.n)
         if out is None:
             _require_room(shape, dtype, chosen.free_memory() if stays else free_host_memory())
+        what = f"Measuring {rows.n:,} × {columns.n:,} distances"
+        require_time(rows, rows.n * columns.n, what, _FEWER, columns)
         if stays or (out is None and chosen.xp is np and shape == (rows.n, columns.n) and not verbose):
-            return chosen.pairwise(rows.rows, columns.rows, rows.metric, getattr(chosen.xp, dtype))
+            return rows.to(columns, getattr(chosen.xp, dtype))
         out = np.empty(shape, dtype) if out is None else _check_out(out, shape, rows, columns)
         _fill(out, rows, columns)
         return out
@@ -101,7 +105,8 @@ def pdist(
             _require_room(shape, dtype, chosen.free_memory() if native else free_host_memory())
             out = chosen.zeros(shape, getattr(chosen.xp, dtype)) if native else np.empty(shape, dtype)
         if n == items.n:
-            return items.condensed(out=out)
+            return items.condensed(_FEWER, out)
+        require_time(items, items.n**2 / 2, f"The distance matrix of {items.n:,} rows", _FEWER)
         out[...], kept = np.nan, items.source.user_rows(np.arange(items.n))
         for row, distances in items.upper_rows(on_host=True):
             out[kept[row] * (2 * n - kept[row] - 3) // 2 - 1 + kept[row + 1 :]] = distances
@@ -111,7 +116,7 @@ def pdist(
 def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -> Items:
     if metric == "precomputed":
         raise ValueError("metric='precomputed' is for estimators: there are no distances left to compute.")
-    return as_items(X, metric, params, backend)
+    return fitted_items(X, metric, params, backend)
 
 
 def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:
@@ -139,6 +144,6 @@ def _fill(out: np.ndarray, rows: Items, columns: Items) -> None:
         kept_rows, kept_columns = (each.source.user_rows(np.arange(each.n)) for each in (rows, columns))
     with task("Distances", rows.n) as advance:
         for piece in backend.pieces(rows.n, columns.n // 4):
-            block = backend.to_host(backend.pairwise(rows.take(piece), columns.rows, rows.metric, dtype))
+            block = backend.to_host(rows.subset(piece).to(columns, dtype))
             out[np.ix_(kept_rows[piece], kept_columns) if masked else piece] = block
             advance(len(block))

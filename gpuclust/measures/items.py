@@ -12,9 +12,12 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource
-from gpuclust.measures.categories import encode, has_text
+from gpuclust.measures.categories import as_numbers, encode, needs_words
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.metrics import check_metric, fit_metric, prepare
-from gpuclust.measures.precomputed import copy_block, read_matrix, square_block
+from gpuclust.measures.names import check_parameter_names
+from gpuclust.measures.near_pairs import TRANSFORMING, remeasure
+from gpuclust.measures.precomputed import copy_block, looks_precomputed, read_matrix, square_block
 from gpuclust.measures.series import is_table, pack_series
 from gpuclust.progress import task
 
@@ -38,6 +41,8 @@ class Items:
     single: bool = False
     #: False for a subset.
     in_order: bool = True
+    #: The rows before they were prepared, under a metric whose near pairs are measured again from those.
+    stored: Array | None = None
 
     @property
     def backend(self) -> Backend:
@@ -51,13 +56,21 @@ class Items:
         """The prepared rows of some items."""
         if isinstance(index, Items):
             return index.rows
-        if index is None or isinstance(index, slice):
-            return self.rows if index is None else self.rows[slice(*index.indices(self.n)), :]
-        return self.backend.xp.take(self.rows, self.backend.asarray(index), axis=0)
+        return self._pick(self.rows, index)
 
     def subset(self, index: Index) -> "Items":
         """Some of the items, numbered anew, under the same fitted metric and with the same `source`."""
-        return replace(self, rows=self.take(index), in_order=False)
+        if isinstance(index, Items):
+            return index
+        stored = None if self.stored is None else self._pick(self.stored, index)
+        return replace(self, rows=self.take(index), stored=stored, in_order=False)
+
+    def to(self, others: "Items", dtype: Any = None) -> Array:
+        """The distances to other items as users get them: as in `block`, but precise for near pairs too."""
+        distances = self.backend.pairwise(self.rows, others.rows, self.metric, dtype)
+        if self.stored is not None:
+            remeasure(self.backend, self.metric, distances, self.rows, self.stored, others.stored)
+        return distances
 
     def block(self, rows: Index = None, columns: Index = None) -> Array:
         """A new float64 block of the distance matrix, on the backend. Neither side may be empty."""
@@ -83,11 +96,12 @@ class Items:
         )
 
     def condensed(self, advice: str = "Use fewer rows.", out: Any = None) -> Any:
-        """The upper triangle by rows, in a new host array or in `out`. `advice` ends a refusal for memory."""
-        n, at = self.n, 0
+        """The upper triangle by rows, in a new host array or in `out`. `advice` ends a refusal."""
+        size, at = self.n * (self.n - 1) // 2, 0
+        what = f"The distance matrix of {self.n:,} rows"
+        require_time(self, size, what, advice)
         if out is None:
-            size = n * (n - 1) // 2
-            require_memory(8 * size, free_host_memory(), f"The distance matrix of {n:,} rows", advice)
+            require_memory(8 * size, free_host_memory(), what, advice)
             out = np.empty(size)
         if self.matrix is not None and self.matrix.ndim == 1 and self.in_order:
             out[...] = (
@@ -108,7 +122,9 @@ class Items:
             while start < n - 1:
                 # What a block has below the diagonal is wasted, so it is kept low.
                 stop = min(start + max(16, min(backend.block_elements // (n - start), n // 24)), n - 1)
-                block = self.block(slice(start, stop), slice(start + 1, n))
+                rows, later = slice(start, stop), slice(start + 1, n)
+                given = self.matrix is not None
+                block = self.block(rows, later) if given else self.subset(rows).to(self.subset(later))
                 block = backend.to_host(block) if on_host else backend.asarray(block, dtype)
                 for row in range(stop - start):
                     yield start + row, block[row, row:]
@@ -122,6 +138,11 @@ class Items:
             return self.backend.distance_sums(self.rows, labels, k, some.rows, self.metric)
         return self.backend.sums_in(lambda piece: self.block(None, some.subset(piece)), labels, k, some.n)
 
+    def _pick(self, rows: Array, index: Index) -> Array:
+        if index is None or isinstance(index, slice):
+            return rows if index is None else rows[slice(*index.indices(self.n)), :]
+        return self.backend.xp.take(rows, self.backend.asarray(index), axis=0)
+
     def _between(self, X: Array, Y: Array) -> Array:
         if self.matrix is None:
             return self.backend.pairwise(X, Y, self.metric)
@@ -129,8 +150,21 @@ class Items:
 
 
 def as_items(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Items:
+    """As `fitted_items`, for a job that also takes a matrix, and so must not mistake one for rows."""
+    items = fitted_items(X, metric, params, backend)
+    if metric == "euclidean" and looks_precomputed(items.backend, items.source.rows):
+        raise ValueError(
+            "The data looks like a matrix of distances: it is square and symmetric, with 0 on its diagonal. "
+            "If it is one, pass metric='precomputed'. If these are rows of features, pass "
+            "metric='minkowski', which gives the Euclidean distances between them."
+        )
+    return items
+
+
+def fitted_items(X: Any, metric: Any, params: Any, backend: str | Backend) -> Items:
     """X, checked and on the backend, under the metric of this name fitted to it."""
     unfitted = check_metric(metric, params)
+    check_parameter_names(X, params)
     if metric == "precomputed":
         source, matrix = read_matrix(X, backend)
         return Items(source, unfitted, source.backend.arange(source.n_rows)[:, None], matrix)
@@ -145,7 +179,7 @@ def as_items(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
 def is_plain(X: Any, metric: Any) -> bool:
     """Whether under this metric X is a table of numbers, and not a matrix, a collection of series or text."""
     if metric in ("hamming", "hamming_count"):
-        return not has_text(X)
+        return not needs_words(X)
     return is_table(X) if metric == "dtw" else metric != "precomputed"
 
 
@@ -157,6 +191,8 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
     else:
         if metric.words is not None:
             X = encode(X, metric.words, name)[0]
+        elif metric.term == "unequal" and needs_words(X):
+            X = as_numbers(X)
         source, channels = in_memory(X, backend, name=name), 1
         if metric.name != "dtw" and source.n_features != n_features:
             raise ValueError(
@@ -172,4 +208,5 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
 
 def _table(source: ArraySource, metric: Metric, name: str) -> Items:
     single = source.rows.dtype == source.backend.xp.float32
-    return Items(source, metric, prepare(metric, source.block, name), single=single)
+    stored = source.rows if metric.name in TRANSFORMING else None
+    return Items(source, metric, prepare(metric, source.block, name), single=single, stored=stored)

@@ -11,6 +11,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.covariances import Labeller
+from gpuclust.measures.names import column_names
 
 
 class Labelled(NamedTuple):
@@ -21,6 +22,16 @@ class Labelled(NamedTuple):
     classes: np.ndarray
     #: Each row's place in `classes`, or `len(classes)` if its label is negative, masked or missing.
     codes: Labeller
+
+
+def labels_for(X: Any, labels: Any) -> Any:
+    """What to give `read_labels` for X. A model labels X here, unless it can do so block by block.
+
+    Blocks lack the names of the columns, which a model checks, and only gpuclust's estimators read them.
+    """
+    if hasattr(labels, "predict") and (column_names(X) or not hasattr(labels, "backend_")):
+        return labels.predict(X)
+    return labels
 
 
 def read_labels(source: Source, labels: Any) -> Labelled:

@@ -10,6 +10,7 @@ from gpuclust.data.checks import LARGEST_VALUE
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import ArraySource, Block
 from gpuclust.measures.covariances import whiten
+from gpuclust.measures.names import check_parameter_names
 
 
 def mahalanobis(
@@ -40,6 +41,7 @@ def mahalanobis(
     >>> mahalanobis([[4, 0]], [[0, 0], [4, 3]], [[[4, 0], [0, 1]], [[1, 0], [0, 1]]]).tolist()
     [[2.0, 3.0]]
     """
+    check_parameter_names(X, {"means": means, "covariances": covariances})
     means, covariances = check_classes(means, covariances)
     factors = whiten(covariances, "The covariance of class {}")
     if not factors.ranks.all():

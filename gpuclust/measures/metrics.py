@@ -9,9 +9,10 @@ import numpy as np
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number
+from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import moments, whiten
+from gpuclust.measures.precomputed import without_negatives
 
 _CITYBLOCK = Metric("cityblock", "absolute")
 
@@ -70,7 +71,7 @@ def fit_metric(name: Any, params: Any, source: Source) -> Metric:
 
 
 def _weighted(metric: Metric, w: Any, d: int) -> Metric:
-    weights = to_numpy(w).astype(np.float64)
+    weights = to_numpy(unmasked_weights(w)).astype(np.float64)
     if weights.shape != (d,):
         raise ValueError(f"w must have shape ({d},), one weight for each feature, not {weights.shape}.")
     if not (np.all((weights >= 0) & (weights <= LARGEST_WEIGHT)) and weights.any()):
@@ -120,10 +121,10 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
     if metric.name == "dtw":
         lengths = backend.full((rows.shape[0], 1), rows.shape[1] // metric.channels, xp.float64)
         return xp.concat([lengths, xp.astype(rows, xp.float64)], axis=1)
-    if metric.name in ("chi2", "precomputed"):
-        refuse(
-            xp.any(rows < 0, axis=1), f"holds a negative value, which metric={metric.name!r} does not take"
-        )
+    if metric.name == "precomputed":
+        return without_negatives(backend, rows, name, block.span.start)
+    if metric.name == "chi2":
+        refuse(xp.any(rows < 0, axis=1), "holds a negative value, which metric='chi2' does not take")
     if metric.name in ("cosine", "correlation"):
         rows = xp.astype(rows, xp.float64) if metric.name == "cosine" else _centred(rows, backend)
         zero = backend.zeros((1, rows.shape[1]), xp.float64)

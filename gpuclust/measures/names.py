@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import pandas as pd
+
 from gpuclust.data.inputs import header
 
 
@@ -20,3 +22,10 @@ def check_names(X: Any, expected: list[str] | None, name: str = "X") -> None:
                 f"Column {column!r} is number {place} in {name}, but is expected as number "
                 f"{places[column]}. Put the columns in the same order."
             )
+
+
+def check_parameter_names(X: Any, parameters: dict[str, Any] | None) -> None:
+    """Refuse a parameter, such as a Series of weights, that names X's columns in another order."""
+    for name, value in (parameters or {}).items():
+        table = value.to_frame().T if isinstance(value, pd.Series) else value
+        check_names(table, column_names(X), name)

@@ -10,9 +10,10 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
-from gpuclust.measures.covariances import exact_means
+from gpuclust.data.spreads import exact_means
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, as_items
-from gpuclust.measures.labels import read_labels
+from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.progress import showing, task
 
 
@@ -31,7 +32,7 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     Parameters
     ----------
     X : array-like of shape (n, d)
-    labels : array-like of shape (n,)
+    labels : array-like of shape (n,), or a fitted model
         Rows with a negative, masked or missing label are left out.
     backend : {"auto", "cuda", "cpu", "portable"}
 
@@ -41,7 +42,7 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     >>> sse([[0], [2], [10], [14]], [0, 0, 1, 1])
     10.0
     """
-    source, classes, labeller = read_labels(as_source(X, backend), labels)
+    source, classes, labeller = read_labels(as_source(X, backend), labels_for(X, labels))
     k, grid = len(classes), Grid.covering(source.extent.union(ONES))
     sums = source.reduce(
         lambda block: block.backend.sum_by_label(block.rows, labeller(block), k + 1, None, grid)
@@ -75,7 +76,7 @@ def silhouette(
     ----------
     X : array-like
         Rows, series or a distance matrix, as `metric` requires.
-    labels : array-like of shape (n,)
+    labels : array-like of shape (n,), or a fitted model
         Rows with a negative, masked or missing label are left out.
     metric : str
         A metric of `cdist`, or "precomputed".
@@ -97,12 +98,16 @@ def silhouette(
     """
     with showing(verbose):
         items = as_items(X, metric, metric_params, backend)
+        if hasattr(labels, "predict"):  # It needs X itself: `items` may hold codes, or padded series.
+            labels = labels.predict(X)
         source, classes, labeller = read_labels(items.source, labels)
         codes = items.backend.to_host(source.reduce(labeller))
         named = np.flatnonzero(codes < len(classes))
         used, codes = np.unique(codes[named], return_inverse=True)
         if len(used) < 2:
             raise ValueError(f"A silhouette needs 2 clusters or more, but the labels name {len(used)}.")
+        what = f"The silhouette of {len(named):,} rows"
+        require_time(items, len(named) ** 2, what, "Score a random sample of them; 20,000 are plenty.")
         widths = np.full(items.n, np.nan)
         widths[named] = _widths(items if len(named) == items.n else items.subset(named), codes, len(used))
     return items.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)

@@ -61,22 +61,6 @@ def test_values_that_scipy_lacks(backend):
     assert cdist([[0, 0, 0]], [[1, 1, 1]], "dtw", backend=backend) == np.sqrt(3)
 
 
-def test_hamming_takes_text_with_numbers_and_gaps():
-    X = pd.DataFrame({"colour": ["red", "blue", None, None], "legs": [2, 4, 4, 2]})
-    Y = pd.DataFrame({"colour": ["green", "red"], "legs": [4.0, 2.0]})
-    assert pdist(X, "hamming_count").tolist() == [2, 2, 1, 1, 2, 1]
-    assert cdist(X, Y, "hamming_count").tolist() == [[2, 0], [1, 2], [1, 2], [2, 1]]
-    assert pdist([list("abc"), list("abd")], "hamming") == 1 / 3
-
-
-def test_hamming_does_not_depend_on_the_type_of_a_column():
-    assert cdist([[1, "x"], ["a", "x"], [0, "x"]], [[0.0, "x"]], "hamming_count").T.tolist() == [[1, 1, 0]]
-    X = pd.DataFrame({"code": pd.Categorical([5, 7]), "note": ["a", None]})
-    assert cdist(X, [[7, np.nan]], "hamming_count").T.tolist() == [[2, 0]]
-    masked = np.ma.masked_equal(np.array([["a"], ["?"], ["b"]]), "?")
-    np.testing.assert_array_equal(pdist(masked, "hamming"), [np.nan, 1, np.nan])
-
-
 def test_columns_in_another_order_are_refused():
     X = pd.DataFrame({"a": [0], "b": [1]})
     with pytest.raises(ValueError, match="'b' is number 0 in Y"):

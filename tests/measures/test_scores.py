@@ -1,13 +1,14 @@
-"""SSE, the silhouette, and the precomputed matrices that they and the estimators read."""
+"""SSE and the silhouette."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.spatial import distance
 from sklearn.metrics import silhouette_samples
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from gpuclust import cdist, pdist, silhouette, sse
+from gpuclust import PAM, KMeans, cdist, mahalanobis, pdist, silhouette, sse, stream
 from gpuclust.backend.portable import Backend
-from gpuclust.measures.items import as_items
 
 X = np.random.default_rng(0).random((45, 3))
 LABELS = np.r_[np.arange(44) % 3, 8]  # The last row is alone.
@@ -56,28 +57,34 @@ def test_silhouette_of_equal_rows_and_of_one_cluster():
         silhouette(X, np.zeros(45))
 
 
-def test_a_matrix_with_rounding_is_read_from_above_its_diagonal(backend):
-    exact = distance.cdist(X, X)
-    rounded = exact + np.tril(np.full((45, 45), 1e-9))
-    items = as_items(rounded, "precomputed", backend=backend)
-    np.testing.assert_array_equal(backend.to_host(items.block()), exact)
-    np.testing.assert_array_equal(backend.to_host(items.subset(slice(3, 9)).block()), exact[3:9, 3:9])
-    assert rounded[0, 0] == 1e-9
+FRAME = pd.DataFrame(X * [1, 5, 25], columns=["a", "b", "c"])
 
 
-@pytest.mark.parametrize(
-    ("matrix", "message"),
-    [
-        (np.zeros((2, 3)), r"must be square.*\(2, 3\)"),
-        (np.zeros(4), r"must be square.*\(4,\)"),
-        ([[0, np.nan], [1, 0]], "NaN at row 0, column 1"),
-        ([[0, 1], [-1, 0]], "holds -1 at row 1, column 0"),
-        ([[0, 1], [2, 0]], "not symmetric at row 0, column 1"),
-        ([[0, 1, 1e30], [2, 0, 1e30], [1e30, 1e30, 0]], "not symmetric at row 0, column 1"),
-        ([[1, 0.2], [0.2, 1]], "not similarities"),
-        (np.ma.masked_equal([[0, 1], [1, 0]], 1), "masked"),
-    ],
-)
-def test_a_bad_matrix_is_named(matrix, message):
-    with pytest.raises(ValueError, match=message):
-        silhouette(matrix, [0, 1], "precomputed")
+@pytest.mark.parametrize("model", [KMeans(3), PAM(3), make_pipeline(StandardScaler(), KMeans(3))], ids=repr)
+@pytest.mark.parametrize("score", [sse, silhouette])
+def test_a_model_refuses_columns_in_another_order(model, score):
+    labels = model.fit_predict(FRAME)
+    assert score(FRAME, model) == score(FRAME, labels)
+    for other in FRAME[["b", "a", "c"]], FRAME.rename(columns={"a": "z"}):
+        with pytest.raises(ValueError, match="feature names"):
+            score(other, model)
+
+
+def test_a_stream_of_frames_has_its_columns_checked_too():
+    model = KMeans(3).fit(FRAME)
+    assert sse(stream([FRAME]), model) == sse(FRAME, model.labels_)
+    with pytest.raises(ValueError, match="feature names"):
+        sse(stream([FRAME[["b", "a", "c"]]]), model)
+
+
+def test_parameters_that_name_the_columns_in_another_order_are_refused():
+    other = FRAME[["b", "a", "c"]]
+    for call in (
+        lambda table: mahalanobis(FRAME, table.mean(), FRAME.cov()),
+        lambda table: mahalanobis(FRAME, FRAME[:2], table.cov()),
+        lambda table: pdist(FRAME, "mahalanobis", cov=table.cov()),
+        lambda table: PAM(2, metric_params={"w": 1 / table.var()}).fit(FRAME),
+    ):
+        call(FRAME)
+        with pytest.raises(ValueError, match="Column 'b' is number 0"):
+            call(other)

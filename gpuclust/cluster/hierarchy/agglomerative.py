@@ -13,6 +13,8 @@ from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, 
 from gpuclust.cluster.hierarchy.spanning import spanning_tree
 from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.data.checks import check_choice
+from gpuclust.data.vectors import spread_vectors
+from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.items import Items, as_items
 from gpuclust.progress import showing
 from gpuclust_cpu.sequential.triangle import Rule
@@ -67,9 +69,10 @@ def linkage(
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 2.0, 2.0], [4.0, 5.0, 5.5, 4.0]]
     """
     check_choice("method", method, LINKAGES)
-    flat = np.isscalar(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 1
-    if flat and metric == "euclidean":
-        metric = "precomputed"
+    if metric == "euclidean":
+        X = spread_vectors(X)  # A Series of arrays has one dimension too.
+        flat = np.isscalar(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 1
+        metric = "precomputed" if flat else metric
     items = as_items(X, metric, metric_params, backend)
     with showing(verbose):
         return items.source.export(grow(items, method))
@@ -89,6 +92,9 @@ def grow(items: Items, method: str) -> np.ndarray:
         return repeats.matrix()
     if len(firsts) < items.n:
         items = items.subset(firsts)
+    if rule is None or (rule.squared and euclidean):  # The others are judged with their matrix.
+        advice = "Build the tree of a sample, or use Birch or CURE."
+        require_search_time(items, f"{method.capitalize()} linkage of {items.n:,} distinct rows", advice)
     if rule is None:
         merges = _single(items)
     elif rule.squared and euclidean:
@@ -183,7 +189,7 @@ def _triangle(items: Items, method: str) -> Array:
         "do ward, rms_average (the closest to average), centroid and median linkage of euclidean rows."
     )
     require_memory(8 * entries, free, f"The distance matrix for {method} linkage of {items.n:,} rows", advice)
-    return items.condensed(out=backend.zeros(entries, backend.xp.float64))
+    return items.condensed("Use fewer rows.", backend.zeros(entries, backend.xp.float64))
 
 
 class Agglomerative(TreeClusterer):

@@ -10,13 +10,15 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.backend.sums import Sums
-from gpuclust.cluster.medoids.pam import Candidates, swap_eagerly
+from gpuclust.cluster.medoids.pam import EAGER_PASSES, Candidates, require_passes, swap_eagerly
 from gpuclust.cluster.medoids.search import MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
-from gpuclust.data.inputs import as_source
+from gpuclust.data.inputs import as_source, is_dask
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, is_plain
 from gpuclust.measures.metrics import fit_metric, prepare
+from gpuclust.measures.names import check_parameter_names
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
 
@@ -92,6 +94,16 @@ def clara(
                 best, least = medoids, cost
             advance()
     return best, least
+
+
+def _require_time(rows: Population, k: int, n_samplings: int, size: int, shared: bool) -> None:
+    """Refuse samples that would take too long to search, or to score unless a cluster's workers do that."""
+    typical = rows.draw(np.arange(size))
+    what = f"CLARA on {n_samplings:,} samples of {size:,} rows"
+    require_passes(typical, size, EAGER_PASSES, what, "Use a smaller sample_size.", n_samplings)
+    if not shared:
+        what = f"Scoring {k:,} medoids on {rows.n:,} rows"
+        require_time(typical, (n_samplings + 1) * k * rows.n, what, "Use fewer rows or clusters.")
 
 
 def _served(medoids: Items) -> np.ndarray:
@@ -176,6 +188,7 @@ class CLARA(MedoidClusterer):
 
         def search(rows: Population) -> tuple[np.ndarray, float]:
             check_enough_rows(rows.n, k)
+            _require_time(rows, k, n_samplings, min(size, rows.n), shared=is_dask(X))
             return clara(rows, k, n_samplings, min(size, rows.n), rng)
 
         with showing(self.verbose):
@@ -192,6 +205,7 @@ class CLARA(MedoidClusterer):
     ) -> None:
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
+        check_parameter_names(X, self.metric_params)
         # A bad row is named here, and not by its place in a sample.
         source.reduce(lambda block: prepare(metric, block).shape[0])
         rows = Population.of_blocks(source, metric)

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.medoids.search import MedoidClusterer, Search
+from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
+
+#: The trials of a search, as a multiple of `max_neighbors`. Noise took 4.7 to 6.7.
+_TRIALS = 5
 
 
 def wander(items: Items, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
@@ -102,6 +106,9 @@ class CLARANS(MedoidClusterer):
             items = self._items(X)
             check_enough_rows(items.n, k)
             patience = patience or max(250, math.ceil(k * (items.n - k) / 80))
+            trials = n_local * _TRIALS * patience * (k < items.n)
+            what, advice = f"CLARANS on {items.n:,} rows", "Use CLARA, or a smaller max_neighbors."
+            require_time(items, trials * items.n, what, advice, extra_terms=SWAP_TERMS)
             searches = (wander(items, k, patience, np.random.default_rng(seed)) for seed in seeds)
             _, medoids = min(((each.cost(), each.medoids) for each in searches), key=lambda result: result[0])
         self._keep_medoids(X, items, medoids)

@@ -10,12 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.medoids.search import MedoidClusterer, Search, tick_scale
+from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search, tick_scale
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, generator
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 
 METHODS = ("fasterpam", "classic")
+#: The passes that FasterPAM is expected to make. Noise of 1 to 32 features took 2 to 8.
+EAGER_PASSES = 4
+#: A pass over a distance that is kept, in terms: 0.25 ns.
+_KEPT_TERMS = 2
 
 
 class Candidates:
@@ -41,6 +46,14 @@ class Candidates:
                         self._kept[piece.start], self._room = block, self._room - 8 * block.size
                 yield self._order[piece], block
                 advance(block.shape[1])
+
+
+def require_passes(items: Items, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
+    """Refuse so many passes over each of some matrices of n such items, if they would take too long."""
+    if 8 * n * n > items.backend.free_memory() // 2:
+        require_time(items, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)
+    else:
+        require_time(items, matrices * n * n, what, advice, extra_terms=passes * _KEPT_TERMS)
 
 
 def build(candidates: Candidates, k: int) -> Search:
@@ -182,6 +195,9 @@ class PAM(MedoidClusterer):
         with showing(self.verbose), task("PAM starts", n_init) as advance:
             items = self._items(X)
             check_enough_rows(items.n, k)
+            expected = min(k if classic else EAGER_PASSES, max_passes or items.n) * n_init + k * classic
+            advice = "Use CLARA, which searches in samples and scores their medoids on all rows."
+            require_passes(items, items.n, expected, f"PAM on {items.n:,} rows", advice)
             candidates, results = Candidates(items, None if classic else rng), []
             for start in range(n_init):
                 search = (

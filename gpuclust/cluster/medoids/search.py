@@ -13,6 +13,10 @@ from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.measures.items import Items
 from gpuclust.measures.scores import as_number, exact_sum
 
+#: For `require_time`: the terms that it costs to store a distance and weigh its swaps. A million rows took
+#: 4.7 ns for each pair with 2 features and 5.0 ns with 16, so memory sets the pace.
+SWAP_TERMS = 40
+
 
 class Search:
     """Medoids, each in a slot, with their distances to all items.
