@@ -10,6 +10,8 @@ import array_api_compat
 import numpy as np
 import psutil
 
+from gpuclust.extras import require
+
 #: An array of any array-API namespace.
 Array: TypeAlias = Any
 
@@ -24,6 +26,9 @@ class Arrays:
 
     #: The size, in elements, that code written once gives its temporary arrays.
     block_elements = 1 << 20
+
+    #: Whether "auto" took this backend for want of a reason to use a card. A larger job may move the rows.
+    by_default = False
 
     def __init__(self, xp: Any = np, device: Any = None) -> None:
         self.xp = xp
@@ -74,8 +79,23 @@ class Arrays:
         """Wait for the work in flight. The host has none."""
 
 
+def is_on_card(array: Any) -> bool:
+    """Whether `array` is in a card's memory: of DLPack's types kDLCUDA or kDLCUDAManaged, or CUDA's own."""
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in (2, 13)
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def with_dlpack(array: Any) -> Any:
+    """`array` itself or, if it offers only `__cuda_array_interface__`, a CuPy array of the same memory."""
+    if hasattr(array, "__dlpack__") or not hasattr(array, "__cuda_array_interface__"):
+        return array
+    return require("cupy", "cuda13", "Reading an array on a card").asarray(array)
+
+
 def to_numpy(array: Any) -> np.ndarray:
     """An array of any namespace and device, or a list, as a NumPy array."""
+    array = with_dlpack(array)
     if isinstance(array, np.ndarray | np.generic) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
     return np.from_dlpack(array, device="cpu")

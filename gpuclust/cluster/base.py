@@ -1,10 +1,14 @@
 """What all estimators share: scikit-learn's conventions around a `Source`."""
 
+import numbers
+from functools import partial
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuclust.backend.dispatch import for_job
+from gpuclust.backend.jobs import Job, Rows, one_pass
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_not_vanishing
 from gpuclust.data.inputs import as_source, header, in_memory
@@ -23,11 +27,24 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_clusters_")
 
+    def _job(self, rows: Rows, fitting: bool) -> Job:
+        """What fitting these rows, or labelling them, asks of a machine. By default no card would help."""
+        return one_pass(rows)
+
+    def _backend_for(self, fitting: bool) -> str | Backend:
+        """`backend`, with what "auto" must know to choose."""
+        return for_job(self.backend, partial(self._job, fitting=fitting))
+
+    def _expected(self, *names: str, default: int) -> int:
+        """For `_job`: the first of these parameters that is a whole number. They may not be checked yet."""
+        values = (getattr(self, name, None) for name in names)
+        return next((int(value) for value in values if isinstance(value, numbers.Integral)), default)
+
     def _source(self, X: Any, sample_weight: Any = None, *, fitting: bool) -> Source:
         """X in blocks. Fitting records its columns; any other use checks them."""
         if not fitting:
             check_is_fitted(self)
-        source = as_source(X, self.backend, sample_weight)
+        source = as_source(X, self._backend_for(fitting), sample_weight)
         self._note_columns(X, source, fitting)
         return source
 
@@ -35,7 +52,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """As `_source`, for an algorithm that needs all rows at once."""
         if not fitting:
             check_is_fitted(self)
-        source = in_memory(X, self.backend, sample_weight)
+        source = in_memory(X, self._backend_for(fitting), sample_weight)
         self._note_columns(X, source, fitting)
         return source
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, with_dlpack
+from gpuclust.backend.jobs import Job, Rows, distances, one_pass
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
@@ -30,7 +31,8 @@ class MetricClusterer(Clusterer):
 
     def _items(self, X: Any, source: ArraySource | None = None) -> Items:
         """All of X, for fitting. `source` is X, if that has been read."""
-        items = as_items(source or X, self.metric, self.metric_params, self.backend)
+        backend = self._backend_for(fitting=True)
+        items = as_items(source or with_dlpack(X), self.metric, self.metric_params, backend)
         self._note_columns(X, items.source, fitting=True)
         if self.metric == "precomputed":
             self.n_features_in_ = items.n
@@ -54,7 +56,7 @@ class ExemplarClusterer(MetricClusterer):
         Under "precomputed", X holds the distances from the new items to all the fitted ones.
         """
         check_is_fitted(self)
-        metric = Metric(**self.metric_)
+        X, metric = with_dlpack(X), Metric(**self.metric_)
         if metric.name == "dtw":
             if isinstance(X, Source) and metric.channels == 1:
                 return self._assign(X)
@@ -62,8 +64,11 @@ class ExemplarClusterer(MetricClusterer):
             return self._assign(self._source(X, fitting=False))
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
-        items = queries(X, metric, self.backend, self.n_features_in_)
+        items = queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
         return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
+
+    def _job(self, rows: Rows, fitting: bool) -> Job:
+        return one_pass(rows) if fitting else distances(rows, len(self.prepared_centers_), self.metric)
 
     def _assign(self, source: Source) -> Any:
         metric, centers = Metric(**self.metric_), self.prepared_centers_

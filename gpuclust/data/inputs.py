@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
-from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy, with_dlpack
+from gpuclust.backend.choice import may_pay
+from gpuclust.backend.dispatch import Auto, for_job, get_backend
+from gpuclust.backend.jobs import Rows
 from gpuclust.backend.portable import Backend
 from gpuclust.data import pieces
 from gpuclust.data.checks import check_values, host_rows, native_rows, stored_type
@@ -22,15 +24,16 @@ _ADVICE = "KMeans, ISODATA, Birch, CURE and CLARA work block by block; for the r
 
 
 def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None) -> Source:
-    """X, checked, for an algorithm that can work block by block."""
+    """X, checked, for an algorithm that can work block by block. A plain "auto" means a job of one pass."""
+    X, backend = with_dlpack(X), for_job(backend)
     source: Source
     if isinstance(X, Source):
-        source = X.on(get_backend(backend)) if isinstance(X, StreamSource) and backend != "auto" else X
+        source = _moved(X, backend)
     elif is_dask(X):
         from gpuclust.data.dask_source import from_collection
 
-        source = from_collection(X, backend)
-    elif _streams(X, chosen := get_backend(backend, X)):
+        source = from_collection(X, _for_workers(X, backend))
+    elif _streams(X, chosen := get_backend(backend, X, streamed=map_behind(X) is not None)):
         table = to_numpy(X) if pieces.is_foreign(X) else X
         source = checked(StreamSource(pieces.numbered(pieces.cut(table, chosen, Spill())), chosen))
     else:
@@ -42,10 +45,12 @@ def in_memory(
     X: Any, backend: str | Backend = "auto", sample_weight: Any = None, name: str = "X"
 ) -> ArraySource:
     """All of X, checked, as one block on the backend."""
+    X, backend = with_dlpack(X), for_job(backend)
     if isinstance(X, ArraySource):
-        source = X
+        source = _moved(X, backend)
     elif isinstance(X, Source) or is_dask(X):
-        source = _gather(as_source(X, backend), get_backend(backend), name)
+        blocks = X if isinstance(X, Source) else as_source(X, backend)
+        source = _gather(blocks, get_backend(backend, rows=_rows_of(blocks)), name)
     else:
         source = _one_block(X, get_backend(backend, X), name)
     return source if sample_weight is None else source.weighted(sample_weight)
@@ -59,7 +64,8 @@ def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
     blocks : iterable of 2-d arrays, masked arrays or DataFrames
         Read once, and kept in their own type in temporary files (in TMPDIR) until the result is dropped.
     backend : "auto", "cuda", "cpu" or "portable"
-        Where the passes over these rows run, for an estimator whose own `backend` is "auto".
+        Where the passes over these rows run, for an estimator whose own `backend` is "auto". If both are
+        "auto", each job chooses.
 
     Examples
     --------
@@ -68,7 +74,7 @@ def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
     >>> KMeans(2, init=[[0], [1]]).fit(rows).labels_.tolist()
     [0, 0, 1, 1]
     """
-    chosen, headers = get_backend(backend), list[Any]()
+    chosen, headers = get_backend(for_job(backend)), list[Any]()
 
     def noted(block: Any) -> Any:
         if not headers and hasattr(block, "iloc") and len(block):
@@ -89,6 +95,30 @@ def header(X: Any) -> Any:
     if isinstance(X, StreamSource) and X.header is not None:
         return X.header
     return X._meta if is_dask(X) else X
+
+
+def _rows_of(source: Source) -> Rows:
+    if isinstance(source, StreamSource):
+        return Rows.of(source.pieces[0].rows)._replace(n=source.n_rows)
+    return Rows.of(source.rows) if isinstance(source, ArraySource) else Rows(source.n_rows, source.n_features)
+
+
+def _moved(source: Any, backend: str | Backend) -> Any:
+    """A source where this job is to run. It stays where someone chose to put it, but for a stream."""
+    streamed = isinstance(source, StreamSource)
+    unplaced = source.backend.by_default and not source.native
+    if unplaced or (streamed and backend != "auto"):
+        return source.on(get_backend(backend, rows=_rows_of(source), streamed=streamed))
+    return source
+
+
+def _for_workers(X: Any, backend: str | Backend) -> str | Backend:
+    """Each worker sees only its chunks, so it is decided here whether the whole job is worth their cards."""
+    if not isinstance(backend, Auto):
+        return backend
+    has_known_shape = not hasattr(X, "columns") and not math.isnan(X.size)
+    is_small = has_known_shape and not may_pay(backend.estimate(Rows.of(X)))
+    return for_job("auto") if is_small else "auto"
 
 
 def _streams(X: Any, backend: Backend) -> bool:

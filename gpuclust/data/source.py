@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.centroids import Allocate
 from gpuclust.backend.sums import ONES, Extent, Grid
@@ -46,6 +46,12 @@ class Block:
         """The numbers of `rows[indices]` as the user counts them, masked rows included."""
         return self.span.start + (indices if self.kept is None else np.flatnonzero(self.kept)[indices])
 
+    def on(self, backend: Backend, rows: Array) -> "Block":
+        """The block on another backend, where `rows` already are, with an empty memo."""
+        weights = None if self.weights is None else backend.asarray(self.weights)
+        labels = None if self.labels is None else backend.asarray(self.labels)
+        return replace(self, backend=backend, rows=rows, weights=weights, labels=labels, memo={})
+
     def keep(self, array: Array) -> Array:
         """A per-row array for the memo, moved off the heap if the source asks for that."""
         if self.allocate is None or not isinstance(array, np.ndarray):
@@ -81,6 +87,8 @@ class Source(ABC):
     extent: Extent
     #: None when the rows have no weights.
     weight_extent: Extent | None = None
+    #: Whether the user's array was the backend's own, so that results stay there.
+    native = False
 
     @abstractmethod
     def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
@@ -120,8 +128,8 @@ class Source(ABC):
         """Row numbers as the user counts them, masked rows included."""
 
     def export(self, array: Array) -> Any:
-        """An array of the backend as the user's kind of array."""
-        return self.backend.to_host(array)
+        """An array of the backend or of the host as the user's kind of array."""
+        return self.backend.asarray(array) if self.native else self.backend.to_host(array)
 
     @property
     def backend_name(self) -> str:
@@ -137,8 +145,7 @@ class Source(ABC):
 class ArraySource(Source):
     """Rows that fit on the backend: one block.
 
-    `kept` marks the user's rows that are not masked (None: all). `native` says that the user's array was
-    the backend's own, so that results stay there.
+    `kept` marks the user's rows that are not masked (None: all).
     """
 
     def __init__(
@@ -151,6 +158,12 @@ class ArraySource(Source):
         self.extent = extent or self.backend.extent(block.rows)
         if block.weights is not None:
             self.weight_extent = self.backend.extent(block.weights[:, None])
+
+    def on(self, backend: Backend) -> "ArraySource":
+        """The same rows on that backend."""
+        if backend.name == self.backend.name:
+            return self
+        return ArraySource(self.block.on(backend, backend.asarray(self.rows)), self.extent, self.kept)
 
     def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         return fn(self.block)
@@ -165,11 +178,11 @@ class ArraySource(Source):
         return ArraySource(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)
 
     def weighted(self, sample_weight: Any) -> "ArraySource":
-        weights = check_weights(sample_weight, self.n_given, self.kept, self.backend)
+        weights = check_weights(with_dlpack(sample_weight), self.n_given, self.kept, self.backend)
         return ArraySource(replace(self.block, weights=weights, memo={}), self.extent, self.kept, self.native)
 
     def labelled(self, labels: Any) -> "ArraySource":
-        labels = self.backend.asarray(labels)
+        labels = self.backend.asarray(with_dlpack(labels))
         check_one_per_row("labels", labels.shape, self.n_given)
         if self.kept is not None:
             labels = self.backend.xp.take(labels, self.backend.asarray(np.flatnonzero(self.kept)))
@@ -177,9 +190,6 @@ class ArraySource(Source):
 
     def take(self, rows: np.ndarray) -> Array:
         return self.backend.xp.take(self.rows, self.backend.asarray(rows), axis=0)
-
-    def export(self, array: Array) -> Any:
-        return self.backend.asarray(array) if self.native else self.backend.to_host(array)
 
     def per_row(self, values: Array, fill: float = -1) -> Any:
         """Values of the kept rows (on the host or the backend) as values of the user's rows."""

@@ -65,7 +65,9 @@ class StreamSource(Source):
         """The same rows on that backend."""
         if (backend.name, backend.xp) == (self.backend.name, self.backend.xp):
             return self
-        return StreamSource(self.pieces, backend, self._spills, self.extent)
+        most = rows_per_piece(self.n_features, backend)
+        pieces = [part for piece in self.pieces for part in split(piece, most)]
+        return StreamSource(pieces, backend, self._spills, self.extent)
 
     def blocks(self) -> Iterator[Block]:
         yield from self._resident
@@ -96,19 +98,7 @@ class StreamSource(Source):
                 vars(self).pop("_resident", None)
 
     def _block(self, piece: Block, rows: Array) -> Block:
-        backend = self.backend
-        weights, labels = (
-            None if each is None else backend.asarray(each) for each in (piece.weights, piece.labels)
-        )
-        return replace(
-            piece,
-            backend=backend,
-            rows=rows,
-            weights=weights,
-            labels=labels,
-            memo={},
-            allocate=self._allocate,
-        )
+        return replace(piece.on(self.backend, rows), allocate=self._allocate)
 
     def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         return functools.reduce(combine, map(fn, self.blocks()))

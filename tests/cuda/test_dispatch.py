@@ -68,10 +68,10 @@ def machine(monkeypatch, tmp_path):
 
     monkeypatch.delenv("GPUCLUST_BACKEND", raising=False)
     monkeypatch.setattr(dispatch, "CudaBackend", lambda: SimpleNamespace(name="cuda"))
-    diagnosis.diagnose.cache_clear()
+    diagnosis.forget()
     dispatch._warn_once.cache_clear()
     yield set_up
-    diagnosis.diagnose.cache_clear()
+    diagnosis.forget()
 
 
 def test_a_working_card_is_chosen(machine):

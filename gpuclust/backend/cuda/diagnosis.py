@@ -39,6 +39,26 @@ class Diagnosis:
 @cache
 def diagnose() -> Diagnosis:
     """Ask the driver, then CuPy, then run a kernel. A machine with no card never imports CuPy."""
+    found = find_card()
+    if not found.usable:
+        return found
+    driver_major = int(found.versions["Driver's CUDA"].partition(".")[0])
+    found = replace(found, versions=dict(found.versions))
+    if fault := _try_cupy(driver_major, found.versions):
+        crowded = "out of memory" in fault.lower() or "busy" in fault
+        remedy = "See in nvidia-smi what else is using the card." if crowded else _reinstall(driver_major)
+        return replace(found, cause=fault, remedy=remedy)
+    return found
+
+
+def has_started() -> bool:
+    """Whether this process has already paid for starting CUDA."""
+    return bool(diagnose.cache_info().currsize) and diagnose().usable
+
+
+@cache
+def find_card() -> Diagnosis:
+    """As much of `diagnose` as the driver alone can say."""
     try:
         driver = _load_driver()
     except OSError:
@@ -59,8 +79,14 @@ def diagnose() -> Diagnosis:
     return _examine(driver)
 
 
+def forget() -> None:
+    """Ask anew next time."""
+    find_card.cache_clear()
+    diagnose.cache_clear()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=diagnose.cache_clear)
+    os.register_at_fork(after_in_child=forget)
 
 
 def _load_driver() -> ctypes.CDLL:
@@ -91,12 +117,6 @@ def _examine(driver: ctypes.CDLL) -> Diagnosis:
     if version.value // 1000 < OLDEST_CUDA:
         cause = f"The driver supports CUDA {_dotted(version.value)}, and CuPy needs {OLDEST_CUDA}."
         return replace(found, cause=cause, remedy=_DRIVER_REMEDY)
-    if fault := _try_cupy(version.value // 1000, versions):
-        crowded = "out of memory" in fault.lower() or "busy" in fault
-        remedy = (
-            "See in nvidia-smi what else is using the card." if crowded else _reinstall(version.value // 1000)
-        )
-        return replace(found, cause=fault, remedy=remedy)
     return found
 
 

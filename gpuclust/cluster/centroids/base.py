@@ -1,18 +1,29 @@
 """What K-means and ISODATA share: a model that is its centres."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend import jobs
+from gpuclust.backend.arrays import Array, to_numpy, with_dlpack
+from gpuclust.backend.dispatch import for_job
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Fit, Partition
 from gpuclust.cluster.centroids.passes import Assignment, costs_by_label
 from gpuclust.cluster.centroids.seeding import given_centers
+from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
+from gpuclust.data.wide import map_distances
+
+#: In the benchmark a fit with default parameters takes as long as about 60 of its first iterations, since
+#: later ones are pruned, and its start as long as about 10.
+_USUAL_ITERATIONS = 60
+_START_PASSES = 10
 
 
 class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
@@ -29,16 +40,11 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
 
     def transform(self, X: Any) -> Any:
         """The (n, k) distances to the centres, float32 for float32 rows; NaN for a masked row."""
-        source = self._source(X, fitting=False)
-        model = self._distances()
-
-        def distances(block: Block) -> Array:
-            xp = block.backend.xp
-            return xp.astype(
-                model(block), xp.float32 if block.rows.dtype == xp.float32 else xp.float64, copy=False
-            )
-
-        return source.map(distances, np.nan)
+        check_is_fitted(self)
+        job = partial(jobs.distances, columns=self.n_clusters_, returned=True)
+        source = as_source(X, for_job(self.backend, job))
+        self._note_columns(X, source, fitting=False)
+        return map_distances(source, self._distances(), self.n_clusters_, "Transform fewer rows at a time.")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these rows under the fitted centres, so that higher is better."""
@@ -54,8 +60,17 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        kind = jobs.likelihoods if getattr(self, "metric", None) == "mahalanobis" else jobs.nearest_centers
+        if not fitting:
+            return kind(rows, self.n_clusters_)
+        k = self._expected("n_clusters", "target_clusters", "max_clusters", default=8)
+        iterations = min(self._expected("max_iter", default=_USUAL_ITERATIONS), _USUAL_ITERATIONS)
+        start = _START_PASSES if isinstance(getattr(self, "init", None), str) else 0
+        return kind(rows, k, self._expected("n_init", default=1) * (start + iterations))
+
     def _given_centers(self, init: Any, source: Source) -> np.ndarray | None:
-        return given_centers(init, source, getattr(self, "feature_names_in_", None))
+        return given_centers(with_dlpack(init), source, getattr(self, "feature_names_in_", None))
 
     def _prepared(self, source: Source) -> Source:
         """The rows as the centres see them."""

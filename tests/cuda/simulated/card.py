@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 
-from gpuclust.backend.cuda.diagnosis import diagnose
+from gpuclust.backend.cuda.diagnosis import forget
 from tests.cuda.simulated import build, hooks
 from tests.cuda.simulated.assembler import assemble
 
@@ -63,12 +63,12 @@ class SimulatedCard:
         self.settings.capacity = CAPACITY
         self.settings.multiprocessors = MULTIPROCESSORS
         self.settings.plugged_in = True
-        diagnose.cache_clear()
+        forget()
         try:
             yield self
         finally:
             self.settings.plugged_in = False
-            diagnose.cache_clear()
+            forget()
 
     def leave_free(self, size):
         """Lower the capacity until only `size` more bytes fit."""

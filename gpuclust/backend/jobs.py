@@ -1,0 +1,127 @@
+"""What each kind of job asks of a machine, from the shape of its input. `choice.py` turns that into time.
+
+The counts are rough. Those that the algorithm does not fix come from the CPU's times in docs/benchmarks.md.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+
+class Rows(NamedTuple):
+    """The shape of a job's input."""
+
+    n: int
+    d: int
+    item_bytes: int = 8
+
+    @classmethod
+    def of(cls, X: Any) -> "Rows":
+        """From anything that may be given as X, before it is checked. A series counts as one long row."""
+        if isinstance(X, list | tuple) and X:
+            return cls(len(X), len(X[0]) if isinstance(X[0], list | tuple) else getattr(X[0], "size", 1))
+        n, *others = getattr(X, "shape", None) or (0,)
+        return cls(n, math.prod(others), getattr(getattr(X, "dtype", None), "itemsize", 8))
+
+    @property
+    def nbytes(self) -> int:
+        return self.n * self.d * self.item_bytes
+
+
+class Work(NamedTuple):
+    """Counts of the four kinds of step whose speeds differ. A *term* is one feature of one pair of rows."""
+
+    #: Values that pass through memory, with a few operations on each.
+    values: float = 0.0
+    #: Terms in the integer screens for the nearest centre.
+    screened_terms: float = 0.0
+    float32_terms: float = 0.0
+    float64_terms: float = 0.0
+
+
+class Job(NamedTuple):
+    """One call of a user's, such as a fit."""
+
+    on_cpu: Work
+    on_card: Work
+    #: The bytes of the input and of the result, which cross the bus.
+    copied_bytes: float
+    #: The bytes that the card must hold at once.
+    card_bytes: float
+    #: How often the host waits for the card.
+    waits: float = 1.0
+    #: How often the rows are read.
+    passes: float = 1.0
+
+
+def one_pass(rows: Rows) -> Job:
+    """A few operations on each value, or a job whose time goes to steps that only the host can take."""
+    work = Work(values=rows.n * rows.d)
+    return Job(work, work, rows.nbytes, rows.nbytes)
+
+
+def nearest_centers(rows: Rows, k: int, passes: int = 1) -> Job:
+    """Lloyd's iterations, or one labelling of the rows."""
+    values = passes * rows.n * rows.d
+    work = Work(values=values, screened_terms=values * k)
+    state_bytes = rows.n * (2 * rows.d + 64)  # The screens' copy of a row, its bounds, and temporaries.
+    return Job(work, work, rows.nbytes + 4 * rows.n, rows.nbytes + state_bytes, passes, passes)
+
+
+def distances(rows: Rows, columns: float, metric: Any = "euclidean", returned: bool = False) -> Job:
+    """The distance from each row to each of `columns` others. With `returned`, they are all the result."""
+    if metric == "precomputed":
+        return one_pass(rows)
+    pairs = rows.n * columns
+    terms_per_pair = rows.d**2 if metric == "dtw" else rows.d
+    work = Work(values=pairs, float64_terms=pairs * terms_per_pair)
+    result_bytes = 8 * (pairs if returned else rows.n)
+    return Job(work, work, rows.nbytes + result_bytes, _prepared_bytes(rows) + 8 * columns * rows.d)
+
+
+def likelihoods(rows: Rows, k: int, passes: int = 1) -> Job:
+    """Each row's Mahalanobis distance to k classes, which takes a product with a d × d matrix for each."""
+    return distances(rows, passes * k * rows.d)._replace(waits=passes, passes=passes)
+
+
+def medoid_swaps(rows: Rows, k: int, metric: Any) -> Job:
+    """PAM: the whole matrix, of which each entry is then read about ten times, and a wait for each swap."""
+    matrix = distances(rows, rows.n, metric)
+    work = matrix.on_cpu._replace(values=10 * rows.n**2)
+    return Job(work, work, matrix.copied_bytes, matrix.card_bytes + 16 * k * rows.n, waits=50 * k)
+
+
+def neighbor_searches(rows: Rows, metric: Any = "euclidean", screened: bool = False) -> Job:
+    """Each row's nearest rows, by a tree on the CPU and by brute force on the card.
+
+    With `screened` they are the rounds of a linkage, which the card screens in float32.
+    """
+    brute_force = distances(rows, rows.n, metric)
+    if metric in ("dtw", "precomputed"):
+        return brute_force
+    # A tree of boxes visits about 2^(d + 1) rows for each query: single linkage of 200,000 × 16 takes as long
+    # as 140,000 distances a row.
+    visited = min(rows.n, 2 ** min(rows.d + 1, 64))
+    terms = brute_force.on_card.float64_terms
+    rounds = math.log2(rows.n + 1) / 2  # Borůvka's rounds each leave about a quarter of the clusters.
+    on_card = Work(float32_terms=rounds * terms) if screened else brute_force.on_card
+    return brute_force._replace(on_cpu=distances(rows, visited).on_cpu, on_card=on_card, waits=50 * rounds)
+
+
+def linkage(rows: Rows, method: str, metric: Any) -> Job:
+    """A tree of merges: by searches where the linkage allows it, and else in the stored triangle."""
+    euclidean = metric in ("euclidean", "mahalanobis")
+    if (method == "single" and metric != "dtw") or (euclidean and method not in _STORING_LINKAGES):
+        return neighbor_searches(rows, metric, screened=euclidean)
+    entries = rows.n**2 / 2
+    matrix = distances(rows, rows.n / 2, metric)
+    work = matrix.on_cpu._replace(values=20 * entries)  # Each round reads and rewrites what is left.
+    return Job(work, work, matrix.copied_bytes, matrix.card_bytes + _TRIANGLE_BYTES * entries, waits=1000)
+
+
+_STORING_LINKAGES = ("complete", "average", "weighted")
+_TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
+
+
+def _prepared_bytes(rows: Rows) -> int:
+    """The rows, a float64 copy with two temporaries as large, and a few numbers for each row."""
+    return rows.nbytes + rows.n * (24 * rows.d + 256)
