@@ -29,10 +29,17 @@ class Auto(str):
     estimate: Callable[[Rows], Job]
 
 
-def for_job(choice: str | Backend, estimate: Callable[[Rows], Job] = one_pass) -> str | Backend:
-    """`choice`, with what the job would ask of a machine if it is a plain "auto". See choice.py."""
+def for_job(
+    choice: str | Backend, estimate: Callable[[Rows], Job] = one_pass, beside: Any = None
+) -> str | Backend:
+    """`choice`, with what the job would ask of a machine if it is a plain "auto". See choice.py.
+
+    `beside` is a second table of rows. If that is on the card, the job goes there too.
+    """
     if choice != "auto" or isinstance(choice, Auto):
         return choice
+    if is_on_card(beside):
+        return get_backend(choice, beside)
     auto = Auto(choice)
     auto.estimate = estimate
     return auto

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backend.dispatch import for_job
+from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.jobs import Job, Rows, one_pass
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_not_vanishing
@@ -34,6 +34,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _backend_for(self, fitting: bool) -> str | Backend:
         """`backend`, with what "auto" must know to choose."""
         return for_job(self.backend, partial(self._job, fitting=fitting))
+
+    def _choose_once(self, rows: Rows) -> None:
+        """Fix the backend for rows that many calls of `predict` will label, each too small to judge by."""
+        self.backend = get_backend(self._backend_for(fitting=False), rows=rows, streamed=True)
+        self.backend_ = self.backend.name
 
     def _expected(self, *names: str, default: int) -> int:
         """For `_job`: the first of these parameters that is a whole number. They may not be checked yet."""

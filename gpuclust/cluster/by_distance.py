@@ -11,6 +11,7 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
+from gpuclust.measures.categories import needs_words
 from gpuclust.measures.items import Items, as_items, queries
 from gpuclust.measures.metrics import prepare
 from gpuclust.measures.series import is_table, unpack_series
@@ -60,7 +61,7 @@ class ExemplarClusterer(MetricClusterer):
         if metric.name == "dtw":
             if isinstance(X, Source) and metric.channels == 1:
                 return self._assign(X)
-        elif metric.words is None:
+        elif metric.words is None and not (metric.term == "unequal" and needs_words(X)):
             return self._assign(self._source(X, fitting=False))
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.

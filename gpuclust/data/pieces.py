@@ -12,6 +12,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import host_rows
 from gpuclust.data.source import Block
 from gpuclust.data.spill import Spill, map_behind
+from gpuclust.data.vectors import spread_vectors
 
 #: The most rows and values in a piece. A pass makes a few float64 temporaries a row, or one a value.
 PIECE_ROWS = 1 << 21
@@ -82,6 +83,7 @@ def read(blocks: Iterable[Any], backend: Backend, spill: Spill) -> Iterator[Bloc
 
 def as_table(block: Any) -> Any:
     """A DataFrame, or else a 2-d NumPy array."""
+    block = spread_vectors(block)
     table = block if hasattr(block, "iloc") or isinstance(block, np.ndarray) else to_numpy(block)
     if table.ndim != 2:
         raise ValueError(f"Each block of X must be a 2D table of rows, not of shape {table.shape}.")

@@ -14,7 +14,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import MAX_ROWS, Extent
-from gpuclust.data.checks import LARGEST_WEIGHT, check_values
+from gpuclust.data.checks import LARGEST_WEIGHT, check_values, unmasked_weights
 from gpuclust.data.pieces import (
     HOST,
     is_foreign,
@@ -156,7 +156,7 @@ class StreamSource(Source):
         if isinstance(sample_weight, numbers.Real):
             sample_weight = np.broadcast_to(float(sample_weight), self.n_given)
         pieces = []
-        for piece, weights in self._shares("sample_weight", sample_weight, np.float64):
+        for piece, weights in self._shares("sample_weight", unmasked_weights(sample_weight), np.float64):
             if len(wrong := np.flatnonzero(~((weights >= 0) & (weights <= LARGEST_WEIGHT)))):
                 raise ValueError(
                     f"sample_weight must be from 0 to {LARGEST_WEIGHT:g}, "
