@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.data.spreads import Spreads
 from gpuclust.io.dataset import LEFT_OUT, Dataset, present
+from gpuclust.io.ranges import EvenSample
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
@@ -31,7 +32,8 @@ class Census:
         self, dataset: Dataset, model: Any, steps: Sequence[tuple[str, Any]], backend: str, preview: bool
     ) -> None:
         self.dataset, self.model, self.k = dataset, model, model.n_clusters_
-        self.clusterer = getattr(model, "clusterer_", model)
+        #: What found the clusters. Saved signatures come without that, and stand for it.
+        self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
         self._steps, self._backend, self._preview = steps, get_backend(backend), preview
         #: Whether the features are measurements, which have means.
         self.measured = not dataset.categorical and getattr(self.clusterer, "metric", None) != "precomputed"
@@ -43,6 +45,8 @@ class Census:
         #: Some of the rows, or of an image every so many pixels, and their labels.
         self.shown_rows: list[Any] = []
         self.shown_labels: list[np.ndarray] = []
+        #: Set this to have it filled with rows from all over the data.
+        self.sample: EvenSample | None = None
         self.leaf_names: list[str] | None = None
         self.watch(np.empty(0, np.int64), [])
 
@@ -88,6 +92,8 @@ class Census:
         if len(rows):
             labels[kept] = found = np.asarray(labeller(rows, kept, start), np.int32)
             self._count(rows, found)
+            if self.sample is not None:
+                self.sample.add(np.asarray(rows))
         if (here := (start <= self.center_rows) & (self.center_rows < start + len(kept))).any():
             values = np.asarray(block)[self.center_rows[here] - start]
             self.center_values[here] = values if self.dataset.categorical else values.astype(np.float64)

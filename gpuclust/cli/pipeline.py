@@ -1,15 +1,12 @@
 """The one path of all clustering commands: check, read, fit, label, write, summarise."""
 
-import copy
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 import gpuclust
 from gpuclust.backend.dispatch import get_backend
@@ -17,15 +14,17 @@ from gpuclust.cli.labelling import Census, Labeller
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import Writers, check_labels_output, report, write_results
+from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
-from gpuclust.io.models import Saved, write_model
 from gpuclust.io.outputs import check_outputs, check_suffix
+from gpuclust.io.ranges import EvenSample
 from gpuclust.io.tables.writers import write_text
 from gpuclust.measures.metrics import check_metric
 
@@ -58,14 +57,15 @@ def cluster(
             loaded = load(dataset, job, streams=algorithm in STREAMING, on_dask=bool(scheduler))
             if params.get("metric") == "precomputed":
                 _check_matrix(dataset, loaded)
-            with _in_terms_of_options(params):
+            with in_terms_of_options(params, dataset.first_label):
                 _fit(model, loaded.rows)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
+        census.sample = EvenSample() if job.save and census.measured else None
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
         labeller = census.predicted if loaded.sampled or scheduler else _fitted(model, dataset)
         writers: Writers = {
-            job.save: partial(_save, census, loaded),
+            job.save: partial(save_for_predict, census, loaded.steps, job.input),
             tree: partial(_write_tree, census.clusterer),
         }
         write_results(job.out, census, labeller, writers, fitted=True)
@@ -122,25 +122,6 @@ def _fit(model: Any, rows: Any) -> None:
         model.fit(rows)
 
 
-@contextmanager
-def _in_terms_of_options(params: dict[str, Any]) -> Iterator[None]:
-    """An estimator's refusal, with its parameters under the names that the user types."""
-    options = {name: "--" + name.replace("_", "-") for name in (*params, "sample_size", "regularization")}
-    options |= {"n_clusters": "-k", "target_clusters": "-k"}
-
-    def option(match: re.Match[str]) -> str:
-        name, equals = match.groups()
-        a_plain_word = not equals and "_" not in name and name != "regularization" and match.start() > 0
-        return match[0] if a_plain_word else options[name] + " " * bool(equals)
-
-    try:
-        yield
-    except ValueError as error:
-        message = re.sub(rf"\b({'|'.join(options)})\b(=?)", option, str(error))
-        message = re.sub(r"(Row \d+) of X", r"\1 of the data (counted from 0)", message)
-        raise ValueError(message.replace("n_samples=", "")) from error
-
-
 def _fitted(model: Any, dataset: Dataset) -> Labeller:
     if dataset.categorical:  # It was given the whole rows alone, as one block.
         return lambda rows, kept, start: model.labels_
@@ -157,15 +138,6 @@ def _name_rows(census: Census, loaded: Loaded, names: Sequence[str] | None, draw
     if drawn and hasattr(clusterer, "linkage_matrix_"):
         names = names or dataset.row_names()
         census.leaf_names = [names[row] for row in loaded.row_numbers().tolist()]
-
-
-def _save(census: Census, loaded: Loaded, path: Path) -> None:
-    dataset, steps = census.dataset, [*loaded.steps, ("model", census.model)]
-    if dataset.named and len(dataset.shape) == 1:  # So that Python checks a DataFrame's columns too.
-        steps[0] = steps[0][0], copy.copy(steps[0][1])
-        steps[0][1].feature_names_in_ = np.array(dataset.features, object)
-    model = Pipeline(steps) if loaded.steps else steps[0][1]
-    write_model(path, Saved(model, dataset.features, dataset.named), labels=False)
 
 
 def _write_tree(clusterer: Any, path: Path) -> None:

@@ -1,39 +1,150 @@
 """What predict does."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from gpuclust.cli.labelling import Census
-from gpuclust.cli.loading import cells_for, open_input
+from gpuclust.cli.likeness import check_bands, check_values
+from gpuclust.cli.loading import cells_for, reading_for
 from gpuclust.cli.matching import match_features
-from gpuclust.cli.options import Features, Input, Output
+from gpuclust.cli.options import Classifying, Features, Input, Output, given
 from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import report, write_results
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
-from gpuclust.io.models import read_model
+from gpuclust.cluster.labellers import BySignature
+from gpuclust.io.dataset import Dataset
+from gpuclust.io.inputs import is_table, open_dataset
+from gpuclust.io.models import Saved, read_model
 from gpuclust.io.outputs import check_outputs
+from gpuclust.io.ranges import EvenSample
+from gpuclust.io.reading import Reading, listing
+from gpuclust.measures.signatures import Signatures
+
+#: Classes keep their own numbers up to this one, the last that a class map has a colour for.
+_LAST_CLASS = 65535
 
 
-def run_predict(path: Path, source: Input, out: Output, backend: str) -> None:
+def run_predict(
+    path: Path, source: Input, out: Output, classifying: Classifying, force: bool, backend: str
+) -> None:
     check_outputs([out.output, out.plot], [path, *source.files])
     check_plot(out.plot)
     saved = read_model(path, backend)
-    *steps, (_, model) = getattr(saved.model, "steps", [("model", saved.model)])
+    *steps, (_, stored) = getattr(saved.model, "steps", [("model", saved.model)])
     steps = [step for step in steps if step[1] not in (None, "passthrough")]
+    _check_rule(stored, classifying, path)
+    with progress():
+        dataset = _open(source, saved, stored)
+        model = stored
+        if isinstance(stored, Signatures):
+            model = _by_signatures(stored, classifying, dataset, backend)
+        transformers = [step for _, step in steps]
+        for part in (model, *transformers):
+            vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
+        census = Census(dataset, model, steps, backend, preview=bool(out.plot))
+        if not force and saved.version > 1:  # A model of version 1 labels all that it did.
+            census.sample = EvenSample()
+            if not source.columns:
+                check_bands(saved, dataset)
+
+        def check() -> None:
+            if census.sample is not None:
+                check_values(saved, model, transformers, dataset, census.sample)
+
+        with in_terms_of_options((), dataset.first_label):
+            write_results(out, census, census.predicted, {}, fitted=False, check=check)
+    summary = summarize(census, model.backend_)
+    if isinstance(stored, Signatures):
+        summary |= _own_classes(summary, model.signatures_.classes, stored.classes)
+    report(summary, dataset, out, [])
+
+
+def _check_rule(model: Any, classifying: Classifying, path: Path) -> None:
+    if isinstance(model, Signatures):
+        return
     if not hasattr(model, "predict"):
         raise ValueError(
             f"The {type(model).__name__} in {path} has no rule for new rows. Save a model that has one, as "
             "--save always does."
         )
+    if classifying != Classifying():
+        raise ValueError(
+            f"--classify, --reject and --regularization are for Signatures; {path} has its rule."
+        )
+
+
+def _open(source: Input, saved: Saved, model: Any) -> Dataset:
+    """The new data, read as the model's was, with the model's features chosen."""
     metric = getattr(model, "metric_", {})
     cells = cells_for(type(model).__name__, metric.get("name"), Features())
-    with progress():
-        dataset = open_input(source, "numbers" if cells == "either" and metric["words"] is None else cells)
-        count = len(saved.features) if saved.features else model.n_features_in_
-        match_features(dataset, saved.features or [], saved.named, count, picked=bool(source.columns))
-        dataset.categorical |= metric.get("words") is not None
-        for part in (model, *(step for _, step in steps)):
-            vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
-        census = Census(dataset, model, steps, backend, preview=bool(out.plot))
-        write_results(out, census, census.predicted, {}, fitted=False)
-    report(summarize(census, model.backend_), dataset, out, [])
+    reading = reading_for(source, "numbers" if cells == "either" and metric["words"] is None else cells)
+    count = model.means.shape[1] if isinstance(model, Signatures) else model.n_features_in_
+    count = len(saved.features) if saved.features else count
+    reading = _as_remembered(reading, saved, count, table=is_table(source.files[0]))
+    dataset = open_dataset(source.files, reading)
+    match_features(
+        dataset,
+        saved.features or [],
+        saved.named,
+        count,
+        picked=bool(source.columns),
+        n_columns=saved.origin and saved.origin.n_columns,
+        strict=saved.version > 1,
+    )
+    dataset.categorical |= metric.get("words") is not None
+    return dataset
+
+
+def _as_remembered(reading: Reading, saved: Saved, count: int, table: bool) -> Reading:
+    """The user's options win over what the model remembers, but marks of missing values add up."""
+    imaging, origin = reading.imaging, saved.origin
+    if origin is None:  # Version 1 was fitted on stored values, and in Python rasterio gives those too.
+        imaging = replace(imaging, values=imaging.values or "stored", band_count=count)
+        return replace(reading, imaging=replace(imaging, version_1=saved.version == 1))
+    imaging = replace(
+        imaging,
+        values=imaging.values or origin.values,
+        palette=imaging.palette or origin.palette,
+        band_count=origin.n_columns,
+    )
+    marks = origin.nodata if table else _numbers_among(origin.nodata)
+    return replace(reading, imaging=imaging, nodata=[*marks, *reading.nodata])
+
+
+def _numbers_among(entries: list[str]) -> list[str]:
+    """A model of a table may remember text as a mark too, which a raster or an array cannot hold."""
+    marks = pd.Series([mark for entry in entries for mark in entry.split(",")], dtype=object)
+    return marks[pd.to_numeric(marks, errors="coerce").notna()].tolist()
+
+
+def _by_signatures(
+    stored: Signatures, classifying: Classifying, dataset: Dataset, backend: str
+) -> BySignature:
+    """Classes keep their numbers where the output can hold them. Others are numbered in their order."""
+    classes, first = stored.classes, dataset.first_label
+    if classes.dtype.kind in "iuf" and np.isin(classes, np.arange(_LAST_CLASS + 1)).all():
+        labels = classes.astype(np.int64) - min(first, int(classes.min()))  # A map has no class 0.
+    else:
+        labels = np.arange(len(classes))
+        legend = [f"{label} = {name}" for label, name in enumerate(classes.tolist(), first)]
+        dataset.notes.append(f"Classes: {listing(legend, 40)}.")
+    signatures = Signatures(stored.counts, stored.means, stored.covariances, labels, stored.noise)
+    options = given(reject=classifying.reject, regularization=classifying.regularization)
+    return BySignature.of(signatures, classifying.classify or "likelihood", **options, backend=backend)
+
+
+def _own_classes(summary: dict[str, Any], labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """The summary's lists without the numbers that are no class."""
+    return {
+        "n_clusters": len(labels),
+        "labels": (labels + summary["first_label"]).tolist(),
+        "classes": classes.tolist(),
+        "sizes": [summary["sizes"][label] for label in labels],
+        "centers": [summary["centers"][label] for label in labels],
+    }

@@ -23,14 +23,25 @@ def check_labels_output(out: Output, dataset: Dataset, n_clusters: int) -> None:
         dataset.check_output(out.output, n_clusters)
 
 
-def write_results(out: Output, census: Census, labeller: Labeller, writers: Writers, fitted: bool) -> None:
-    """Label all rows and write every output; they appear together. `fitted`: the model is of this data."""
+def write_results(
+    out: Output,
+    census: Census,
+    labeller: Labeller,
+    writers: Writers,
+    fitted: bool,
+    check: Callable[[], object] = lambda: None,
+) -> None:
+    """Label all rows and write every output; they appear together.
+
+    `fitted` says that the model is of this data. `check` may still refuse once all rows have been seen.
+    """
     dataset, labels, palette = census.dataset, census.labels(labeller), palette_for(census)
     check_labels_output(out, dataset, census.k)  # Some algorithms find their count only in the fit.
     with staged() as put:
         if out.output is not None:
             put(out.output, lambda draft: dataset.write(draft, labels, palette))
         deque(labels, maxlen=0)  # The census needs the pass, whether or not a writer has made it.
+        check()
         for path, write in writers.items():
             if path is not None:
                 put(path, write)

@@ -7,6 +7,7 @@ import typer
 
 from gpuclust.cli.options import (
     Backend,
+    Classifying,
     Distance,
     Features,
     Input,
@@ -24,12 +25,16 @@ def predict(
     model: Annotated[Path, typer.Argument(help="A file from --save or gpuclust.save.", metavar="MODEL")],
     input: Input,
     out: Output,
+    classifying: Classifying,
+    force: Annotated[
+        bool, option("Label data even if it is plainly unlike the model's.", "--force", metavar=" ")
+    ] = False,
     backend: Backend = "auto",
 ) -> None:
-    """Label new data with a saved model. Columns are matched by name."""
+    """Label new data with a saved model, or with saved Signatures. Columns are matched by name."""
     from gpuclust.cli.predicting import run_predict
 
-    run_predict(model, input, out, backend)
+    run_predict(model, input, out, classifying, force, backend)
 
 
 def distances(

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.by_distance import ExemplarClusterer
@@ -26,6 +27,16 @@ class BySignature(Clusterer):
     ) -> None:
         self.clusterer, self.rule, self.backend = clusterer, rule, backend
         self.reject, self.regularization = reject, regularization
+
+    @classmethod
+    def of(cls, signatures: Signatures, rule: str, **options: Any) -> "BySignature":
+        """Ready to predict, by signatures whose classes are whole numbers from 0 up. Some may be unused."""
+        model = cls(None, rule, **options)
+        model.signatures_ = signatures
+        model.n_clusters_ = int(signatures.classes.max()) + 1
+        model.n_features_in_ = signatures.means.shape[1]
+        model.backend_ = get_backend(model.backend).name
+        return model
 
     def fit(self, X: Any, y: Any = None) -> "BySignature":
         source = self._source(X, fitting=True)

@@ -1,36 +1,47 @@
 """NumPy's .npy files, read through a memory map."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gpuclust.data.checks import stored_type
-from gpuclust.io import dataset
-from gpuclust.io.dataset import Dataset, write_labels_npy
+from gpuclust.io.dataset import marked, write_labels_npy
+from gpuclust.io.imaging import Imaging
 from gpuclust.io.reading import Reading
+from gpuclust.io.strips import Strip, StripDataset
 from gpuclust.io.tables.writers import WRITERS, cell_labels, check_fits
 
+#: A photo has up to this many channels, and no image is so narrow.
+_MOST_CHANNELS = 4
 
-class ArrayFile(Dataset):
-    """An array of shape (rows,), (rows, features) or, for an image, (height, width, bands)."""
+
+class ArrayFile(StripDataset):
+    """An array of shape (rows,) or (rows, features), or an image with its bands first or last."""
 
     suffixes = (".npy", *WRITERS)
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.name, self.notes = path.absolute(), path.name, []
         self._nodata = reading.nodata_numbers(self.name)
-        array = self._open()
-        self.shape, self.dtype = array.shape[:-1], stored_type(array.dtype)
-        self._width = array.shape[1] if array.ndim == 3 else 1
-        noun = "band" if array.ndim == 3 else "column"
-        self.columns = [f"{noun} {number + 1}" for number in range(array.shape[-1])]
-        self._choose(reading, range(array.shape[-1]), noun)
+        self._imaging = reading.imaging
+        self.shape = self._array.shape[:-1]
+        self.dtype = stored_type(self._array.dtype)
+        self.columns = [f"{self.noun} {number + 1}" for number in range(self._array.shape[-1])]
+        self._choose(reading, range(len(self.columns)), self.noun)
+        self._listed = bool(reading.columns)
+        if reading.cells == "matrix":  # Its gaps are refused one by one.
+            self._listed = True
+        elif not (self._listed or reading.imaging.version_1):
+            self._leave_out_empty()
 
-    def _open(self) -> np.ndarray:
+    @cached_property
+    def _array(self) -> np.ndarray:
+        """With the features last. One map serves all blocks, so that a stream can use them where they lie."""
         try:
-            array = np.lib.format.open_memmap(self.path, mode="r")
+            array = np.asarray(np.lib.format.open_memmap(self.path, mode="r"))
         except (ValueError, EOFError) as error:
             raise ValueError(
                 f"{self.name} is cut short, or is not a .npy file of numbers: {error}"
@@ -38,24 +49,27 @@ class ArrayFile(Dataset):
         if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3 or not array.size:
             raise ValueError(
                 f"{self.name} holds {array.dtype} in shape {array.shape}; it must hold real numbers in "
-                "shape (rows, features) or (height, width, bands)."
+                "shape (rows, features), (height, width, bands) or (bands, height, width)."
             )
-        return np.asarray(array[:, None] if array.ndim == 1 else array)
+        if array.ndim == 3 and _band_axis(array.shape, self._imaging, self.name) == "first":
+            return np.moveaxis(array, 0, -1)
+        return array[:, None] if array.ndim == 1 else array
 
-    def parts(self) -> list[Callable[[], np.ndarray]]:
-        step = max(1, dataset.BLOCK_BYTES // (self._width * len(self.columns) * self.dtype.itemsize))
-        return [partial(self._block, start, start + step) for start in range(0, self.shape[0], step)]
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the map, which would be pickled as all its values."""
+        return {name: value for name, value in vars(self).items() if name != "_array"}
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        array = self._open()  # One map for all blocks, so that a stream can use them where they lie.
-        return (part(array) for part in self.parts())  # type: ignore[call-arg]
-
-    def _block(self, start: int, stop: int, array: np.ndarray | None = None) -> np.ndarray:
-        rows = (self._open() if array is None else array)[start:stop].reshape(-1, len(self.columns))
-        if self.chosen != list(range(len(self.columns))):
-            rows = rows[:, self.chosen]
-        rows = np.ascontiguousarray(rows, self.dtype)
-        return self._masked(rows, start * self._width, self._nodata)
+    def _strip(self, features: Sequence[int], top: int, bottom: int) -> Strip:
+        lines = self._array[top:bottom]
+        if list(features) != list(range(len(self.columns))):
+            lines = lines[..., features]
+        stored = np.ascontiguousarray(lines).reshape(-1, len(features))
+        gaps = [marked(stored, value) for value in self._nodata]
+        if stored.dtype.kind == "f" and not np.isfinite(stored).all():
+            # In rows, as in any table, infinity is a mistake to be pointed out. In an image it is a gap.
+            gaps.append(~np.isfinite(stored) if len(self.shape) == 2 else np.isnan(stored))
+        lacking = np.ascontiguousarray(np.logical_or.reduce(gaps).T) if gaps else None
+        return Strip(stored.astype(self.dtype, copy=False), lacking)
 
     def check_output(self, path: Path, n_clusters: int) -> None:
         check_fits(path, self.n_rows + 1, 1)
@@ -65,3 +79,18 @@ class ArrayFile(Dataset):
             write_labels_npy(path, self, labels)
         else:
             WRITERS[path.suffix.lower()](path, ["cluster"], ([label] for label in cell_labels(labels)))
+
+
+def _band_axis(shape: tuple[int, ...], imaging: Imaging, name: str) -> str:
+    """The bands are last if that axis is the shortest, or the other two form a square. Else it asks."""
+    first, middle, last = shape
+    if imaging.band_axis or imaging.version_1:
+        return imaging.band_axis or "last"
+    if first != last and imaging.band_count in (first, last):
+        return "first" if first == imaging.band_count else "last"
+    if first == middle or (last < middle and last <= max(first, _MOST_CHANNELS)):
+        return "last"
+    raise ValueError(
+        f"{name} has the shape {shape}, which could be {first} bands of {last} × {middle} pixels, or {last} "
+        f"bands of {middle} × {first}. Pass --band-axis first or --band-axis last."
+    )

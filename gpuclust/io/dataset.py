@@ -42,12 +42,19 @@ class Dataset(ABC):
     suffixes: tuple[str, ...]
     #: What an image's features show, such as "red", where its file says.
     roles: Sequence[str] = ()
+    #: The features that the file lists as bad bands.
+    bad_bands: Sequence[str] = ()
     #: What the first cluster is called in the output.
     first_label = 0
 
     @property
     def features(self) -> list[str]:
         return [self.columns[index] for index in self.chosen]
+
+    @property
+    def n_columns(self) -> int:
+        """How many columns or bands there are to choose from. A mask is none."""
+        return len(self.columns)
 
     @property
     def n_rows(self) -> int:
@@ -124,8 +131,8 @@ class Dataset(ABC):
 def marked(values: np.ndarray, nodata: float) -> np.ndarray:
     """Where `values` are `nodata`, once that is rounded to their type as GDAL does."""
     with np.errstate(over="ignore"):
-        if 1e30 < abs(nodata) < np.inf:  # Programs show a type's extreme in six digits, as -3.40282e+38.
-            return np.isclose(values.astype(np.float64), nodata, rtol=1e-5)
+        if 1e30 < abs(nodata) < np.inf:  # A type's extreme is shown in as few digits as -3.4e+38.
+            return np.isclose(values.astype(np.float64), nodata, rtol=1e-3)
         return values == nodata
 
 

@@ -1,7 +1,13 @@
 """What a user, or a model, can say about how to read a raster or an image in an array."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
+
+#: A name that only says where a feature is.
+POSITION = re.compile(r"(band|column) ?\d+", re.IGNORECASE)
+#: A sensor's number for a band, as in B04, SR_B4 and B8A, set off from the rest of a name.
+_CODE = re.compile(r"(?<![a-z\d])b(?:and)?0*(\d{1,3}a?)(?![a-z\d])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -19,3 +25,9 @@ class Imaging:
     #: Read as for the models of format 1, whose maps must not change: a band that is marked as alpha masks,
     #: a TIFF's palette and a list of bad bands are not used, and an array has its bands last.
     version_1: bool = False
+
+
+def band_code(name: str) -> str | None:
+    """The number of the band that a name stands for, such as "4" for T33UUP_20240601_B04_10m."""
+    codes = _CODE.findall(name)
+    return codes[-1].lower() if codes else None

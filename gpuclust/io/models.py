@@ -1,43 +1,29 @@
 """Model files: a zip of one JSON description and plain .npy arrays. docs/model-files.md gives the format."""
 
-import inspect
+import hashlib
 import json
-import math
 import os
 import zipfile
 import zlib
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import gpuclust
-from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
+from gpuclust.io import model_version_1
+from gpuclust.io.model_values import HOMES, Decoder, Encoder
 from gpuclust.io.outputs import staged
+from gpuclust.io.ranges import Ranges
+from gpuclust.measures.signatures import Signatures
 
-FORMAT, VERSION = "gpuclust model", 1
-#: `labels_` is as long as the data, and predicting does not need it.
-MOST_LABELS = 1_000_000
+FORMAT, VERSION = "gpuclust model", 2
 
-#: The only classes that a file can name, and their modules.
-_HOMES = {
-    **dict.fromkeys([name for name in gpuclust.__all__ if name[0].isupper()], "gpuclust"),
-    **dict.fromkeys(["BySignature", "ByNearestRow"], "gpuclust.cluster.labellers"),
-    "Scaling": "gpuclust.data.scaling",
-    "Pipeline": "sklearn.pipeline",
-    **dict.fromkeys(
-        ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"], "sklearn.preprocessing"
-    ),
-    **dict.fromkeys(["Normalizer", "Binarizer"], "sklearn.preprocessing"),
-}
-#: How a model was run is no part of it.
-_NOT_STORED = ("backend", "backend_", "checkpoint", "memory", "verbose")
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -47,7 +33,22 @@ _DAMAGE = (
     ValueError,
     AttributeError,
     RuntimeError,
+    OverflowError,
+    OSError,
 )
+
+
+class Origin(NamedTuple):
+    """How a command read the data that it fitted a model to."""
+
+    #: As `--nodata`, `--values` and `--palette` gave them.
+    nodata: list[str]
+    values: Literal["physical", "stored"] | None
+    palette: Literal["colors", "indices"] | None
+    #: How many columns or bands the features were chosen from.
+    n_columns: int
+    #: The features that were taken although their file listed them as bad bands.
+    bad_bands: list[str]
 
 
 class Saved(NamedTuple):
@@ -56,12 +57,18 @@ class Saved(NamedTuple):
     features: list[str] | None
     #: Whether the data gave those names. If not, they only say where the features were.
     named: bool
+    #: A model that Python saved, or of version 1, has neither of these. Categories have no ranges.
+    origin: Origin | None = None
+    ranges: Ranges | None = None
+    #: The version of the file that it was read from.
+    version: int = VERSION
 
 
 def save(model: Any, path: str | os.PathLike[str], *, labels: bool | None = None) -> None:
     """Write a fitted estimator, `Signatures`, or a Pipeline of scikit-learn's scalers and an estimator.
 
-    The file holds no pickle, and has the same bytes from every backend.
+    The file holds no pickle, and has the same bytes from every backend. It holds every fitted attribute, and
+    so rows of the data where those are rows, as medoids and the subclusters of a small `Birch` are.
 
     Parameters
     ----------
@@ -80,7 +87,7 @@ def save(model: Any, path: str | os.PathLike[str], *, labels: bool | None = None
     first = next(
         (step for _, step in getattr(model, "steps", []) if step not in (None, "passthrough")), model
     )
-    names = getattr(first, "feature_names_in_", None)
+    names = first.features if isinstance(first, Signatures) else getattr(first, "feature_names_in_", None)
     saved = Saved(model, None if names is None else list(names), names is not None)
     with staged() as put:
         put(Path(path), lambda draft: write_model(draft, saved, labels))
@@ -92,17 +99,22 @@ def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> An
 
 
 def write_model(path: Path, saved: Saved, labels: bool | None = None) -> None:
-    if type(saved.model).__name__ not in _HOMES:
+    if type(saved.model).__name__ not in HOMES:
         raise ValueError(f"A model file cannot hold a {type(saved.model).__name__}.")
     if isinstance(saved.model, BaseEstimator):
         check_is_fitted(saved.model)
-    encoder = _Encoder(labels)
-    description = {"format": FORMAT, "version": VERSION, "written_by": f"gpuclust {gpuclust.__version__}"}
-    description |= {
+    encoder = Encoder(labels)
+    description = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"gpuclust {gpuclust.__version__}",
         "features": saved.features,
         "named": saved.named,
+        "origin": saved.origin and saved.origin._asdict(),
         "model": encoder.encode(saved.model, "model"),
+        "ranges": encoder.encode(saved.ranges and saved.ranges._asdict(), "ranges"),
     }
+    description["checksum"] = _checksum(description, encoder.arrays)
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(_entry("model.json"), "w", force_zip64=True) as file:
             file.write(json.dumps(description, indent=1, allow_nan=False).encode())
@@ -117,8 +129,18 @@ def _entry(name: str) -> zipfile.ZipInfo:
     return entry
 
 
+def _checksum(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
+    """Of the content. A zip's own checksums miss a key or a member that was lost before it was packed."""
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name in sorted(arrays):
+        array = arrays[name]
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
 def read_model(path: Path, backend: str | Backend = "auto") -> Saved:
-    chosen = get_backend(backend)
+    get_backend(backend)  # So that a fault of the backend is not put down to the file.
     with path.open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -126,116 +148,40 @@ def read_model(path: Path, backend: str | Backend = "auto") -> Saved:
             if description["format"] != FORMAT:
                 raise ValueError(f"its format is {description['format']!r}")
             if description["version"] <= VERSION:
-                model = _decode(description["model"], archive, backend, chosen.name)
-                return Saved(model, description["features"], description["named"])
-        except (*_DAMAGE, OSError) as error:
-            raise ValueError(f"{path} is damaged, or is not a gpuclust model file: {error}") from error
+                return _decode(description, _arrays(archive), backend)
+        except _DAMAGE as error:
+            cause = f"it lacks {error}" if type(error) is KeyError else error
+            raise ValueError(f"{path} is damaged, or is not a gpuclust model file: {cause}") from error
     raise ValueError(
         f"{path} is a model file of version {description['version']}, and this gpuclust reads up to version "
         f"{VERSION}. Upgrade gpuclust."
     )
 
 
-class _Encoder:
-    """Turns a model into JSON values and named arrays."""
-
-    def __init__(self, labels: bool | None) -> None:
-        self.arrays: dict[str, np.ndarray] = {}
-        self._most_labels = MOST_LABELS if labels is None else math.inf if labels else -1
-
-    def encode(self, value: Any, where: str) -> Any:
-        if isinstance(value, np.generic):
-            value = value.item()
-        if isinstance(value, float) and not math.isfinite(value):
-            return {"float": str(value)}
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if isinstance(value, np.random.Generator | np.random.RandomState):
-            return None
-        if isinstance(value, list | tuple):
-            items = [self.encode(item, f"{where}.{index}") for index, item in enumerate(value)]
-            return items if isinstance(value, list) else {"tuple": items}
-        if isinstance(value, dict):
-            return {
-                "dict": [
-                    [self.encode(key, where), self.encode(item, f"{where}.{key}")]
-                    for key, item in value.items()
-                ]
-            }
-        if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
-            return self._array(to_numpy(value), where)
-        name = type(value).__name__
-        if name not in _HOMES or type(value) is not _class(name):
-            raise ValueError(f"A model file cannot hold {where}, which is a {name}.")
-        return self._object(value, where)
-
-    def _array(self, array: np.ndarray, where: str) -> Any:
-        if array.dtype == object:
-            return {"objects": self.encode(array.ravel().tolist(), where), "shape": list(array.shape)}
-        name = f"{len(self.arrays)}.npy"
-        self.arrays[name] = np.asarray(array, order="C")
-        return {"array": name}
-
-    def _object(self, value: Any, where: str) -> Any:
-        params = {name: getattr(value, name) for name in _parameters(type(value))}
-        fitted = {name: item for name, item in sorted(vars(value).items()) if _is_fitted(name)}
-        # A Dask array may not know its length; then the comparison with NaN is false.
-        if "labels_" in fitted and not (
-            fitted["labels_"].shape[0] <= self._most_labels or self._most_labels == math.inf
-        ):
-            del fitted["labels_"]
-        parts = {"params": params, "fitted": fitted}
-        return {"class": type(value).__name__} | {
-            part: {
-                name: self.encode(item, f"{where}.{name}")
-                for name, item in items.items()
-                if name not in _NOT_STORED
-            }
-            for part, items in parts.items()
-        }
-
-
-def _decode(value: Any, archive: zipfile.ZipFile, backend: str | Backend, backend_name: str) -> Any:
-    def inner(item: Any) -> Any:
-        return _decode(item, archive, backend, backend_name)
-
-    match value:
-        case list():
-            return [inner(item) for item in value]
-        case {"float": text}:
-            return float(text)
-        case {"tuple": items}:
-            return tuple(inner(items))
-        case {"dict": pairs}:
-            return dict(inner(pairs))
-        case {"array": name}:
+def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name in archive.namelist():
+        if name.endswith(".npy"):
             with archive.open(name) as file:
-                array = np.lib.format.read_array(file, allow_pickle=False)
-                file.read()  # The checksum is compared at the end.
-            return array
-        case {"objects": items, "shape": shape}:
-            return np.fromiter(inner(items), object).reshape(shape)
-        case {"class": name, "params": params, "fitted": fitted}:
-            runs_on = {"backend": backend} if "backend" in _parameters(_class(name)) else {}
-            model = _class(name)(**{key: inner(item) for key, item in params.items()} | runs_on)
-            vars(model).update({key: inner(item) for key, item in fitted.items() if _is_fitted(key)})
-            if runs_on and "n_clusters_" in fitted:
-                model.backend_ = backend_name
-            return model
-        case dict():
-            raise ValueError(f"it holds an unknown kind of value, with the keys {', '.join(value)}")
-    return value
+                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+                file.read()  # The zip's checksum is compared at the end.
+    return arrays
 
 
-def _class(name: str) -> Any:
-    if name not in _HOMES:
-        raise ValueError(f"it names the unknown class {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+def _decode(description: dict[str, Any], arrays: dict[str, np.ndarray], backend: str | Backend) -> Saved:
+    version = description["version"]
+    decoder = Decoder(arrays, version, backend)
+    model = decoder.decode(description["model"])
+    saved = Saved(model, description["features"], description["named"], version=version)
+    if version == 1:
+        model_version_1.check_file(description, model, decoder.unused)
+        return saved._replace(features=model.features, named=True) if _has_names(model) else saved
+    if description.pop("checksum") != _checksum(description, arrays):
+        raise ValueError("its content does not match its checksum")
+    origin, ranges = description["origin"], decoder.decode(description["ranges"])
+    return saved._replace(origin=origin and Origin(**origin), ranges=ranges and Ranges(**ranges))
 
 
-def _parameters(kind: type) -> Sequence[str]:
-    return list(inspect.signature(kind).parameters)
-
-
-def _is_fitted(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("_")
+def _has_names(model: Any) -> bool:
+    """Whether it is `Signatures` with names, which version 1 did not repeat under "features"."""
+    return isinstance(model, Signatures) and model.features is not None

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from gpuclust.data.files import replacing
+from gpuclust.io.sources import files_of
 
 #: What GDAL keeps beside a raster. Left in place, they would show the old map's overviews and statistics.
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -19,11 +20,11 @@ def check_suffix(path: Path, suffixes: Collection[str], what: str) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input or each other."""
-    sources, seen = [path for path in inputs if path.exists()], set()
-    for path in filter(None, outputs):
+    paths = list(filter(None, outputs))
+    _check_inputs_stay(paths, [path for path in inputs if path.exists()])
+    seen = set()
+    for path in paths:
         real = path.resolve()
-        if real.exists() and any(real.samefile(source) for source in sources):
-            raise ValueError(f"{path} is an input; give the output another name.")
         if real in seen:
             raise ValueError(f"{path} is named for two outputs; give each its own name.")
         if real.exists() and not real.is_file():
@@ -33,6 +34,28 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
         if not os.access(real.parent, os.W_OK) or (real.exists() and not os.access(real, os.W_OK)):
             raise ValueError(f"Cannot write {path}: it, or its folder, is read-only.")
         seen.add(real)
+
+
+def _check_inputs_stay(outputs: list[Path], inputs: list[Path]) -> None:
+    """Writing a file replaces it and removes its sidecars. None of those may be a part of an input."""
+    lost = {
+        _identity(file): path
+        for path in outputs
+        for file in (Path(f"{path.resolve()}{suffix}") for suffix in ("", *_SIDECARS))
+        if file.exists()
+    }
+    for source in inputs if lost else ():
+        for file in files_of(source):
+            if (path := lost.get(_identity(file))) is not None:
+                fault = "is an input" if file == source else f"is a part of the input {source}"
+                through = "" if path.exists() and path.samefile(file) else f"would remove {file.name}, which "
+                raise ValueError(f"{path} {through}{fault}; give the output another name.")
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    """The same under every name and link of a file."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

@@ -1,133 +1,142 @@
-"""GeoTIFFs, photos and whatever else GDAL reads, in strips of whole pixel rows; and their class maps."""
+"""GeoTIFFs, photos and whatever else GDAL reads, in strips of whole lines."""
 
 import math
-import warnings
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gpuclust.data.checks import stored_type
-from gpuclust.extras import require
-from gpuclust.io import dataset
-from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy
-from gpuclust.io.reading import Reading, distinct
+from gpuclust.io import class_maps, gdal
+from gpuclust.io.bands import Band, Layer, find_bands
+from gpuclust.io.dataset import marked, write_labels_npy
+from gpuclust.io.grids import Grid
+from gpuclust.io.imaging import POSITION, band_code
+from gpuclust.io.reading import Reading, distinct, listing
+from gpuclust.io.strips import Strip, StripDataset
+from gpuclust_cpu import threads
 
-_GDAL = {
-    "GDAL_CACHEMAX": 32 << 20,  # The default, 5% of the memory, would only hold tiles that are done.
-    "GDAL_NUM_THREADS": "ALL_CPUS",
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # Otherwise a cut-off JPEG ends in grey.
-    "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path does not notice a cut-off PNG.
-}
-_CLASS_MAPS: dict[str, dict[str, Any]] = {
-    ".tif": {"driver": "GTiff", "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"},
-    ".png": {"driver": "PNG"},
-}
-_CLASS_MAPS[".tiff"] = _CLASS_MAPS[".tif"]
+#: A thread opens the file anew, which pays from about this many values on.
+_VALUES_PER_THREAD = 1 << 19
+
+#: The first and last line of a window, and its first and last column; the last are not part of it.
+Window = tuple[tuple[int, int], tuple[int, int]]
 
 
-class Band(NamedTuple):
-    """A band of a file, or one colour of a band that indexes a palette."""
+class Raster(StripDataset):
+    """One file with all bands, or several on one grid."""
 
-    path: Path
-    number: int
-    name: str
-    role: str
-    dtype: str
-    nodata: float | None
-    #: The kinds of GDAL mask that it has, such as "alpha" and "per_dataset".
-    masks: set[str]
-    #: For a palette, the colour's value at each index; -1 where the entry is transparent.
-    lookup: np.ndarray | None = None
-
-
-@contextmanager
-def _opened(path: Path, mode: str = "r", **options: Any) -> Iterator[Any]:
-    rasterio = require("rasterio", "geo", "Reading or writing a raster")
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        options["APPLY_ORIENTATION"] = "YES"  # A photo's map should stand as viewers show the photo.
-    try:
-        with rasterio.Env(**_GDAL):
-            with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-                file = rasterio.open(path.absolute(), mode, **options)
-            with file:
-                yield file
-    except rasterio._err.CPLE_BaseError as error:  # rasterio lets some of GDAL's errors through as they are.
-        raise OSError(str(error)) from error
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[Any]:
-    try:
-        with _opened(path) as file:
-            yield file
-    except OSError as error:
-        cause = error.__cause__ or error
-        raise ValueError(f"{path.name} is cut short, damaged or not a raster: {cause}") from error
-
-
-class Raster(Dataset):
-    """One file with all bands, or several on one grid. A pixel that lacks any chosen band is left out."""
-
-    suffixes = (".tif", ".tiff", ".png", ".npy")
+    suffixes = (*class_maps.FORMATS, ".npy")
     first_label = 1
 
     def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
         self.name = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
-        self.notes, self._nodata = [], reading.nodata_numbers(paths[0].name)
-        self.bands: list[Band] = []
-        for path in paths:
-            with _reading(path) as file:
-                if not self.bands:
-                    self.shape, self._tile_height = file.shape, file.block_shapes[0][0] if file.count else 1
-                    self._placing = _placing(file)
-                    grid = file.crs, file.transform
-                _check_grid(file, self.shape, *grid, paths[0].name)
-                self.bands += _bands(file, path.absolute(), alone=len(paths) == 1)
-                self.named = len(paths) == 1 and all(file.descriptions)
-        self.columns = distinct([band.name for band in self.bands])
-        self._choose(reading, [n for n, band in enumerate(self.bands) if band.role != "alpha"], "band")
-        if not reading.columns:
-            self.notes += [
-                f"{UNUSED} (marked as alpha, so it masks): {band.name}. If it holds data, pass --bands."
-                for band in self.bands
-                if band.role == "alpha"
-            ]
+        self.notes = []
+        self._nodata = reading.nodata_numbers(self.name)
+        self._listed = bool(reading.columns)
+        with gdal.quiet():
+            files = {path: find_bands(path, reading, alone=len(paths) == 1) for path in paths}
+        self.bands = [band for bands in files.values() for band in bands]
+        self.columns = distinct([name for path in files for name in _names(path, files[path], len(files))])
+        self.named = len(files) == 1 and not any(map(POSITION.fullmatch, self.columns))
+        self._choose(reading, range(len(self.bands)), "band")
+        if not self._listed:
+            self._leave_out_marked(ask=reading.imaging.band_count is None)
+        self._check_grids()
+        self._note_units(stored=reading.imaging.values == "stored")
+        if not (self._listed or reading.imaging.version_1):
+            self._leave_out_empty()
+
+    @property
+    def grid(self) -> Grid:
+        return self.bands[self.chosen[0]].layer.grid
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return self.grid.shape
 
     @property
     def dtype(self) -> np.dtype:  # type: ignore[override]
-        return stored_type(np.result_type(*(self.bands[index].dtype for index in self.chosen)))
+        bands = [self.bands[index] for index in self.chosen]
+        return stored_type(np.result_type(*{"float64" if band.scaled else band.dtype for band in bands}))
 
     @property
     def roles(self) -> Sequence[str]:  # type: ignore[override]
         return [self.bands[index].role for index in self.chosen]
 
-    def parts(self) -> list[Callable[[], np.ndarray]]:
-        (height, width), bands = self.shape, [self.bands[index] for index in self.chosen]
-        step = max(1, dataset.BLOCK_BYTES // (width * len(bands) * self.dtype.itemsize))
-        # A tile is decoded for each strip that meets it, so strips grow up to fourfold to hold whole ones.
-        tile = math.ceil(self._tile_height / math.ceil(self._tile_height / (4 * step)))
-        step = max(1, step // tile) * tile
-        return [partial(self._strip, bands, top, min(top + step, height)) for top in range(0, height, step)]
+    @property
+    def bad_bands(self) -> Sequence[str]:  # type: ignore[override]
+        return [self.columns[index] for index in self.chosen if self.bands[index].bad]
 
-    def _strip(self, bands: list[Band], top: int, bottom: int) -> np.ndarray:
-        window = (top, bottom), (0, self.shape[1])
-        pixels = np.empty((bottom - top, self.shape[1], len(bands)), self.dtype)
-        missing = np.zeros(pixels.shape[:2], bool)
-        for path in dict.fromkeys(band.path for band in bands):
-            own = {place: band for place, band in enumerate(bands) if band.path == path}
-            with _reading(path) as file:
-                _read(file, own, window, pixels, missing)
-        for index, band in enumerate(bands):
-            if band.nodata is not None and not self._nodata:
-                missing |= marked(pixels[..., index], band.nodata)
-        return self._masked(
-            pixels.reshape(-1, len(bands)), top * self.shape[1], self._nodata, missing.ravel()
-        )
+    @property
+    def n_columns(self) -> int:
+        return sum(band.role != "alpha" or band.layer.alpha_in_doubt for band in self.bands)
+
+    def use(self, chosen: list[int]) -> None:
+        super().use(chosen)
+        self._check_grids()
+
+    def _leave_out_marked(self, ask: bool) -> None:
+        """Without `ask`, a band that may be alpha is left out until a model takes it."""
+        alpha = [index for index in self.chosen if self.bands[index].role == "alpha"]
+        for index in alpha:
+            if ask and self.bands[index].layer.alpha_in_doubt:
+                raise ValueError(
+                    f"In {self.name}, {self.columns[index]} is marked as alpha, but varies as data does. "
+                    f"If it is data, pass --bands 1-{len(self.bands)}; if not, --exclude {index + 1}."
+                )
+        self._leave_out(alpha, "alpha, which masks")
+        self._leave_out([index for index in self.chosen if self.bands[index].bad], "listed as bad")
+        if not self.chosen:
+            raise ValueError(f"Every band of {self.name} is alpha, or listed as bad. Name some with --bands.")
+
+    def _check_grids(self) -> None:
+        first, *others = dict.fromkeys(self.bands[index].layer for index in self.chosen)
+        for layer in others:
+            if difference := first.grid.difference(layer.grid):
+                raise ValueError(
+                    f"{layer.name} is not on the grid of {first.name}: {difference}. Resample it, as with "
+                    f"gdalwarp, or choose among {listing(self.columns)} with --bands."
+                )
+
+    def _note_units(self, stored: bool) -> None:
+        if any(self.bands[index].scaled for index in self.chosen):
+            physical = "Values are physical: the file's scales and offsets are applied."
+            self.notes.append(
+                "Values are as stored, without the file's scales and offsets." if stored else physical
+            )
+        if stored:
+            self.bands = [replace(band, scale=1.0, offset=0.0) for band in self.bands]
+
+    def _lines_per_strip(self) -> int:
+        step, block = super()._lines_per_strip(), self.bands[self.chosen[0]].layer.block[0]
+        # A block is decoded for each strip that meets it, so strips grow up to fourfold to hold whole ones.
+        lines = math.ceil(block / math.ceil(block / (4 * step)))
+        return max(1, step // lines) * lines
+
+    def _strip(self, features: Sequence[int], top: int, bottom: int) -> Strip:
+        width = self.shape[1]
+        pixels = np.empty((bottom - top, width, len(features)), self.dtype)
+        lacking = np.zeros((len(features), bottom - top, width), bool)
+        layers: dict[Layer, dict[int, Band]] = {}
+        for place, index in enumerate(features):
+            layers.setdefault(self.bands[index].layer, {})[place] = self.bands[index]
+        jobs = [(layer, window) for layer in layers for window in _windows(layer, top, bottom, pixels.size)]
+
+        def read(worker: int, job: int, stop: int) -> None:
+            layer, window = jobs[job]
+            lines, columns = slice(window[0][0] - top, window[0][1] - top), slice(*window[1])
+            with gdal.reading(layer.source) as file:
+                _read_values(file, layers[layer], window, pixels[lines, columns])
+                _read_masks(file, layers[layer], window, lacking[:, lines, columns])
+            for place, band in layers[layer].items():
+                _decode(band, self._nodata, pixels[lines, columns, place], lacking[place, lines, columns])
+
+        with gdal.quiet():
+            threads.run(read, len(jobs), 1)
+        return Strip(pixels.reshape(-1, len(features)), lacking.reshape(len(features), -1))
 
     def check_output(self, path: Path, n_clusters: int) -> None:
         if n_clusters > 255 and path.suffix.lower() == ".png":
@@ -135,106 +144,82 @@ class Raster(Dataset):
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
-            return write_labels_npy(path, self, labels)
-        dtype = np.min_scalar_type(len(colors))
-        (height, width), top, checksum = self.shape, 0, 0
-        profile = _CLASS_MAPS[path.suffix.lower()] | self._placing | {"height": height, "width": width}
-        with _opened(path, "w", count=1, dtype=dtype, nodata=0, **profile) as file:
-            if dtype.itemsize <= 2:  # TIFF has no colour table for wider types.
-                table = {number: (*color, 255) for number, color in enumerate(colors.tolist(), 1)}
-                file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
-            for block in labels:
-                classes = (np.maximum(block, -1) + 1).astype(dtype).reshape(-1, width)
-                file.write(classes, 1, window=((top, top + len(classes)), (0, width)))
-                top, checksum = top + len(classes), zlib.crc32(classes.data, checksum)
-        return _verify(path, checksum)
+            write_labels_npy(path, self, labels)
+            return
+        class_maps.write_class_map(path, self.grid, labels, colors)
+        if self.grid.points and not self.grid.transform.is_identity:
+            self.notes.append("The map has the scene's transform, and no room for its control points too.")
 
 
-def _bands(file: Any, path: Path, alone: bool) -> list[Band]:
-    if not file.count:
-        raise ValueError(
-            f"{path.name} has no bands of its own; take out the layer you want with gdal_translate."
-        )
-    if any("complex" in dtype for dtype in file.dtypes):
-        raise ValueError(f"{path.name} holds complex numbers; convert them to amplitudes first.")
-    bands = []
-    for index, role in enumerate(each.name for each in file.colorinterp):
-        name = file.descriptions[index] or f"band {index + 1}"
-        if not alone:
-            name = path.stem if file.count == 1 else f"{path.stem} {name}"
-        masks = {flag.name for flag in file.mask_flag_enums[index]}
-        band = Band(path, index + 1, name, role, file.dtypes[index], file.nodatavals[index], masks)
-        if role == "palette" and file.driver != "GTiff":  # In a GeoTIFF a palette only displays the values.
-            entries = np.array(list(file.colormap(index + 1).values()))
-            for channel, color in enumerate(("red", "green", "blue")):
-                lookup = np.where(entries[:, 3] > 0, entries[:, channel], -1)
-                name = f"band {channel + 1}" if alone else f"{path.stem} {color}"
-                bands.append(band._replace(name=name, role=color, nodata=None, lookup=lookup))
-        else:
-            bands.append(band)
-    return bands
+def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:
+    names = [band.description or f"band {number}" for number, band in enumerate(bands, 1)]
+    if len(bands) == 1 and (n_files > 1 or (POSITION.fullmatch(names[0]) and band_code(path.stem))):
+        return [path.stem]
+    return names if n_files == 1 else [f"{path.stem} {name}" for name in names]
 
 
-def _read(file: Any, bands: dict[int, Band], window: Any, pixels: np.ndarray, missing: np.ndarray) -> None:
-    """Fill the places of one file's bands in `pixels`, and mark what its masks hide."""
+def _windows(layer: Layer, top: int, bottom: int, n_values: int) -> list[Window]:
+    """A strip in pieces of whole blocks, one for each thread: side by side if the blocks are tiles."""
+    (block_height, block_width), width = layer.block, layer.grid.shape[1]
+    count = min(threads.thread_count(), 1 + n_values // _VALUES_PER_THREAD) if layer.divisible else 1
+    if block_width < width:
+        return [((top, bottom), columns) for columns in _cut(0, width, block_width, count)]
+    return [(lines, (0, width)) for lines in _cut(top, bottom, block_height, count)]
+
+
+def _cut(start: int, stop: int, block: int, count: int) -> list[tuple[int, int]]:
+    step = math.ceil((stop - start) / block / count) * block
+    return [(first, min(first + step, stop)) for first in range(start, stop, step)]
+
+
+def _read_values(file: Any, bands: dict[int, Band], window: Window, pixels: np.ndarray) -> None:
+    """Fill the places of one layer's bands in `pixels`, which is (lines, columns, features)."""
     places, numbers = list(bands), [band.number for band in bands.values()]
-    if len(bands) == pixels.shape[2] and len(set(file.dtypes)) == 1:
-        file.read(numbers, out=pixels.transpose(2, 0, 1), window=window)  # GDAL interleaves; no copy is made.
-    elif len(set(file.dtypes)) == 1:
-        pixels[..., places] = file.read(numbers, window=window).transpose(1, 2, 0)
-    else:
+    if len({band.dtype for band in bands.values()}) > 1:
         for place, number in zip(places, numbers, strict=True):
             pixels[..., place] = file.read(number, window=window)
-    roles = [role.name for role in file.colorinterp]
-    if "alpha" in roles and roles.index("alpha") + 1 not in numbers:
-        missing |= file.read(roles.index("alpha") + 1, window=window) == 0
-    for place, band in bands.items():
-        if band.lookup is not None:
-            values = band.lookup.take(pixels[..., place].astype(np.intp), mode="clip")
-            missing |= values < 0
-            pixels[..., place] = values
-        # Alpha and plain nodata are seen to from the values, and a mask that all bands share is read once.
-        stored = band.masks.isdisjoint({"all_valid", "alpha"}) and band.masks != {"nodata"}
-        if stored and (place == places[0] or "per_dataset" not in band.masks):
-            missing |= file.read_masks(band.number, window=window) == 0
-
-
-def _placing(file: Any) -> dict[str, Any]:
-    """What ties a raster to the ground, as options for a new one."""
-    points, crs = file.gcps
-    if points and file.transform.is_identity:
-        return {"gcps": points, "crs": crs}
-    placing = {"crs": file.crs, "transform": None if file.transform.is_identity else file.transform}
-    return {key: value for key, value in (placing | {"rpcs": file.rpcs}).items() if value is not None}
-
-
-def _check_grid(file: Any, shape: tuple[int, ...], crs: Any, transform: Any, first: str) -> None:
-    corners = np.array([[0, shape[1], 0], [0, 0, shape[0]], [1, 1, 1]])
-    ours, theirs = (np.reshape(each, (3, 3)) for each in (transform, file.transform))
-    if file.shape != shape:
-        difference = f"it has {file.width} × {file.height} pixels, not {shape[1]} × {shape[0]}"
-    elif file.crs != crs:
-        difference = f"its CRS is {file.crs}, not {crs}"
-    elif (shift := np.abs(np.linalg.solve(ours, theirs @ corners) - corners).max()) > 0.01:
-        difference = f"its corners lie up to {shift:.3g} pixels away"
+    elif len(bands) == pixels.shape[2]:
+        file.read(numbers, out=pixels.transpose(2, 0, 1), window=window)  # GDAL interleaves; no copy is made.
     else:
-        return
-    raise ValueError(
-        f"{Path(file.name).name} is not on the grid of {first}: {difference}. Resample it, as with gdalwarp."
-    )
+        pixels[..., places] = file.read(numbers, window=window).transpose(1, 2, 0)
 
 
-def _verify(path: Path, expected: int) -> None:
-    """Read a new map back, because rasterio does not report a write that fails as the file is closed."""
-    checksum = 0
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(_opened(path))
-            step = max(1, dataset.BLOCK_BYTES // (4 * file.width))
-            for top in range(0, file.height, step):
-                window = (top, min(top + step, file.height)), (0, file.width)
-                checksum = zlib.crc32(file.read(1, window=window).data, checksum)
-        except OSError:
-            checksum = -1
-    if checksum != expected:
-        raise OSError("it came out incomplete, as when the disk is full")
+def _read_masks(file: Any, bands: dict[int, Band], window: Window, lacking: np.ndarray) -> None:
+    """Mark what a layer's masks hide. Its alpha is a mask unless it is one of the features."""
+    alpha = next(iter(bands.values())).layer.alpha
+    if alpha and all(band.number != alpha for band in bands.values()):
+        lacking[list(bands)] |= file.read(alpha, window=window) == 0
+    for mask in {band.mask for band in bands.values()} - {None}:
+        places = [place for place, band in bands.items() if band.mask == mask]
+        lacking[places] |= file.read_masks(mask, window=window) == 0
+
+
+def _decode(band: Band, nodata: Sequence[float], values: np.ndarray, lacking: np.ndarray) -> None:
+    """Turn a band's stored values into what they stand for, and mark the missing ones; both in place."""
+    floating = np.dtype(band.dtype).kind == "f"
+    if band.nodata is not None and not math.isnan(band.nodata):
+        lacking |= _near(values, band) if floating else marked(values, band.nodata)
+    if band.lookup is not None:
+        colors = band.lookup.take(values.astype(np.intp), mode="clip")
+        lacking |= colors < 0
+        values[...] = colors
+    for value in nodata:
+        lacking |= marked(values.astype(band.dtype, copy=False) if floating else values, value)
+    if band.scaled:
+        with np.errstate(over="ignore", invalid="ignore"):
+            values *= band.scale
+            values += band.offset
+    if floating or band.scaled:
+        lacking |= ~np.isfinite(values)
+
+
+def _near(values: np.ndarray, band: Band) -> np.ndarray:
+    """GDAL's nodata mask of a floating band, without decoding the file again as GDAL would.
+
+    It allows a few last digits of float32, and its sum overflows for a nodata near the type's extreme. So
+    -3.4e38, as files state it, covers the least float32, which they hold.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        stored, nodata = values.astype(band.dtype, copy=False), np.dtype(band.dtype).type(band.nodata)
+        close = np.abs(stored - nodata) < 2 * np.finfo(np.float32).eps * np.abs(stored + nodata)
+    return close | marked(stored, float(nodata))

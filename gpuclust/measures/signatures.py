@@ -12,12 +12,23 @@ from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import Whitening, moments, whiten
-from gpuclust.measures.labels import read_labels
+from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.measures.mahalanobis import check_classes
 from gpuclust.measures.names import check_names, column_names
 from gpuclust.progress import showing
 
 RULES = ("likelihood", "mahalanobis", "euclidean")
+
+
+class SingularClassError(ValueError):
+    """A class has a singular covariance. Its `args` are a message with {} for the class, and the class."""
+
+    def __str__(self) -> str:
+        return self.args[0].format(self.args[1])
+
+    def counted_from(self, first_label: int) -> "SingularClassError":
+        """For an output that calls the first class `first_label`."""
+        return SingularClassError(self.args[0], self.args[1] + first_label)
 
 
 class Signatures:
@@ -85,9 +96,7 @@ class Signatures:
         by block. Rows with a negative, masked or missing label are left out, as are classes with no row.
         """
         with showing(verbose):
-            # Blocks lack the names that a model checks, and only gpuclust's own estimators read them.
-            if hasattr(labels, "predict") and (hasattr(X, "columns") or not hasattr(labels, "backend_")):
-                labels = labels.predict(X)
+            labels = labels_for(X, labels)
             source, classes, codes = read_labels(as_source(X, backend), labels)
             found = moments(source, codes, len(classes) + 1)
         used = np.flatnonzero(found.counts[:-1])
@@ -180,10 +189,11 @@ class Signatures:
         factors = whiten(covariances, name, self.noise[:, features], labels=self.classes)
         if (factors.ranks < len(features)).any():
             flat = np.argmax(factors.ranks < len(features))
-            raise ValueError(
-                f"The covariance of class {self.classes[flat]} ({self.counts[flat]} rows) is singular: "
+            raise SingularClassError(
+                f"The covariance of class {{}} ({self.counts[flat]} rows) is singular: "
                 f"its rank is {factors.ranks[flat]} of {len(features)}. "
-                "Raise regularization, say to 0.01, or use the euclidean rule."
+                "Raise regularization, say to 0.01, or use the euclidean rule.",
+                self.classes[flat],
             )
         return features, covariances, factors
 
@@ -195,9 +205,10 @@ class Signatures:
             both, "The pooled covariance", np.stack([noise, self.noise.max(axis=0)])
         ).ranks
         if overall > within or not within:
-            raise ValueError(
-                f"The covariances of class {self.classes[0]} and of every other are singular: some feature "
-                "does not vary within any class. Leave it out, or use the euclidean rule."
+            raise SingularClassError(
+                "The covariances of class {} and of every other are singular: some feature does not vary "
+                "within any class. Leave it out, or use the euclidean rule.",
+                self.classes[0],
             )
         spreads = np.sqrt(np.where(np.diag(pooled) > 0, np.diag(pooled), 1))
         return np.sort(linalg.qr(pooled / spreads / spreads[:, None], mode="r", pivoting=True)[1][:within])

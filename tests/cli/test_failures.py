@@ -139,3 +139,25 @@ def test_doctor_gives_the_remedy_for_an_unusable_card(run, monkeypatch):
         monkeypatch.setattr(f"gpuclust.backend.{module}.diagnose", lambda: found)
     printed = run("doctor --backend cuda", status=1).out
     assert all(text in printed for text in ("none can run", found.cause, found.remedy))
+
+
+FORKING = """
+import os, signal, sys, rasterio
+from gpuclust.cli import main
+
+line = "kmeans tiles.tif -k 2 --max-iter 1 --backend portable -o out.tif".split()
+with rasterio.open("tiles.tif", num_threads=2) as file:
+    file.read()
+assert main(line) == 0
+if not os.fork():
+    signal.alarm(100)
+    os._exit(main(line))
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_raster_in_a_forked_child(run):
+    bands = np.random.default_rng(0).integers(0, 255, (2, 600, 600), np.uint8)
+    write_raster("tiles.tif", bands, compress="deflate", tiled=True)
+    subprocess.run([sys.executable, "-c", FORKING], check=True, capture_output=True)

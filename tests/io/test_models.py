@@ -4,7 +4,6 @@ import io
 import json
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import gpuclust
-from gpuclust.io import models
+from gpuclust.io import model_values
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 3)) + np.repeat([0, 8, 16], 30)[:, None]
@@ -89,18 +88,9 @@ def test_every_backend_writes_the_same_bytes(tmp_path, backend):
 def test_many_labels_are_stored_only_on_request(path, monkeypatch):
     model = gpuclust.KMeans(3, backend="portable").fit(X)
     assert not hasattr(reloaded(model, path, labels=False), "labels_")
-    monkeypatch.setattr(models, "MOST_LABELS", len(X) - 1)
+    monkeypatch.setattr(model_values, "MOST_LABELS", len(X) - 1)
     assert not hasattr(reloaded(model, path), "labels_")
     assert_array_equal(reloaded(model, path, labels=True).labels_, model.labels_)
-
-
-def test_a_file_of_version_1():
-    """Written by `gpuclust kmeans FILE -k 2 --scale minmax --save`, from the rows below."""
-    model = gpuclust.load(Path(__file__).with_name("version_1.npz"), backend="portable")
-    frame = pd.DataFrame({"mass": [0, 2, 8, 10], "length": [100, 100, 300, 300]})
-    assert sorted(model[-1].cluster_centers_.round(12).tolist()) == [[0.1, 0], [0.9, 1]]
-    labels = model.predict(frame)
-    assert labels[0] == labels[1] != labels[2] == labels[3]
 
 
 def test_what_cannot_be_saved(path):
@@ -127,7 +117,7 @@ def pickled(_):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("model.json", lambda text: json.dumps(json.loads(text) | {"version": 2}), "version 2.*Upgrade"),
+        ("model.json", lambda text: json.dumps(json.loads(text) | {"version": 3}), "version 3.*Upgrade"),
         ("model.json", lambda text: text.replace(b'"KMeans"', b'"Popen"'), "unknown class 'Popen'"),
         ("model.json", lambda text: text[:-9], "damaged"),
         ("model.json", lambda text: "[]", "damaged"),

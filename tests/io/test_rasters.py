@@ -44,7 +44,7 @@ def test_pixels_come_in_order_and_in_their_type(tmp_path, layout):
     [
         (np.nan, {}, {}),
         (-9999, {"nodata": -9999}, {}),
-        (-3.4e38, {}, {"nodata": -3.4e38}),
+        (-3.4e38, {}, {"nodata": ["-3.4e38"]}),
         (np.nan, {"nodata": np.nan}, {}),
     ],
 )

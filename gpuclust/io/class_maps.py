@@ -1,0 +1,66 @@
+"""Writes the labels of a raster's pixels as a raster on the same grid."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuclust.io import dataset, gdal
+from gpuclust.io.grids import Grid
+
+_GEOTIFF = {"driver": "GTiff", "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
+FORMATS: dict[str, dict[str, Any]] = {".tif": _GEOTIFF, ".tiff": _GEOTIFF, ".png": {"driver": "PNG"}}
+
+
+def write_class_map(path: Path, grid: Grid, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
+    """Classes count from 1, and 0 is nodata. `labels` come in whole lines; `colors` is RGB, one per class."""
+    height, width = grid.shape
+    dtype = np.min_scalar_type(len(colors))
+    profile = FORMATS[path.suffix.lower()] | {"height": height, "width": width, "count": 1, "nodata": 0}
+    top = checksum = 0
+    with gdal.quiet(), gdal.opened(path, "w", dtype=dtype, **profile) as file:
+        _place(file, grid)
+        if dtype.itemsize <= 2:  # TIFF has no colour table for wider types.
+            table = {number: (*color, 255) for number, color in enumerate(colors.tolist(), 1)}
+            file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
+        for block in labels:
+            classes = (np.maximum(block, -1) + 1).astype(dtype).reshape(-1, width)
+            file.write(classes, 1, window=((top, top + len(classes)), (0, width)))
+            top += len(classes)
+            checksum = zlib.crc32(classes.data, checksum)
+    # rasterio does not report a write that fails as the file is closed.
+    if not _reads_back(path, grid, checksum):
+        raise OSError("it came out incomplete, as when the disk is full")
+
+
+def _place(file: Any, grid: Grid) -> None:
+    """A GeoTIFF holds a transform or control points, and GDAL goes by the transform where there are both."""
+    if grid.points and grid.transform.is_identity:
+        from rasterio.crs import CRS
+
+        file.gcps = grid.points, grid.points_crs or CRS()
+    else:
+        if grid.crs:
+            file.crs = grid.crs
+        if not grid.transform.is_identity:
+            file.transform = grid.transform
+    if grid.rpcs:
+        file.rpcs = grid.rpcs
+    if grid.geolocation:
+        file.update_tags(ns="GEOLOCATION", **grid.geolocation)
+
+
+def _reads_back(path: Path, grid: Grid, expected: int) -> bool:
+    checksum = 0
+    try:
+        with gdal.quiet(), gdal.opened(path) as file:
+            step = max(1, dataset.BLOCK_BYTES // (4 * file.width))
+            for top in range(0, file.height, step):
+                window = (top, min(top + step, file.height)), (0, file.width)
+                checksum = zlib.crc32(file.read(1, window=window).data, checksum)
+            # A PNG's place is in a file beside it, which is written last.
+            return checksum == expected and Grid.of(file).georeferenced >= grid.georeferenced
+    except OSError:
+        return False
