@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.data.spreads import Spreads
 from gpuclust.io.dataset import LEFT_OUT, Dataset, present
 from gpuclust.io.ranges import EvenSample
@@ -34,7 +34,7 @@ class Census:
         self.dataset, self.model, self.k = dataset, model, model.n_clusters_
         #: What found the clusters. Saved signatures come without that, and stand for it.
         self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
-        self._steps, self._backend, self._preview = steps, get_backend(backend), preview
+        self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), preview
         #: Whether the features are measurements, which have means.
         self.measured = not dataset.categorical and getattr(self.clusterer, "metric", None) != "precomputed"
         self.sizes, self.n_outliers, self.n_left_out = np.zeros(self.k, np.int64), 0, 0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import gpuclust
-from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.labelling import Census, Labeller
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
@@ -89,7 +89,7 @@ def _check(job: Job, params: dict[str, Any], tree: Path | None, scheduler: str |
     if scheduler and job.sample:
         raise ValueError("Give --scheduler or --sample, not both: a sample is fitted on this machine.")
     if not scheduler:
-        get_backend(job.backend)
+        get_backend(for_job(job.backend))
 
 
 def _check_matrix(dataset: Dataset, loaded: Loaded) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuclust.backend.jobs import Rows
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.likeness import check_bands, check_values
 from gpuclust.cli.loading import cells_for, reading_for
@@ -47,6 +48,7 @@ def run_predict(
         transformers = [step for _, step in steps]
         for part in (model, *transformers):
             vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
+        model._choose_once(Rows(dataset.n_rows, len(dataset.chosen)))
         census = Census(dataset, model, steps, backend, preview=bool(out.plot))
         if not force and saved.version > 1:  # A model of version 1 labels all that it did.
             census.sample = EvenSample()

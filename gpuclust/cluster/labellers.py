@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from gpuclust.backend import jobs
 from gpuclust.backend.arrays import to_numpy
-from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.by_distance import ExemplarClusterer
@@ -35,7 +35,6 @@ class BySignature(Clusterer):
         model.signatures_ = signatures
         model.n_clusters_ = int(signatures.classes.max()) + 1
         model.n_features_in_ = signatures.means.shape[1]
-        model.backend_ = get_backend(model.backend).name
         return model
 
     def fit(self, X: Any, y: Any = None) -> "BySignature":
@@ -48,6 +47,9 @@ class BySignature(Clusterer):
 
     def predict(self, X: Any) -> Any:
         return self._classify(self._source(X, fitting=False))
+
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        return self.clusterer._job(rows, fitting) if fitting else jobs.likelihoods(rows, self.n_clusters_)
 
     def _classify(self, source: Any) -> Any:
         return self.signatures_.classify(
@@ -78,3 +80,6 @@ class ByNearestRow(ExemplarClusterer):
 
     def predict(self, X: Any) -> Any:
         return np.append(self.row_labels_, np.int32(-1))[to_numpy(super().predict(X))]
+
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        return self.clusterer._job(rows, fitting) if fitting else super()._job(rows, fitting)

@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuclust
 from gpuclust.backend.arrays import to_numpy
-from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.io import model_version_1
 
@@ -135,7 +135,7 @@ class Decoder:
         model = kind(**params | runs_on)
         vars(model).update(fitted)
         if runs_on and "n_clusters_" in fitted:
-            model.backend_ = get_backend(self._backend).name
+            model.backend_ = get_backend(for_job(self._backend)).name
         return model
 
 

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import gpuclust
-from gpuclust.backend.dispatch import get_backend
+from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.io import model_version_1
 from gpuclust.io.model_values import HOMES, Decoder, Encoder
@@ -140,7 +140,7 @@ def _checksum(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
 
 
 def read_model(path: Path, backend: str | Backend = "auto") -> Saved:
-    get_backend(backend)  # So that a fault of the backend is not put down to the file.
+    get_backend(for_job(backend))  # So that a fault of the backend is not put down to the file.
     with path.open("rb") as file:
         try:
             archive = zipfile.ZipFile(file)

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import linalg, special
 
 from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.dispatch import for_job
+from gpuclust.backend.jobs import likelihoods
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
@@ -165,7 +167,7 @@ class Signatures:
 
     def _source(self, X: Any, backend: str | Backend) -> Source:
         check_names(X, self.features)
-        source = as_source(X, backend)
+        source = as_source(X, for_job(backend, partial(likelihoods, k=len(self.means))))
         if source.n_features != self.means.shape[1]:
             raise ValueError(
                 f"X has {source.n_features} features, but the signatures have {self.means.shape[1]}."
