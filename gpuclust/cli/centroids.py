@@ -63,9 +63,14 @@ def kmeans(
 
 def isodata(
     *,
-    k: Annotated[int, option("The number of classes to aim at.", "-k", "--clusters", min=1, metavar="K")] = 8,
-    min_clusters: Annotated[int | None, option("Merge no further; default k/2.", min=1, metavar="N")] = None,
-    max_clusters: Annotated[int | None, option("Split no further; default 2k.", min=1, metavar="N")] = None,
+    k: Annotated[
+        int | None,
+        option("Classes to aim at; default 8, or amid a range.", "-k", "--clusters", min=1, metavar="K"),
+    ] = None,
+    min_clusters: Annotated[
+        int | None, option("The fewest classes; default k/2.", min=1, metavar="N")
+    ] = None,
+    max_clusters: Annotated[int | None, option("The most classes; default 2k.", min=1, metavar="N")] = None,
     initial_clusters: Annotated[int | None, option("Start with N; default k.", min=1, metavar="N")] = None,
     min_size: Annotated[int | None, option("Drop smaller classes.", min=1, metavar="N")] = None,
     max_std: Annotated[float | None, option("Split classes that spread more.", min=0, metavar="S")] = None,
@@ -88,7 +93,8 @@ def isodata(
 ) -> None:
     """ISODATA: about k classes, split and merged as the data needs.
 
-    Thresholds that are left out come from the data.
+    For a range, give --min-clusters and --max-clusters alone. Thresholds that are left out come from the
+    data. A few rows far beyond all others, such as fill values, are put in no class.
     """
     from gpuclust.cli.pipeline import cluster
 

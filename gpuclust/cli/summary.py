@@ -16,6 +16,9 @@ from gpuclust.io.reading import listing
 #: The fitted attributes that a summary reports where a model has them, and what a reader calls them.
 _DETAILS = {
     "n_iter": "iterations",
+    "splits": "splits",
+    "merges": "merges",
+    "drops": "drops",
     "min_size": "min size",
     "max_std": "max std",
     "min_distance": "min distance",
@@ -59,6 +62,10 @@ def describe_fit(census: Census) -> dict[str, Any]:
     clusterer, model = census.clusterer, census.model
     values = {name: getattr(clusterer, f"{name}_", None) for name in _DETAILS}
     found = {name: np.asarray(value).item() for name, value in values.items() if value is not None}
+    if hasattr(clusterer, "history_"):
+        found |= {
+            kind: sum(step[kind] for step in clusterer.history_) for kind in ("splits", "merges", "drops")
+        }
     if len(census.center_rows):
         found |= {"center_rows": census.center_rows.tolist(), "center_names": census.center_names}
     if hasattr(clusterer, "medoid_indices_"):
@@ -112,9 +119,10 @@ def print_written(outputs: Sequence[Path | None]) -> None:
 def _print_clusters(summary: dict[str, Any], unit: str) -> int:
     """The table of clusters. Returns how many of the features it had room for."""
     header, centers = ["class" if unit == "pixel" else "cluster", f"{unit}s", "share"], summary["centers"]
+    labels = summary.get("labels") or range(summary["first_label"], summary["first_label"] + _MOST_CLUSTERS)
     rows = [
-        [summary["first_label"] + label, f"{size:,}", f"{size / max(summary['n_rows'], 1):.1%}"]
-        for label, size in enumerate(summary["sizes"][:_MOST_CLUSTERS])
+        [label, f"{size:,}", f"{size / max(summary['n_rows'], 1):.1%}"]
+        for label, size in zip(labels, summary["sizes"][:_MOST_CLUSTERS], strict=False)
     ]
     if "center_names" in summary:
         header.append("centre")

@@ -1,6 +1,7 @@
 """What all pictures share: colours, axes, text that stays text, and pages of several panels."""
 
 import colorsys
+import io
 import math
 import unicodedata
 import warnings
@@ -93,7 +94,9 @@ def save(path: str | Path, panels: Sequence[Callable[..., Any]], title: str = ""
             panel(ax=figure.add_subplot(rows, columns, place))
         figure.suptitle(literal(title, 100), fontsize=13)
         with warnings.catch_warnings(record=True) as caught:
-            figure.savefig(path, dpi=130)
+            picture = io.BytesIO()  # On a full disk, matplotlib's PDF writer fails again as it cleans up.
+            figure.savefig(picture, format=Path(path).suffix[1:].lower() or None, dpi=130)
+    Path(path).write_bytes(picture.getvalue())
     glyphs = "No font that is installed has all characters of the names; Noto Sans CJK has most."
     for message in dict.fromkeys(
         glyphs if "Glyph" in str(each.message) else str(each.message) for each in caught

@@ -57,13 +57,12 @@ def history(model: Any, *, ax: Any = None) -> Any:
         if events.any():
             ax.bar(iterations, events, 0.7, bottom, color=color, label=key)
             bottom = bottom + events
-    ax.axhline(
-        model.target_clusters, color="#888888", linestyle="--", linewidth=0.8, label="target", zorder=0
-    )
+    target = model.target_clusters or model.target_clusters_
+    ax.axhline(target, color="#888888", linestyle="--", linewidth=0.8, label="target", zorder=0)
     ax.set(
         xlabel="iteration",
         ylabel="clusters",
-        ylim=(0, 1.25 * max(*counts, model.target_clusters, bottom.max())),
+        ylim=(0, 1.25 * max(*counts, target, bottom.max())),
     )
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_major_locator().set_params(integer=True, min_n_ticks=1)

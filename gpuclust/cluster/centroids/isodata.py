@@ -1,53 +1,68 @@
 """ISODATA: K-means that splits, merges and drops clusters."""
 
 import math
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
-from gpuclust.cluster.centroids.isodata_steps import Rules, isodata
-from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, default_thresholds
-from gpuclust.cluster.centroids.lloyd import Fit
-from gpuclust.cluster.centroids.passes import Assignment, costs_by_label, tally
+from gpuclust.cluster.centroids.isodata_cells import summarize
+from gpuclust.cluster.centroids.isodata_far import Fenced, far_classes, inside
+from gpuclust.cluster.centroids.isodata_groups import SAMPLE_ROWS, Goal, find_clusters
+from gpuclust.cluster.centroids.isodata_search import Search, on_host
+from gpuclust.cluster.centroids.isodata_steps import Course, Rules, isodata, within_bounds
+from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, thresholds_of
+from gpuclust.cluster.centroids.lloyd import Fit, Partition
+from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.checks import check_count, check_enough_rows, check_flag, check_number
+from gpuclust.data.sampling import counting_rows, even_sample, total_weight
 from gpuclust.data.source import Source
+from gpuclust.data.wild import Fence, find_fence
 from gpuclust.progress import showing
+
+_USUAL_TARGET = 8
+#: L when `min_distance` or `max_std` is given and `max_merges` is not.
+_BOOK_MERGES = 2
 
 
 class ISODATA(CentroidClusterer):
     """ISODATA (Ball and Hall, 1965): K-means that splits wide clusters, merges close ones, drops small ones.
 
+    By default it ends with the distinct groups of the data if it has any, and else with K clusters of low
+    SSE. A few rows far beyond all others change no other row's class, and get the label -1.
+
     Parameters
     ----------
-    target_clusters : int
-        K, the number of clusters aimed at.
+    target_clusters : int, optional
+        K, the number of clusters aimed at. By default the geometric mean of the bounds if both are given
+        (10 for 5 to 20), and else 8.
     min_clusters, max_clusters : int, optional
-        Merges stop at the first (default ⌈K/2⌉) and splits at the second (default 2K).
+        The result has this many clusters at least (default ⌈K/2⌉), if so many rows differ, and at most (2K).
     init : "k-means++", "random", "maxmin" or array of centres
     initial_clusters : int, optional
         How many centres a named start has; by default K, kept within the bounds above.
     min_size : int, optional
-        θ_N: a cluster with fewer rows is dropped.
+        θ_N: a cluster with fewer rows is dropped. By default a hundredth of an even share, from 1 to 10.
     max_std : float, optional
         θ_S: a cluster may split if a feature's standard deviation in it is larger.
     min_distance : float, optional
-        θ_C: centres closer than this may merge. Each threshold that is None is taken from the data.
-    max_merges : int
-        L, the most pairs that merge in one iteration.
+        θ_C: centres closer than this may merge. With neither threshold, splits and merges are judged by the
+        SSE that they save and cost. With one, the other comes from the data.
+    max_merges : int, optional
+        L, the most pairs that merge in one iteration: by default 2 under a given threshold, else any number.
     split_factor : float
         The halves of a split lie this many standard deviations from the mean.
     max_iter : int
         I. Unless `tol` is 0, nothing splits or merges in the last fifth, so that the centres settle.
     tol : float
         Stop once under this share of the rows changes cluster, and splits and merges have ended or only
-        cycle. 0 runs all `max_iter` iterations, to the letter of the book.
+        cycle. 0 runs all `max_iter` iterations: with both thresholds given, to the letter of the book,
+        which knows no wild rows and has only the bounds that you give.
     warm_start : bool
         Go on from the fitted centres.
     checkpoint : path, optional
@@ -60,14 +75,17 @@ class ISODATA(CentroidClusterer):
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters_, n_features)
-    labels_ : int32 array; -1 for a masked row
+    labels_ : int32 array; -1 for a masked or a wild row
     inertia_ : float
-        The sum of squared distances to the centres.
+        The sum of squared distances to the centres, weighted, without the wild rows.
     history_ : list of dict
         For each iteration: its number, `n_clusters` at its end, its `splits`, `merges` and `drops`, and the
         rows that `moved` (all of them at the start, and after a split or merge).
-    min_size_, max_std_, min_distance_ : the thresholds used
-    n_clusters_, n_iter_ : int
+    min_size_, max_std_, min_distance_ : numbers
+        The thresholds. Those not given are such as leave the data's own clusters alone.
+    fence_centers_, fence_radii_ : arrays of shape (n_balls, n_features) and (n_balls,), or None
+        A row in none of these balls is wild. None if the fit met no far row; then no row is ever wild.
+    target_clusters_, n_clusters_, n_iter_ : int
     backend_ : str
 
     Examples
@@ -79,9 +97,12 @@ class ISODATA(CentroidClusterer):
     ([[11.0], [1.0]], 1)
     """
 
+    fence_centers_: np.ndarray | None = None
+    fence_radii_: np.ndarray | None = None
+
     def __init__(
         self,
-        target_clusters: int = 8,
+        target_clusters: int | None = None,
         *,
         min_clusters: int | None = None,
         max_clusters: int | None = None,
@@ -90,7 +111,7 @@ class ISODATA(CentroidClusterer):
         min_size: int | None = None,
         max_std: float | None = None,
         min_distance: float | None = None,
-        max_merges: int = 2,
+        max_merges: int | None = None,
         split_factor: float = 0.5,
         max_iter: int = 100,
         tol: float = 1e-3,
@@ -118,37 +139,42 @@ class ISODATA(CentroidClusterer):
         self.backend = backend
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster the rows of X."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X, each counted `sample_weight` times."""
         self._check_parameters()
         warm = self.warm_start and self.__sklearn_is_fitted__()
         with showing(self.verbose):
-            source = self._source(X, fitting=not warm)
+            source = self._source(X, sample_weight, fitting=not warm)
             given = self._given_centers(self.cluster_centers_ if warm else self.init, source)
-            count = self.n_clusters_ if warm else self._initial_count(source, given)
+            rows = counting_rows(source)
+            goal = self._goal(rows)
+            if not warm:
+                self._check_start(source, given, goal)
             with checkpointed(self, source, given) as checkpoint:
-                rules = self._rules(source, checkpoint)
-                if given is None:
-                    given = to_numpy(
-                        checkpoint.once(partial(self._start, source, count, checkpoint.generator(0)))
-                    )
-                final, self.history_ = isodata(source, given, rules, checkpoint.stage())
-                sizes = to_numpy(tally(source, final).sums.values(source.backend))[:, -1]
-                self._keep(source, Fit(final, sizes, len(self.history_)))
-        self.min_size_, self.max_std_, self.min_distance_ = rules.min_size, rules.max_std, rules.min_distance
+                final, fence, course = self._cluster(rows, given, goal, checkpoint)
+                self.history_ = course.history
+                self.fence_centers_, self.fence_radii_ = fence or (None, None)
+                partition = Fenced(final, fence) if fence else final
+                self._keep(source, Fit(partition, np.ones(final.centers.shape[0]), len(course.history)))
+        self.target_clusters_, self.min_size_ = goal.target, goal.min_size
         self.backend_ = source.backend_name
         return self
 
+    def _partition(self) -> Partition:
+        if self.fence_centers_ is None or self.fence_radii_ is None:
+            return super()._partition()
+        return Fenced(Assignment(self.cluster_centers_), Fence(self.fence_centers_, self.fence_radii_))
+
     def _check_parameters(self) -> None:
-        for name in ("target_clusters", "max_iter"):
-            check_count(name, getattr(self, name))
-        for name in ("min_clusters", "max_clusters", "initial_clusters", "min_size"):
+        check_count("max_iter", self.max_iter)
+        for name in ("target_clusters", "min_clusters", "max_clusters", "initial_clusters", "min_size"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         for name in ("max_std", "min_distance"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name))
-        check_count("max_merges", self.max_merges, 0)
+        if self.max_merges is not None:
+            check_count("max_merges", self.max_merges, 0)
         check_number("split_factor", self.split_factor, 0, 1e6, above=True)
         check_flag("warm_start", self.warm_start)
         check_number("tol", self.tol, 0, 1)
@@ -157,39 +183,104 @@ class ISODATA(CentroidClusterer):
                 f"min_clusters={self.min_clusters} is more than max_clusters={self.max_clusters}."
             )
 
-    def _bounds(self) -> tuple[int, int]:
-        target = int(self.target_clusters)
-        low = int(self.min_clusters or min(math.ceil(target / 2), self.max_clusters or target))
-        return low, int(self.max_clusters or max(2 * target, low))
+    def _check_start(self, source: Source, given: np.ndarray | None, goal: Goal) -> None:
+        if given is None and self.initial_clusters:
+            check_enough_rows(source.n_rows, int(self.initial_clusters), "initial_clusters")
+        elif given is None:
+            name = "min_clusters" if goal.target == self.min_clusters else "target_clusters"
+            check_enough_rows(source.n_rows, goal.target, name)
+        elif self.initial_clusters not in (None, len(given)):
+            raise ValueError(f"init has {len(given)} centres, but initial_clusters={self.initial_clusters}.")
 
-    def _initial_count(self, source: Source, given: np.ndarray | None) -> int:
-        if given is not None:
-            if self.initial_clusters not in (None, len(given)):
-                raise ValueError(
-                    f"init has {len(given)} centres, but initial_clusters={self.initial_clusters}."
-                )
-            return len(given)
-        count = int(self.initial_clusters or np.clip(int(self.target_clusters), *self._bounds()))
-        check_enough_rows(
-            source.n_rows, count, "initial_clusters" if self.initial_clusters else "target_clusters"
+    def _goal(self, source: Source) -> Goal:
+        low, high = int(self.min_clusters or 0), int(self.max_clusters or 0)
+        if self.target_clusters:
+            target = int(self.target_clusters)
+        elif low and high:  # As the default bounds lie on either side of K.
+            target = min(round(math.sqrt(low * high)), source.n_rows)
+        else:
+            target = _USUAL_TARGET
+        low = low or min(math.ceil(target / 2), high or target)
+        high = high or max(2 * target, low)
+        target = min(max(target, low), high)
+        return Goal(
+            target, low, high, int(self.min_size or default_min_size(total_weight(source)[0], target))
         )
-        return count
 
-    def _start(self, source: Source, count: int, rng: np.random.Generator) -> Array:
-        """k-means++ gets four tries, since a poor start sets off needless splits and merges."""
-        found = source.backend.xp.unstack(
-            starts(source, self.init, count, 4 if self.init == "k-means++" else 1, rng)
+    @property
+    def _by_the_book(self) -> bool:
+        return not self.tol and None not in (self.max_std, self.min_distance)
+
+    def _cluster(
+        self, source: Source, given: np.ndarray | None, goal: Goal, checkpoint: Checkpoint
+    ) -> tuple[Assignment, Fence | None, Course]:
+        """Set the far rows aside, cluster the rest, add the far classes, and see to the bounds."""
+        low, high = goal.low, goal.high
+        if self._by_the_book:
+            low, high = int(self.min_clusters or 1), int(self.max_clusters or source.n_rows)
+        fence = None if self._by_the_book else find_fence(source)
+        far = far_classes(source, fence, goal) if fence else None
+        if fence is None or far is None:
+            final, course = self._iterate(source, given, goal, goal, checkpoint)
+            return within_bounds(source, final, low, high, course), None, course
+        near, near_goal = inside(source, fence), goal.leaving(len(far.centers), far.counted)
+        final, course = self._iterate(near, given, near_goal, goal, checkpoint)
+        final = within_bounds(near, final, near_goal.low, near_goal.high, course)
+        if len(far.centers) or final.centers.shape[0] < low:
+            centers = np.vstack([source.backend.to_host(final.centers), far.centers])
+            course.history[-1]["n_clusters"] = len(centers)
+            final = Assignment(source.backend.asarray(centers))
+            final = within_bounds(inside(source, far.balls), final, low, high, course)
+        if final.centers.shape[0] < low:  # Only with the wild rows may there be enough that differ.
+            return within_bounds(source, Assignment(final.centers), low, high, course), None, course
+        return final, far.balls, course
+
+    def _iterate(
+        self, source: Source, start: np.ndarray | None, goal: Goal, whole: Goal, checkpoint: Checkpoint
+    ) -> tuple[Assignment, Course]:
+        """All the iterations. `whole` is the goal before any far class took a share of it."""
+        count = int(self.initial_clusters or goal.target)
+        search = cache(partial(self._search, source, whole, checkpoint))
+        max_std, min_distance, course = self.max_std, self.min_distance, Course()
+        if start is None:
+            start = _draw(search(), self.init, count, checkpoint.generator(0))
+        if max_std is None or min_distance is None:
+            sample = even_sample(source, SAMPLE_ROWS)
+            layout = find_clusters(search(), start, sample, goal)
+            if max_std is None and min_distance is None:
+                start, course.settling = layout.centers, True
+                for events in layout.rounds:
+                    course.record(events, layout.sizes.sum())
+            found_std, found_distance = thresholds_of(layout.centers, sample)
+            max_std = found_std if max_std is None else max_std
+            min_distance = found_distance if min_distance is None else min_distance
+        self.max_std_, self.min_distance_ = float(max_std), float(min_distance)
+        rules = Rules(
+            target_clusters=int(self.target_clusters or goal.target),
+            min_clusters=goal.low,
+            max_clusters=goal.high,
+            min_size=goal.min_size,
+            max_std=self.max_std_,
+            min_distance=self.min_distance_,
+            max_merges=_BOOK_MERGES if self.max_merges is None else int(self.max_merges),
+            split_factor=float(self.split_factor),
+            max_iter=int(self.max_iter),
+            tol=float(self.tol),
+            by_the_book=self._by_the_book,
         )
-        return min(found, key=lambda start: costs_by_label(source, Assignment(start).measure, count).sum())
+        return isodata(source, start, rules, course, checkpoint.stage())
 
-    def _rules(self, source: Source, checkpoint: Checkpoint) -> Rules:
-        target, thresholds = int(self.target_clusters), [self.max_std, self.min_distance]
-        if None in thresholds:
-            found = default_thresholds(source, target, checkpoint.generator(1))
-            thresholds = [
-                default if mine is None else mine for mine, default in zip(thresholds, found, strict=True)
-            ]
-        max_std, min_distance = np.array(thresholds, np.float64).tolist()
-        min_size = int(self.min_size or default_min_size(source.n_rows, target))
-        steps = int(self.max_merges), float(self.split_factor), int(self.max_iter), float(self.tol)
-        return Rules(target, *self._bounds(), min_size, max_std, min_distance, *steps)
+    def _search(self, source: Source, goal: Goal, checkpoint: Checkpoint) -> Search:
+        n_clusters = max(goal.target, goal.most_groups // 2, int(self.initial_clusters or 0) // 3)
+        cells = checkpoint.once(partial(summarize, source, n_clusters))
+        return Search(
+            on_host(cells[:, :-1], cells[:, -1].copy()),
+            float(self.split_factor),
+            max_merges=len(cells) if self.max_merges is None else int(self.max_merges),
+            max_rounds=int(self.max_iter) // 2,  # The other half is for all the rows to settle in.
+        )
+
+
+def _draw(search: Search, init: str, count: int, rng: np.random.Generator) -> np.ndarray:
+    """A named start, from the cells of the summary."""
+    return np.array(starts(search.cells, init, min(count, search.cells.n_rows), 1, rng)[0])

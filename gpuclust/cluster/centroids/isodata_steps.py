@@ -1,17 +1,23 @@
 """The steps of ISODATA (Ball and Hall, 1965, as Tou and Gonzalez give them). Centres change on the host."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust.cluster.centroids.checkpoint import Stage
-from gpuclust.cluster.centroids.lloyd import means_of
-from gpuclust.cluster.centroids.passes import Assignment, tally
-from gpuclust.data.source import Block, Source
+from gpuclust.cluster.centroids.isodata_cells import means_and_weights
+from gpuclust.cluster.centroids.lloyd import rows_apart
+from gpuclust.cluster.centroids.passes import Assignment, _tally, tally
+from gpuclust.data.sampling import total_weight, weights_of
+from gpuclust.data.source import Block, Source, add
 from gpuclust.progress import task
 
 
@@ -28,6 +34,17 @@ class Rules(NamedTuple):
     split_factor: float
     max_iter: int
     tol: float
+    #: Whether the steps run to the letter. If not, they also split and merge to keep within the bounds.
+    by_the_book: bool
+
+
+class Events(NamedTuple):
+    """What one iteration did."""
+
+    n_clusters: int
+    splits: int = 0
+    merges: int = 0
+    drops: int = 0
 
 
 class Clusters(NamedTuple):
@@ -37,7 +54,7 @@ class Clusters(NamedTuple):
     means: np.ndarray
     sizes: np.ndarray
     drops: int
-    moved: int
+    moved: float
 
 
 @dataclass
@@ -47,8 +64,18 @@ class Course:
     history: list[dict[str, int]] = field(default_factory=list)
     #: The sorted sizes of the clusters before each round of splits.
     before_splits: list[list[float]] = field(default_factory=list)
-    #: Whether splits and merges have ended, so that the centres can settle.
+    #: Whether the thresholds have ceased to split and merge, so that the centres can settle.
     settling: bool = False
+
+    def record(self, events: Events, moved: float) -> None:
+        self.history.append({"iteration": len(self.history) + 1, **events._asdict(), "moved": round(moved)})
+
+    def amend(self, events: Events) -> None:
+        """Count these events as part of the last iteration."""
+        last = self.history[-1]
+        last["n_clusters"] = events.n_clusters
+        for kind in ("splits", "merges", "drops"):
+            last[kind] += getattr(events, kind)
 
     def unchanged(self, iterations: int) -> bool:
         """Whether nothing has split, merged or dropped in that many of the latest iterations."""
@@ -66,70 +93,93 @@ class Course:
 
 
 def isodata(
-    source: Source, centers: np.ndarray, rules: Rules, stage: Stage
-) -> tuple[Assignment, list[dict[str, int]]]:
-    """The assignment to the final centres, not yet carried out, and the history."""
-    on, slack, last = source.backend.asarray, rules.tol * source.n_rows, None
-    course = Course()
+    source: Source, centers: np.ndarray, rules: Rules, course: Course, stage: Stage
+) -> tuple[Assignment, Course]:
+    """Go on with `course`. Returns the assignment to the final centres, not yet carried out."""
+    on, slack, last = source.backend.asarray, rules.tol * total_weight(source)[0], None
     if stage.saved:
         centers, last = stage.saved["centers"], Assignment(on(stage.saved["last"]))
         course = Course(**json.loads(str(stage.saved["course"])))
     with task("ISODATA", rules.max_iter) as advance:
         advance(len(course.history))
         for iteration in range(len(course.history) + 1, rules.max_iter + 1):
-            clusters = measure(source, centers, last, rules.min_size)
+            clusters = measure(source, centers, last, rules)
             centers, last = clusters.means, clusters.assignment
             # Splitting and merging take turns, so it takes two quiet iterations to rule out both.
-            done = (
-                not clusters.drops
-                and clusters.moved < slack
-                and course.unchanged(1 if course.settling else 2)
-            )
+            quiet = not clusters.drops and course.unchanged(1 if course.settling else 2)
+            done = iteration == rules.max_iter or (quiet and clusters.moved < slack)
             course.settling |= rules.tol > 0 and iteration > rules.max_iter - rules.max_iter // 5
-            if iteration < rules.max_iter and not done and not course.settling:
+            if not done:
                 centers = _split_or_merge(source, clusters, rules, iteration, course)
             change = len(centers) - len(clusters.means)
-            events = {"splits": max(change, 0), "merges": max(-change, 0), "drops": clusters.drops}
-            course.history.append(
-                {"iteration": iteration, "n_clusters": len(centers), **events, "moved": clusters.moved}
+            course.record(
+                Events(len(centers), max(change, 0), max(-change, 0), clusters.drops), clusters.moved
             )
             advance()
-            if done or iteration == rules.max_iter:
+            if done:
                 break
-            stage.save(centers=centers, last=last.centers, course=json.dumps(asdict(course)))
-    return clusters.assignment.then(on(centers)), course.history
+            stage.save(centers=centers, last=last.centers, course=json.dumps(vars(course)))
+    return clusters.assignment.then(on(centers)), course
 
 
-def measure(source: Source, centers: np.ndarray, last: Assignment | None, min_size: int) -> Clusters:
+def measure(source: Source, centers: np.ndarray, last: Assignment | None, rules: Rules) -> Clusters:
     """Steps 1 to 3: assign, drop the small clusters and reassign their rows, and take the means.
 
     After a split or a merge, every row counts as having changed cluster.
     """
-    backend = source.backend
-    assignment = last.then(backend.asarray(centers)) if last else Assignment(backend.asarray(centers))
-    comparable = last is not None and last.centers.shape[0] == len(centers)
-    sums, moved = tally(source, assignment, last if comparable else None)
-    totals = sums.values(backend)
-    sizes = backend.to_host(totals[:, -1])
-    kept = sizes >= min_size
-    kept[sizes.argmax()] = True
+    on = source.backend.asarray
+    assignment = last.then(on(centers)) if last else Assignment(on(centers))
+    before = last if last is not None and last.centers.shape[0] == len(centers) else None
+    sums, moved = _tally_by_weight(source, assignment, before)
+    means, sizes = means_and_weights(source, sums, centers)
+    kept = sizes >= rules.min_size
+    kept[np.argsort(-sizes, kind="stable")[: 1 if rules.by_the_book else rules.min_clusters]] = True
+    kept &= sizes > 0
     if not kept.all():
-        assignment = assignment.then(backend.asarray(centers[kept]))
-        totals = tally(source, assignment).sums.values(backend)
-        sizes = backend.to_host(totals[:, -1])
-    means = backend.to_host(means_of(backend, totals, assignment.centers))
-    return Clusters(assignment, means, sizes, int((~kept).sum()), int(moved) if comparable else source.n_rows)
+        assignment = assignment.then(on(centers[kept]))
+        means, sizes = means_and_weights(source, tally(source, assignment).sums, centers[kept])
+    return Clusters(assignment, means, sizes, int((~kept).sum()), moved if before else float(sizes.sum()))
+
+
+def _tally_by_weight(source: Source, assignment: Assignment, before: Assignment | None) -> tuple[Sums, float]:
+    """The sums of an assignment, and the weight of the rows that have moved since `before`."""
+    if before is None or source.weight_extent is None:
+        sums, moved = tally(source, assignment, before)
+        return sums, float(moved)
+    grid = source.grid
+
+    def add_up(block: Block) -> tuple[Sums, Sums]:
+        backend, xp = block.backend, block.backend.xp
+        old = before.labels(block)
+        sums = _tally(assignment, None, grid, block).sums
+        changed = xp.astype(old != assignment.labels(block), xp.int32)
+        return sums, backend.sum_exactly(weights_of(block)[:, None], changed, 2)
+
+    sums, by_change = source.reduce(add_up)
+    return sums, float(by_change.values(source.backend)[1, 0])
 
 
 def _split_or_merge(
     source: Source, clusters: Clusters, rules: Rules, iteration: int, course: Course
 ) -> np.ndarray:
-    """Step 4, which chooses between steps 5 and 6."""
+    """Step 4, which chooses between steps 5 and 6. Beyond the book, a count out of bounds comes first."""
     count = len(clusters.means)
+    if not rules.by_the_book and count > rules.max_clusters:
+        return _merge_surplus(source.backend, clusters.means, clusters.sizes, count - rules.max_clusters)
+    if not rules.by_the_book and count < rules.min_clusters:
+        stds, distances = spread(source, clusters)
+        centers = split(clusters, stds, distances, rules)
+        if len(centers) > count:
+            return centers
+        return _split_widest(
+            clusters.means, stds, stds.max(axis=1) > 0, rules.min_clusters, rules.split_factor
+        )
+    if course.settling:
+        return clusters.means
     if count <= rules.target_clusters / 2 or (iteration % 2 == 1 and count < 2 * rules.target_clusters):
         centers = split(clusters, *spread(source, clusters), rules)
         if len(centers) > count:
-            course.settling = course.has_split_from(clusters.sizes, rules.tol * source.n_rows)
+            course.settling = course.has_split_from(clusters.sizes, rules.tol * clusters.sizes.sum())
             course.before_splits.append(np.sort(clusters.sizes).tolist())
             return clusters.means if course.settling else centers
     return merge(source.backend, clusters, rules)
@@ -142,39 +192,127 @@ def spread(source: Source, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
     grids = Grid.covering(gaps.times(gaps)), Grid.covering(roots)
 
     def add_up(block: Block) -> tuple[Sums, Sums]:
-        return block.backend.spread_by_label(
-            block.rows, block.backend.asarray(means), assignment.labels(block), *grids
-        )
+        centers, labels = block.backend.asarray(means), assignment.labels(block)
+        if block.weights is None:
+            return block.backend.spread_by_label(block.rows, centers, labels, *grids)
+        return _weighted_spread(block, centers, labels)
 
     squares, distances = (
         source.backend.to_host(sums.values(source.backend)) for sums in source.reduce(add_up)
     )
-    return np.sqrt(squares / clusters.sizes[:, None]), distances[:, 0]
+    return np.sqrt(squares[:, : source.n_features] / clusters.sizes[:, None]), distances[:, 0]
+
+
+def _weighted_spread(block: Block, centers: Array, labels: Array) -> tuple[Sums, Sums]:
+    """`spread_by_label` with weights. Each result has one more column, that of the weights."""
+    backend, xp, k = block.backend, block.backend.xp, centers.shape[0]
+    weights = weights_of(block)
+
+    def squares_of(piece: slice) -> Sums:
+        gaps = xp.astype(block.rows[piece, :], xp.float64) - xp.take(centers, labels[piece], axis=0)
+        return backend.sum_exactly(gaps * gaps, labels[piece], k, weights[piece])
+
+    squares = reduce(add, map(squares_of, backend.pieces(*block.rows.shape)))
+    roots = xp.sqrt(backend.squared_errors(block.rows, centers, labels))[:, None]
+    return squares, backend.sum_exactly(roots, labels, k, weights)
 
 
 def split(clusters: Clusters, stds: np.ndarray, distances: np.ndarray, rules: Rules) -> np.ndarray:
-    """Step 5. The half on the + side keeps the cluster's place, and the other goes to the end."""
-    means, sizes, widest = clusters.means, clusters.sizes, stds.max(axis=1)
+    """Step 5."""
+    means, sizes = clusters.means, clusters.sizes
     loose = (distances / sizes > distances.sum() / sizes.sum()) & (sizes > 2 * rules.min_size + 1)
-    wide = np.flatnonzero((widest > rules.max_std) & (loose | (len(means) <= rules.target_clusters / 2)))
-    chosen = np.sort(
-        wide[np.argsort(-widest[wide], kind="stable")][: max(rules.max_clusters - len(means), 0)]
-    )
+    wide = (stds.max(axis=1) > rules.max_std) & (loose | (len(means) <= rules.target_clusters / 2))
+    return _split_widest(means, stds, wide, rules.max_clusters, rules.split_factor)
+
+
+def _split_widest(
+    means: np.ndarray, stds: np.ndarray, wide: np.ndarray, count: int, factor: float
+) -> np.ndarray:
+    """Split the `wide` clusters, the largest σ first, until there are `count`."""
+    candidates = np.flatnonzero(wide)
+    by_width = candidates[np.argsort(-stds[candidates].max(axis=1), kind="stable")]
+    chosen = np.sort(by_width[: max(count - len(means), 0)])
+    return halves(means, chosen, stds[chosen], factor)
+
+
+def halves(means: np.ndarray, chosen: np.ndarray, stds: np.ndarray, factor: float) -> np.ndarray:
+    """Split the chosen centres, which have these `stds`, along their widest features.
+
+    The half on the + side keeps the cluster's place, and the other goes to the end.
+    """
     steps = np.zeros_like(means)
-    steps[chosen, stds[chosen].argmax(axis=1)] = rules.split_factor * widest[chosen]
+    steps[chosen, stds.argmax(axis=1)] = factor * stds.max(axis=1)
     return np.concatenate([means + steps, (means - steps)[chosen]])
 
 
 def merge(backend: Backend, clusters: Clusters, rules: Rules) -> np.ndarray:
-    """Step 6. A merged pair takes the place of its first centre."""
-    means, sizes, on = clusters.means.copy(), clusters.sizes, backend.asarray(clusters.means)
+    """Step 6."""
+    closest = _closest_pairs(backend, clusters.means, rules.min_distance)[: rules.max_merges]
+    pairs = disjoint_pairs(closest, len(clusters.means) - rules.min_clusters)
+    return joined(clusters.means, clusters.sizes, pairs)
+
+
+def _merge_surplus(backend: Backend, means: np.ndarray, sizes: np.ndarray, surplus: int) -> np.ndarray:
+    """Merge the closest pairs however far apart they are: up to a third of the clusters, and `surplus`."""
+    most = min(surplus, max(len(means) // 3, 1))
+    return joined(means, sizes, disjoint_pairs(_closest_pairs(backend, means, math.inf), most))
+
+
+def _closest_pairs(backend: Backend, means: np.ndarray, limit: float) -> np.ndarray:
+    """The pairs of centres nearer than `limit`, from the closest on."""
+    on = backend.asarray(means)
     distances = backend.to_host(backend.xp.sqrt(backend.squared_distances(on, on)))
-    pairs = np.argwhere(np.triu(distances < rules.min_distance, 1))
+    pairs = np.argwhere(np.triu(distances < limit, 1))
+    return pairs[np.argsort(distances[tuple(pairs.T)], kind="stable")]
+
+
+def disjoint_pairs(pairs: Iterable[Sequence[int]], most: int) -> list[tuple[int, int]]:
+    """The first `most` pairs that share no cluster with one taken before."""
+    taken: list[tuple[int, int]] = []
     used: set[int] = set()
-    gone: list[int] = []
-    for i, j in pairs[np.argsort(distances[tuple(pairs.T)], kind="stable")[: rules.max_merges]]:
-        if len(means) - len(gone) > rules.min_clusters and not used & {i, j}:
-            means[i] = (sizes[i] * means[i] + sizes[j] * means[j]) / (sizes[i] + sizes[j])
+    for i, j in pairs:
+        if len(taken) >= most:
+            break
+        if not used & {i, j}:
+            taken.append((i, j))
             used |= {i, j}
-            gone.append(j)
-    return np.delete(means, gone, axis=0)
+    return taken
+
+
+def joined(means: np.ndarray, sizes: np.ndarray, pairs: list[tuple[int, int]]) -> np.ndarray:
+    """The centres with each pair at its mean weighted by size, in the place of its first."""
+    means = means.copy()
+    for i, j in pairs:
+        if sizes[j]:
+            means[i] = (sizes[i] * means[i] + sizes[j] * means[j]) / (sizes[i] + sizes[j])
+    return np.delete(means, [j for _, j in pairs], axis=0)
+
+
+def within_bounds(source: Source, final: Assignment, low: int, high: int, course: Course) -> Assignment:
+    """The last assignment, carried out, with no empty cluster and a count from `low` to `high`.
+
+    The iterations may have ended before they got there. The count stays lower only if no row differs from
+    its centre.
+    """
+    backend = source.backend
+    while True:
+        centers = backend.to_host(final.centers)
+        means, sizes = means_and_weights(source, tally(source, final).sums, centers)
+        if not sizes.all():
+            centers = centers[sizes > 0]
+            events = Events(len(centers), drops=len(sizes) - len(centers))
+        elif len(centers) > high:
+            centers = _merge_surplus(backend, means, sizes, len(centers) - high)
+            events = Events(len(centers), merges=len(sizes) - len(centers))
+        elif len(centers) < low and len(rows := _furthest(source, final, low - len(centers))):
+            # Each keeps at least itself, and the SSE falls, so this ends.
+            centers = np.concatenate([centers, rows])
+            events = Events(len(centers), splits=len(rows))
+        else:
+            return final
+        course.amend(events)
+        final = final.then(backend.asarray(centers))
+
+
+def _furthest(source: Source, assignment: Assignment, most: int) -> np.ndarray:
+    return np.unique(source.backend.to_host(rows_apart(source, assignment, most).rows), axis=0)

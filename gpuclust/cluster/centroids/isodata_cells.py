@@ -1,0 +1,107 @@
+"""A summary of all rows as a few hundred weighted means, on which ISODATA tries its splits and merges.
+
+No row is drawn by chance. So the summary does not depend on the order of the rows or on the seed, a weight
+acts as repeated rows do, and a change to a few rows changes it little.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.sums import Sums
+from gpuclust.cluster.centroids.lloyd import means_of
+from gpuclust.cluster.centroids.passes import Assignment, tally
+from gpuclust.data.source import Block, Source
+from gpuclust.data.spreads import exact_means
+from gpuclust.progress import task
+
+#: Cells for each cluster, and at least. With half as many, the best clusters of the cells miss those of a
+#: scene's pixels by up to 3% of the SSE, and with these by 1%.
+_CELLS_PER_CLUSTER, _LEAST_CELLS = 32, 512
+#: Each pass cuts this share of the cells in four, those of largest SSE. Cutting all would give cells of equal
+#: weight, and too few where rows are sparse.
+_CUT = 0.6
+#: The last few cells are not worth a pass.
+_ENOUGH = 0.8
+#: The quarters start this share of a cell's radius from its mean: too little to take rows from other cells.
+_NUDGE = 0.01
+
+
+class _Cells(NamedTuple):
+    means: np.ndarray
+    weights: np.ndarray
+    sse: np.ndarray
+    #: The row that lay furthest from the centre of its cell, as (1, d).
+    furthest: np.ndarray
+
+
+def summarize(source: Source, n_clusters: int) -> np.ndarray:
+    """The cells, a row each: the mean and, last, the weight. There are fewer if few rows differ.
+
+    Starting from one cell, each pass cuts cells through their means (Linde, Buzo and Gray, 1980). It also
+    gives the furthest row a cell, so that a small class that stands apart has its own.
+    """
+    wanted = max(_CELLS_PER_CLUSTER * n_clusters, _LEAST_CELLS)
+    # Any directions will do, since the means of the parts then lie along the cell's long axes.
+    rng = np.random.default_rng(0)
+    with task("Summary") as advance:
+        origin = np.zeros((1, source.n_features))
+        cells = _measure(source, means_and_weights(source, tally(source, Assignment(origin)).sums, origin)[0])
+        for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
+            count = len(cells.means)
+            if count >= _ENOUGH * wanted or not cells.sse.any():
+                break
+            most = min(math.ceil(_CUT * count), (wanted - count) // 3, int(np.count_nonzero(cells.sse)))
+            cells = _measure(source, np.vstack([_quartered(cells, most, rng), cells.furthest]))
+            advance()
+    return np.column_stack([cells.means, cells.weights])
+
+
+def _quartered(cells: _Cells, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Centres that cut the `most` cells of largest SSE in four, and leave the rest."""
+    d = cells.means.shape[1]
+    cut = np.sort(np.argsort(-cells.sse, kind="stable")[:most])
+    directions = rng.normal(size=(2, d))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    radii = np.sqrt(cells.sse / cells.weights)
+    nudges = _NUDGE * radii[cut, None, None] * np.vstack([directions, -directions])
+    quarters = cells.means[cut, None] + nudges
+    return np.vstack([np.delete(cells.means, cut, axis=0), quarters.reshape(-1, d)])
+
+
+def _measure(source: Source, centers: np.ndarray) -> _Cells:
+    """One pass: the cells of the rows nearest to each centre, for the centres that have any."""
+    backend, grid, k = source.backend, source.grid, len(centers)
+
+    def add_up(block: Block) -> tuple[Sums, Sums, list[tuple[float, list[float]]]]:
+        on, xp, rows = block.backend, block.backend.xp, block.rows
+        own = on.asarray(centers)
+        labels = on.nearest_center(rows, own)
+        errors = on.squared_errors(rows, own, labels)
+        sums = on.sum_by_label(rows, labels, k, block.weights, grid)
+        squares = on.sum_exactly(errors[:, None], labels, k, block.weights)
+        if block.weights is not None:
+            errors *= xp.sign(block.weights)
+        far = int(xp.argmax(errors))
+        # A list of one item for each block: adding lists joins them.
+        return sums, squares, [(float(errors[far]), on.to_host(rows[far, :]).tolist())]
+
+    sums, squares, far_rows = source.reduce(add_up)
+    means, weights = means_and_weights(source, sums, centers)
+    about_centers = backend.to_host(squares.values(backend))[:, 0]
+    sse = about_centers - weights * ((means - centers) ** 2).sum(axis=1)
+    # What is left for equal rows is rounding, of this difference or of their mean.
+    sse[sse <= 1e-12 * about_centers + 2.0**-100 * weights * (means**2).sum(axis=1)] = 0
+    furthest = np.array([max(far_rows, key=lambda each: each[0])[1]], np.float64)
+    return _Cells(means[weights > 0], weights[weights > 0], sse[weights > 0], furthest)
+
+
+def means_and_weights(source: Source, sums: Sums, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's mean and weight, on the host. One with no weight keeps its centre."""
+    backend = source.backend
+    totals = sums.values(backend)
+    weights = backend.to_host(totals[:, -1])
+    if source.extent.peak > 2.0**53:  # A second rounding at this size outweighs ordinary rows.
+        return np.where(weights[:, None] > 0, exact_means(sums), centers), weights
+    return backend.to_host(means_of(backend, totals, backend.asarray(centers))), weights

@@ -1,0 +1,120 @@
+"""Wild rows: the few that lie far beyond all others, such as fill values, hot pixels and typing slips.
+
+Rows are ranked by their distance from the *middle*, the median of each feature. A *fence* stands where that
+ranking breaks off: next to no row lies between a third of the fence's radius and the fence. A long tail has
+no such break, so it has no wild rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.sums import Sums
+from gpuclust.data.sampling import even_sample, total_weight
+from gpuclust.data.source import Block, Source
+
+#: This share of the rows, the nearest to the middle, is never wild. It lets 2 rows in a table of 8 be.
+_CORE = 0.75
+#: A wild row lies this many times as far out as the rest. A slipped decimal point gives about 10, and of 30
+#: normal values the furthest is 3 times as far out as the next in under one table of 1,000.
+_GAP = 3.0
+#: Distances are counted in rings, this many to a gap: each is 15% wider than the last.
+_RINGS = 8
+#: Up to this share of the rows, or this many, are few. More are a part of the data unless the gap is doubled.
+_FEW_SHARE, _FEW_ROWS = 0.01, 3
+#: Wild values that all differ may stray into the gap. It counts as empty with one row in 500 there, up to 10,
+#: or with a tenth of what lies beyond it: any tail that thins out has more in the gap than beyond.
+_STRAY_SHARE, _STRAY_ROWS, _STRAYS_TO_WILD = 1 / 500, 10, 0.1
+#: The middle is taken from this many rows, which puts it within 3% of a standard deviation.
+_MIDDLE_ROWS = 2_000
+
+
+class Fence(NamedTuple):
+    """Some balls, on the host: (b, d) centres and (b,) radii."""
+
+    centers: np.ndarray
+    radii: np.ndarray
+
+    def holds(self, block: Block) -> Array:
+        """Whether each row lies in one of the balls."""
+        backend = block.backend
+        inside = backend.zeros(block.rows.shape[0], backend.xp.bool)
+        for center, radius in zip(self.centers, self.radii, strict=True):
+            inside = inside | (_distances(block, center) <= float(radius))
+        return inside
+
+
+def find_fence(source: Source) -> Fence | None:
+    """A ball that holds all rows but the wild ones; None if none is. It takes a pass. Weights count rows."""
+    sample = even_sample(source, _MIDDLE_ROWS)
+    middle = np.median(sample, axis=0)
+    furthest = 2 * source.extent.peak * math.sqrt(source.n_features)
+    edges = _ring_edges(_lengths(sample - middle), furthest)
+    if not len(edges):
+        return None
+
+    def count_by_ring(block: Block) -> Sums:
+        backend, xp = block.backend, block.backend.xp
+        distances = _distances(block, middle)
+        # Only the outer rows matter. Row 0 comes along, since a sum needs some row.
+        outer = distances > float(edges[0])
+        outer[0] = True
+        rows = xp.nonzero(outer)[0]
+        rings = xp.astype(xp.searchsorted(backend.asarray(edges), xp.take(distances, rows)), xp.int32)
+        weights = xp.ones_like(rows, dtype=xp.float64)
+        if block.weights is not None:
+            weights = xp.take(block.weights, rows)
+        return backend.sum_exactly(weights[:, None], rings, len(edges) + 1)
+
+    counts = source.backend.to_host(source.reduce(count_by_ring).values(source.backend))[:, 0]
+    radius = _first_break(edges, counts, total_weight(source)[0])
+    return None if radius == math.inf else Fence(middle[None], np.array([radius]))
+
+
+def wild_beyond(distances: np.ndarray) -> float:
+    """The radius of the fence, given all rows' distances from some middle; inf if no row is wild."""
+    edges = _ring_edges(distances, distances.max(initial=0))
+    counts = np.bincount(np.searchsorted(edges, distances), minlength=len(edges) + 1)
+    return _first_break(edges, counts, len(distances))
+
+
+def tame(rows: np.ndarray) -> np.ndarray:
+    """Which rows of a table on the host are not wild."""
+    if not len(rows):
+        return np.ones(0, bool)
+    distances = _lengths(rows - np.median(rows.astype(np.float64, copy=False), axis=0))
+    return distances <= wild_beyond(distances)
+
+
+def _distances(block: Block, center: np.ndarray) -> Array:
+    backend = block.backend
+    one_label = backend.zeros(block.rows.shape[0], backend.xp.int32)
+    return backend.xp.sqrt(backend.squared_errors(block.rows, backend.asarray(center[None]), one_label))
+
+
+def _lengths(offsets: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+
+
+def _ring_edges(distances: np.ndarray, furthest: float) -> np.ndarray:
+    """Radii from that of the core to two gaps past `furthest`; none if every row lies at the middle."""
+    if not distances.any():
+        return np.empty(0)
+    core = max(np.quantile(distances, _CORE, method="inverted_cdf"), distances[distances > 0].min())
+    gaps = math.log(furthest, _GAP) - math.log(core, _GAP) + 2
+    # Half a ring out, so that no rounding decides where the core's last row falls.
+    return core * _GAP ** ((np.arange(math.ceil(gaps * _RINGS) + 1) + 0.5) / _RINGS)
+
+
+def _first_break(edges: np.ndarray, counts: np.ndarray, total: float) -> float:
+    """The least radius at which a fence can stand. `counts[i]` rows lie between edges i - 1 and i."""
+    beyond = np.cumsum(counts[::-1])[::-1][1:]
+    for ring in range(len(edges) - 2 * _RINGS):
+        few = beyond[ring + _RINGS] <= max(_FEW_SHARE * total, _FEW_ROWS)
+        wild = beyond[ring + (_RINGS if few else 2 * _RINGS)]
+        strays = beyond[ring] - wild
+        if wild and strays <= max(min(_STRAY_SHARE * total, _STRAY_ROWS), _STRAYS_TO_WILD * wild):
+            return float(edges[ring + _RINGS])
+    return math.inf
