@@ -1,5 +1,6 @@
 """From options to rows that are ready to cluster: opened, sampled or streamed, and scaled."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.cli.advice import too_few_rows
 from gpuclust.cli.options import Features, Input, Job
 from gpuclust.data.inputs import in_memory, stream
 from gpuclust.data.scaling import Scaling
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
-from gpuclust.io.dataset import Dataset, present
+from gpuclust.io.dataset import Dataset, as_series, present
 from gpuclust.io.imaging import Imaging
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
+from gpuclust.io.tables.table import Table
 from gpuclust.progress import task
 
 #: Rows that would take more than this, with an algorithm's state for each, are streamed if it can do that.
@@ -27,7 +30,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 
 class Loaded(NamedTuple):
-    #: A `Source`, or a DataFrame of categories.
+    #: A `Source`, a DataFrame of categories, or a list of series.
     rows: Any
     #: The fitted transformers that the rows went through, as a Pipeline's steps.
     steps: list[tuple[str, Any]]
@@ -61,10 +64,18 @@ def reading_for(given: Input, cells: Any = "numbers") -> Reading:
         separator=separator,
         decimal=decimal,
         header_row=given.header_row,
+        skip_rows=None if given.skip_rows is None else _row_numbers(given.skip_rows),
         sheet=given.sheet,
         imaging=Imaging(given.values, given.palette, given.band_axis),
         cells=cells,
     )
+
+
+def _row_numbers(text: str) -> set[int]:
+    spans = [re.fullmatch(r"(\d{1,7})(?:-(\d{1,7}))?", item.strip()) for item in text.split(",")]
+    if not all(spans):
+        raise ValueError(f"--skip-rows takes row numbers or ranges, as in 2,26-28; not {text!r}.")
+    return {row for span in filter(None, spans) for row in range(int(span[1]), int(span[2] or span[1]) + 1)}
 
 
 def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
@@ -80,11 +91,14 @@ def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = Fals
     needed = dataset.n_rows * (
         len(dataset.chosen) * (dataset.dtype.itemsize + 8 * bool(scaling)) + _STATE_BYTES
     )
-    if dataset.categorical or (job.sample is not None and job.sample < dataset.n_rows):
+    if dataset.categorical or dataset.uneven:
         rows, numbers, n_whole = _sample(dataset, job.sample or dataset.n_rows, job.seed)
-        if not dataset.categorical and len(numbers) == n_whole:
+        rows = as_series(rows) if dataset.uneven else rows
+    elif job.sample is not None and job.sample < dataset.n_rows:
+        rows, numbers, n_whole = _sample(dataset, job.sample, job.seed)
+        if len(numbers) == n_whole:
             return load(dataset, replace(job, sample=None), streams)
-        rows = rows if dataset.categorical else in_memory(rows, job.backend)
+        rows = in_memory(rows, job.backend)
     else:
         if on_dask:
             rows = require("gpuclust.data.dask_source", "dask", "Dask").from_parts(
@@ -95,9 +109,16 @@ def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = Fals
         else:
             rows = _gather(dataset, job.backend, needed)
         n_whole = rows.n_rows
+    if 2 * n_whole < dataset.n_rows and _is_table(dataset) and not job.input.complete_rows:
+        raise ValueError(too_few_rows(dataset, n_whole))
     if scaling is None:
         return Loaded(rows, [], numbers, n_whole)
     return Loaded(scaling.fit(rows).transform(rows), [("scaling", scaling)], numbers, n_whole)
+
+
+def _is_table(dataset: Dataset) -> bool:
+    """A matrix has a check of its own, and a scene that is mostly nodata is ordinary."""
+    return isinstance(dataset, Table) and dataset.reading.cells != "matrix"
 
 
 def _scaling(features: Features, dataset: Dataset, backend: str) -> Scaling | None:
@@ -106,6 +127,10 @@ def _scaling(features: Features, dataset: Dataset, backend: str) -> Scaling | No
     if dataset.categorical:
         raise ValueError(
             "--scale, --weights and --binarize are for numbers, and these features are categories."
+        )
+    if dataset.uneven:
+        raise ValueError(
+            "--scale, --weights and --binarize work on columns, and these series differ in length."
         )
     weights = None if features.weights is None else _weights(features.weights, dataset.features)
     return Scaling(features.scale, weights=weights, binarize=features.binarize, backend=backend)
@@ -134,6 +159,8 @@ def _blocks(dataset: Dataset) -> Iterator[Any]:
             advance(len(block))
             yield block
             del block  # Or it would stay while the next is read.
+    if not found and _is_table(dataset):
+        raise ValueError(too_few_rows(dataset, 0))
     if not found:
         raise ValueError(
             f"Every row of {dataset.name} lacks a value in one of {listing(dataset.features)}. "

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuclust import plots
+from gpuclust.cli.advice import note_dominant_feature
 from gpuclust.cli.loading import cells_for, load, open_input
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Distance, Features, Job
@@ -19,7 +20,8 @@ from gpuclust.cli.terminal import progress
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
 from gpuclust.io.tables.writers import WRITERS, check_fits
-from gpuclust.measures.items import as_items, queries
+from gpuclust.measures.effort import require_time
+from gpuclust.measures.items import fitted_items, queries
 from gpuclust.measures.metrics import check_metric
 from gpuclust.plots.images import MOST_NAMED, stride
 from gpuclust.progress import task
@@ -86,13 +88,16 @@ class _Matrix:
     def __init__(self, dataset: Dataset, other: Dataset, job: Job, distance: Distance) -> None:
         self.datasets, self.preview = (dataset, other), list[np.ndarray]()
         loaded = targets = load(dataset, job)
-        self.items = self.columns = as_items(
+        note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
+        self.items = self.columns = fitted_items(
             loaded.rows, distance.metric, distance.params["metric_params"], job.backend
         )
         if other is not dataset:
             targets = load(other, replace(job, features=Features()))
             rows = loaded.steps[0][1].transform(targets.rows) if loaded.steps else targets.rows
             self.columns = queries(rows, self.items.metric, job.backend, len(dataset.chosen), other.name)
+        n, m = self.items.n, self.columns.n
+        require_time(self.items, n * m, f"Measuring {n:,} × {m:,} distances", "Use fewer rows.", self.columns)
         self.places = loaded.row_numbers(), targets.row_numbers()
 
     def write(self, shape: tuple[int, ...], names: str | None, path: Path) -> None:
@@ -110,7 +115,7 @@ class _Matrix:
         """With NaN for the rows that were left out. `preview` collects enough to draw them."""
         backend, (n, m) = self.items.backend, (dataset.n_rows for dataset in self.datasets)
         blocks = (
-            backend.pairwise(self.items.take(piece), self.columns.rows, self.items.metric)
+            self.items.subset(piece).to(self.columns)
             for piece in backend.pieces(self.items.n, self.columns.n // 4)
         )
         found = (row for block in blocks for row in backend.to_host(block))

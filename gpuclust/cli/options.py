@@ -56,6 +56,12 @@ class Input:
     header_row: Annotated[int | None, _input("The row of column names; 0 for none.", min=0, metavar="N")] = (
         None
     )
+    skip_rows: Annotated[
+        str | None, _input("The rows that are not data, as in 26,27; 0 for none.", metavar="LIST")
+    ] = None
+    complete_rows: Annotated[
+        bool, _input("Go on even if most rows lack a value.", "--complete-rows", metavar=" ")
+    ] = False
     separator: Annotated[str | None, _input("A character, or tab, or space.", metavar="CHAR")] = None
     decimal: Annotated[
         Literal["point", "comma"] | None, _input("The decimal sign: point or comma.", metavar="SIGN")

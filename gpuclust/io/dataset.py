@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ class Dataset(ABC):
     dtype: np.dtype
     #: Whether blocks are DataFrames of text, not arrays.
     categorical = False
+    #: Whether rows are series, in which NaN before the first value and after the last is only padding.
+    padded = False
     #: What the reader decided that the user should know, a sentence each.
     notes: list[str]
     #: The endings of the files that `write` can make.
@@ -60,6 +63,11 @@ class Dataset(ABC):
     def n_rows(self) -> int:
         """All rows, those with a missing value included."""
         return int(np.prod(self.shape))
+
+    @cached_property
+    def uneven(self) -> bool:
+        """Whether rows are series of unequal length, which `as_series` takes out of a block."""
+        return self.padded and any(np.isnan(present(block)[0]).any() for block in self.blocks())
 
     @abstractmethod
     def parts(self) -> list[Callable[[], np.ndarray]]:
@@ -111,7 +119,7 @@ class Dataset(ABC):
         if rows.dtype.kind == "f" and rows.size:
             limit = min(LARGEST_VALUE, float(np.finfo(rows.dtype).max))
             if not -limit <= rows.min() <= rows.max() <= limit:  # NaN fails this too.
-                missing |= np.isnan(rows).any(axis=1)
+                missing |= _broken(np.isnan(rows)) if self.padded else np.isnan(rows).any(axis=1)
                 wrong = (np.abs(rows) > limit) & ~missing[:, None]
                 if wrong.any():
                     row, feature = divmod(int(wrong.argmax()), rows.shape[1])
@@ -126,6 +134,12 @@ class Dataset(ABC):
         if not missing.any():
             return rows
         return np.ma.MaskedArray(rows, np.broadcast_to(missing[:, None], rows.shape))
+
+
+def _broken(gaps: np.ndarray) -> np.ndarray:
+    """Which rows do not have their values in one unbroken run."""
+    starts = ~gaps[:, 0] + np.sum(gaps[:, :-1] & ~gaps[:, 1:], axis=1)
+    return starts != 1
 
 
 def marked(values: np.ndarray, nodata: float) -> np.ndarray:
@@ -158,6 +172,11 @@ def present(block: Any) -> tuple[Any, np.ndarray]:
         return block, np.ones(len(block), bool)
     kept = ~np.ma.getmaskarray(block)[:, 0]
     return block.data.compress(kept, axis=0), kept
+
+
+def as_series(rows: np.ndarray) -> list[np.ndarray]:
+    """Padded rows without their padding."""
+    return [row[~np.isnan(row)] for row in rows]
 
 
 def write_npy(

@@ -1,11 +1,14 @@
 """What a user can say about how to read an input."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from gpuclust.io.imaging import Imaging
+
+_NUMERALS = re.compile(r"[-+.,]*\d[-+.,e\d]*")
 
 
 @dataclass(frozen=True)
@@ -22,19 +25,34 @@ class Reading:
     decimal: str | None = None
     #: The row of column names, from 1; 0 for a table without one.
     header_row: int | None = None
+    #: The rows that are not data, from 1. None leaves it to the reader to find totals and footnotes.
+    skip_rows: Collection[int] | None = None
     sheet: str | None = None
     imaging: Imaging = field(default_factory=Imaging)
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"
-    #: no column of numbers is left out.
-    cells: Literal["numbers", "categories", "either", "matrix"] = "numbers"
+    #: no column of numbers is left out. "series" are numbers, in rows that may be padded with missing values.
+    cells: Literal["numbers", "categories", "either", "matrix", "series"] = "numbers"
+
+    @property
+    def by_category(self) -> bool:
+        """Whether the features may be categories."""
+        return self.cells in ("categories", "either")
+
+    @property
+    def nodata_marks(self) -> list[str]:
+        return [mark.strip() for entry in self.nodata for mark in entry.split(",")]
+
+    @property
+    def nodata_words(self) -> set[str]:
+        """The marks that are text, to be matched as they are typed."""
+        return {mark for mark in [*self.nodata, *self.nodata_marks] if not _NUMERALS.fullmatch(mark)}
 
     def nodata_numbers(self, file: str) -> list[float]:
         """`nodata` for a file that holds numbers alone, in which text can mark nothing."""
-        marks = [mark for entry in self.nodata for mark in entry.split(",")]
         try:
-            return [float(mark) for mark in marks]
+            return [float(mark) for mark in self.nodata_marks]
         except ValueError as error:
-            raise ValueError(f"{file} holds only numbers, and --nodata is {listing(marks)}.") from error
+            raise ValueError(f"{file} holds only numbers, and --nodata is {listing(self.nodata)}.") from error
 
 
 def plain(name: str) -> str:
@@ -64,6 +82,15 @@ def select(wanted: Sequence[str], names: Sequence[str], file: str, noun: str = "
             else:
                 raise ValueError(f"{file} has no {noun} {item!r}. It has {listing(names, 20)}.")
     return list(dict.fromkeys(chosen))
+
+
+def ranges(positions: Sequence[int]) -> str:
+    """Positions as `select` takes them, such as "1,3-5"."""
+    starts = [at + 1 for at in positions if at - 1 not in positions]
+    ends = [at + 1 for at in positions if at + 1 not in positions]
+    return ",".join(
+        f"{start}-{end}" if end > start else str(start) for start, end in zip(starts, ends, strict=True)
+    )
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:

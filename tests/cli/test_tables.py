@@ -110,7 +110,7 @@ def test_categories(run, command):
     assert (summary["features"], summary["sse"]) == (["p", "q", "r"], None)
     assert sorted(summary["centers"]) == [["n", "n", "v"], ["y", "y", "u"]]
     assert labels[0] == labels[2] != labels[3] == labels[6]
-    assert labels.isna()[5] == ("rock" not in command)
+    assert labels[5] == labels[3]
     run("predict model.npz t.csv -o predicted.csv --backend portable")
     assert_array_equal(labels_in("predicted.csv"), labels)
 

@@ -1,9 +1,11 @@
 """Tables: text files, workbooks and Parquet."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import Reading
+from gpuclust.io.tables.arff import ArffCells
 from gpuclust.io.tables.parquet import ParquetTable
 from gpuclust.io.tables.sheet import SheetTable
 from gpuclust.io.tables.text import TextCells
@@ -18,5 +20,7 @@ def open_table(path: Path, reading: Reading) -> Dataset:
     """With the reader that its name calls for. An unknown ending is taken for text."""
     if path.suffix.lower() in _PARQUET:
         return ParquetTable(path, reading)
+    if path.name.lower().endswith((".arff", ".arff.gz")):
+        return SheetTable(path, ArffCells(path, reading), replace(reading, header_row=1))
     reader = WorkbookCells if path.suffix.lower() in _WORKBOOKS else TextCells
     return SheetTable(path, reader(path, reading), reading)

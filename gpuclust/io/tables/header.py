@@ -1,16 +1,23 @@
 """Finds the column names among a sheet's first rows, below any titles."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from gpuclust.io.reading import listing
+import numpy as np
+
+from gpuclust.io.reading import Reading, listing
+from gpuclust.io.tables.columns import THINGS, is_identifier, words
 from gpuclust.io.tables.numbers import holds_numbers, is_blank, kind, number
 
 Row = Sequence[Any]
 
 #: How many rows, and how many cells in all, a look at the top of a sheet takes in.
 HEAD_ROWS, HEAD_CELLS = 200, 20_000
+
+#: What stands above a column of the rows' names.
+_HEADING = re.compile(rf"(.+ )?({THINGS}|name|label|country|land|region|state|city|gene|species|year|date)s?")
 
 
 class Layout(NamedTuple):
@@ -20,75 +27,106 @@ class Layout(NamedTuple):
     first: int
 
 
-def find_layout(head: Sequence[Row], header_row: int | None, file: str) -> Layout:
-    used = [index for index, row in enumerate(head) if _filled(row)]
-    if not used:
+def find_layout(head: Sequence[Row], reading: Reading, file: str) -> Layout:
+    rows = {index: row for index, row in enumerate(head) if filled(row)}
+    if not rows:
         raise ValueError(f"{file} is empty.")
-    if header_row == 0:
+    if reading.header_row == 0:
         return Layout(None, 0)
+    if reading.header_row is not None and reading.header_row - 1 not in rows:
+        raise ValueError(f"--header-row is {reading.header_row}, but {file} has nothing in that row.")
     # Titles are at the top, so the lower rows show what data looks like.
-    body = [head[index] for index in used[max(len(used) // 3, len(used) > 1) :]]
-    full = sorted(map(_filled, body))[len(body) // 2]
-    numeric = [n for n in range(max(map(len, body))) if holds_numbers(row[n] for row in body if n < len(row))]
-    kinds = {index: [kind(head[index][n]) for n in numeric if n < len(head[index])] for index in used}
-    if header_row is not None:
-        header: int | None = header_row - 1
-        if header not in kinds:
-            raise ValueError(f"--header-row is {header_row}, but {file} has nothing in that row.")
+    body = list(rows.values())[max(len(rows) // 3, len(rows) > 1) :]
+    width = max(map(len, body))
+    numeric = [n for n in range(width) if holds_numbers(Counter(row[n] for row in body if n < len(row)))]
+    kinds = {index: [kind(row[n]) for n in numeric if n < len(row)] for index, row in rows.items()}
+    header: int | None
+    if reading.header_row is not None:
+        header, first = reading.header_row - 1, reading.header_row
+    elif reading.cells == "matrix":
+        return _matrix_layout(rows)
     else:
-        start = next((n for n in used if _filled(head[n]) >= full and "number" in kinds[n]), None)
-        if start is None:  # A table of words: its first full row is the last that can be the header.
-            start = next(n for n in used if _filled(head[n]) >= full) + 1
-        above = [n for n in used if n < start and "number" not in kinds[n] and _spans(head[n], full)]
-        header = max(above, key=lambda n: len(set(head[n]) - {"", None}), default=None)
-        if header is None:
-            first = next((n for n in used if "number" in kinds[n] and len(head[n]) >= full), start)
-            rows = [[head[n][at] for at in numeric if at < len(head[n])] for n in used if n >= first]
-            if not _names_columns(rows, first + 1, file):
-                return Layout(None, first)
-            header = first
-    below = next((n for n in used if n > header), None)
-    if below is not None and "number" not in kinds[below] and kinds[below].count("word") > 1:
-        return Layout(header, below + 1)
+        full = sorted(map(filled, body))[0 if reading.cells == "series" else len(body) // 2]
+        header, first = _above_the_numbers(rows, kinds, full)
+        below = [row for index, row in rows.items() if index >= first]
+        names = _are_names(below, numeric, header is not None) if len(below) > 1 else False
+        if names is None or (names is False and header is None and "word" in kinds.get(first, ())):
+            raise ValueError(
+                f"Row {first + 1} of {file} ({listing([str(cell) for cell in below[0]], 6)}) could be column "
+                f"names or data. Pass --header-row {first + 1} if it is names, or --header-row "
+                f"{0 if header is None else header + 1} if it is data."
+            )
+        header = first if names else header
+    if header is None:
+        return Layout(None, first)
+    units = next((n for n in rows if n > header), None)
+    if units is not None and "number" not in kinds[units] and kinds[units].count("word") > 1:
+        return Layout(header, units + 1)
     return Layout(header, header + 1)
 
 
-def _filled(row: Row) -> int:
+def filled(row: Row) -> int:
     return sum(not is_blank(cell) for cell in row)
 
 
-def _spans(row: Row, full: int) -> bool:
-    """Whether a row is as wide as a header. One over an unnamed column of row names starts with a gap."""
-    return 2 * _filled(row) > full or (len(row) >= full and not is_blank(row[full - 1]))
+def _above_the_numbers(rows: dict[int, Row], kinds: dict[int, list[str]], full: int) -> Layout:
+    """The widest row of words above the first with `full` cells and a number; and where numbers begin."""
+    wide = [n for n, row in rows.items() if filled(row) >= full]
+    start = next((n for n in wide if "number" in kinds[n]), wide[0] + 1)  # Words: the first may be names.
+    above = [n for n in rows if n < start and "number" not in kinds[n]]
+    # A header over an unnamed column of row names starts with a gap, so its last cell counts too.
+    above = [n for n in above if 2 * filled(rows[n]) > full or filled(rows[n][full - 1 : full])]
+    header = max(above, key=lambda n: len(set(rows[n]) - {"", None}), default=None)
+    data = (n for n in rows if n > (header or -1) and "number" in kinds[n] and len(rows[n]) >= full)
+    return Layout(header, next(data, start))
 
 
-def _names_columns(rows: list[list[Any]], place: int, file: str) -> bool:
-    """Whether the first of these rows is names though it has numbers: years, or pandas' 0, 1, 2."""
-    (values, *others), kinds = map(_rising, rows), [kind(cell) for cell in rows[0]]
-    if len(values) > 1 and _years(values) and not any(map(_years, others)):
+def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | None:
+    """Whether the first row is names though it has numbers, as years or wavelengths; None if it may be."""
+    corner, labels = rows[0][0], [row[0] for row in rows[1:]]
+    numeric = [n for n in numeric if n < len(rows[0]) and kind(rows[0][n]) == "number"]
+    values = np.array([[_value(row[n]) if n < len(row) else np.nan for n in numeric] for row in rows])
+    top, others = values[0], values[1:]
+    if len(top) < 2 or len(set(top)) < len(top):
+        return False
+    steps = np.diff(values)
+    ordered: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    years: Any = ((values % 1 == 0) & (values >= 1800) & (values <= 2200)).all(axis=1)
+    title = "" if is_blank(corner) else words(str(corner))
+    headed = corner not in labels and kind(corner) != "number"
+    headed &= bool(not title or _HEADING.fullmatch(title) or is_identifier(title))
+    if years[0] and not years[1:].any():
+        return True if headed or not has_header else None
+    if has_header:
+        return False
+    whole, fractions = not (top % 1).any(), np.mean(others % 1 > 0)
+    if (top == np.arange(len(top))).all() and not (others == top).all(axis=1).any() and (fractions or headed):
+        return True  # As pandas names columns.
+    least, most = np.fmin.reduce(others), np.fmax.reduce(others)
+    apart = len(others) > 3 and np.mean((top < 2 * least - most) | (top > 2 * most - least)) > 0.5
+    unlike = apart or (whole and len(others) > 3 and fractions > 0.8)
+    if headed and title and (whole or ordered[0]):
         return True
-    if len(values) > 1 and values == list(range(len(values))) and values not in others:
-        fractions = len(rows) > 1 and any(kind(cell) == "number" and _value(cell) % 1 for cell in rows[1])
-        if fractions or kinds[0] != "number":
-            return True
-    even = len(values) > 2 and len({b - a for a, b in pairwise(values)}) == 1
-    if "word" in kinds or ((even or len(values) > 5) and others and not any(others)):
-        raise ValueError(
-            f"Row {place} of {file} ({listing([str(cell) for cell in rows[0]], 6)}) could be column names or "
-            f"data. Pass --header-row {place} if it is names, or --header-row 0 if the table has none."
-        )
-    return False
+    even = len(top) > 2 and len(set(steps[0])) == 1
+    alone = (
+        ordered[0] and not ordered[1:].any() and (even or len(top) > 5 or len(others) > 20 // len(top) > 0)
+    )
+    if headed and ordered[0] and (even or unlike):
+        return True
+    return None if alone or (headed and title) or (unlike and (whole or ordered[0])) else False
+
+
+def _matrix_layout(rows: dict[int, Row]) -> Layout:
+    """A table of distances may be a triangle, and its names may be numbers. Its data starts with a zero."""
+    used = [n for n, row in rows.items() if filled(row) > 1 or "number" in map(kind, row)] or list(rows)
+    top, below = ([*rows[n], None] for n in (used[0], used[min(1, len(used) - 1)]))
+    if kind(top[0]) == "number":
+        named = _value(top[1]) != 0 and (_value(below[0]) == 0 or below[0] == top[0] or _value(top[0]) > 0)
+        named &= kind(top[1]) == "number" and 0 in map(_value, below[:2])
+    else:
+        named = "number" not in map(kind, top) or (below[0] == top[1] and 0 in map(_value, below[1:2]))
+    return Layout(used[0], used[0] + 1) if named else Layout(None, used[0])
 
 
 def _value(cell: Any) -> float:
-    return number(cell, ".") or number(cell, ",") or 0.0
-
-
-def _rising(row: Row) -> list[float]:
-    """A row's numbers if each is above the last; else none."""
-    values = [_value(cell) for cell in row if kind(cell) == "number"]
-    return values if all(a < b for a, b in pairwise(values)) else []
-
-
-def _years(values: list[float]) -> bool:
-    return bool(values) and all(value.is_integer() and 1800 <= value <= 2200 for value in values)
+    return next((value for sign in ".," if (value := number(cell, sign)) is not None), np.nan)

@@ -3,14 +3,22 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
-#: Cells that say "no value".
-MISSING = frozenset(
-    ["", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "<NA>"]
+import numpy as np
+import pandas as pd
+
+#: Cells that say "no value" in any column.
+NO_VALUE = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "NULL", "null", "<NA>"])
+#: Those that say so among numbers. Among words, "-" or "None" may be a category.
+MISSING = NO_VALUE.union(
+    r"? : . .. ... … - -- --- ---- – — * ** *** **** na n.a. N.A. None missing \N".split()  # noqa: SIM905
 )
+#: How a workbook gives a formula that has no value.
+UNCALCULATED = re.compile(r"=.* \(cell (\w+), never calculated\)", re.DOTALL)
 
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 _PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -36,6 +44,11 @@ def number(cell: Any, decimal: str) -> float | None:
     """A cell's value: NaN if it is missing, None if it is a word."""
     if not isinstance(cell, str):
         return math.nan if cell is None else float(cell) if isinstance(cell, Real) else None
+    return _written(cell, decimal)
+
+
+@lru_cache(1 << 14)  # The first rows are looked at several times.
+def _written(cell: str, decimal: str) -> float | None:
     if cell.isdecimal() or (decimal == "." and _PLAIN.fullmatch(cell)):  # Most are, and this is quick.
         return float(cell)
     if cell.strip() in MISSING:
@@ -66,23 +79,49 @@ def kind(cell: Any) -> str:
     return "word" if value is None else "missing" if math.isnan(value) else "number"
 
 
-def holds_numbers(cells: Iterable[Any]) -> bool:
-    """Whether a column is one of numbers, stray words aside: half its cells, or most of its distinct ones.
+def holds_numbers(counts: Mapping[Any, int]) -> bool:
+    """Whether a column with these counts of cells is of numbers: half its cells, or half its distinct ones.
 
-    A bound such as "<0.1" counts as a number here, so that it is refused later and its column not dropped.
+    A bound such as "<0.1" and a formula count as numbers, so that they are refused and their column not lost.
     """
-    kinds = [(cell, kind(cell.lstrip("<>≤≥~ ") if isinstance(cell, str) else cell)) for cell in cells]
-    every, different = [each for _, each in kinds], list(dict(kinds).values())
-    numbers, words = every.count("number"), every.count("word")
-    return numbers > 0 and (numbers >= words or different.count("number") > different.count("word"))
+    found: dict[str, list[int]] = {"number": [], "word": [], "missing": []}
+    for cell, count in counts.items():
+        if isinstance(cell, str):
+            cell = "0" if UNCALCULATED.fullmatch(cell) else cell.lstrip("<>≤≥~ ")
+        found[kind(cell)].append(count)
+    numbers, words = found["number"], found["word"]
+    return bool(numbers) and (sum(numbers) >= sum(words) or len(numbers) >= len(words))
 
 
-def decimal_sign(cells: Iterable[Any], file: str, points_may_group: bool) -> str | None:
-    """The decimal sign that these cells show; None if it makes no difference to them.
+def is_numeric(column: pd.Series) -> bool:
+    """`holds_numbers` for a whole column."""
+    if column.dtype.kind != "O":
+        return column.dtype.kind in "biuf"
+    some = set(spaced(column, 1000))
+    kinds = set(map(kind, some))
+    if len(some) > 400 and len(kinds) == 1:  # No other cells can outweigh these, and parsing all is slow.
+        return holds_numbers(dict.fromkeys(some, 1))
+    return holds_numbers(column.value_counts(sort=False).to_dict())
 
-    "1,234" alone could be either. "1.234" is doubted only if `points_may_group`, beside whole numbers.
-    """
-    votes, doubtful, bare = {".": 0, ",": 0}, dict[str, str](), False
+
+def spaced(column: pd.Series, count: int) -> list[Any]:
+    """Up to `count` cells from all over a column, without the nulls."""
+    return column.iloc[:: len(column) // count + 1].dropna().tolist()
+
+
+def parse(column: pd.Series, decimal: str) -> tuple[np.ndarray, list[int]]:
+    """A column's values, with NaN for missing cells and for words; and the positions of the words."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(), []
+    codes, cells = pd.factorize(column)
+    values = [*(number(cell, decimal) for cell in cells.tolist()), math.nan]  # A null's code is -1.
+    words = np.array([value is None for value in values])
+    return np.array(values, float)[codes], np.flatnonzero(words[codes]).tolist()
+
+
+def decimal_signs(cells: Iterable[Any]) -> tuple[str | None, dict[str, str]]:
+    """The decimal sign that most of these cells prove, if any does; and by sign, one such as "1,234"."""
+    votes, doubtful = {".": 0, ",": 0}, dict[str, str]()
     for cell in cells:
         if isinstance(cell, str):
             point, comma = number(cell, "."), number(cell, ",")
@@ -90,13 +129,15 @@ def decimal_sign(cells: Iterable[Any], file: str, points_may_group: bool) -> str
                 votes["," if point is None else "."] += 1
             elif point is not None and point != comma and not math.isnan(point):
                 doubtful.setdefault("," if "," in cell else ".", cell.strip())
-            else:
-                bare |= cell.strip().isdecimal()
-    if any(votes.values()):
-        return "," if votes[","] > votes["."] else "."
-    if example := doubtful.get(",") or (points_may_group and bare and doubtful.get(".")):
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None, doubtful
+
+
+def decimal_sign(cells: Iterable[Any], file: str, points_may_group: bool = False) -> str:
+    """The decimal sign of these cells. "1,234" alone could be either, and "1.234" if `points_may_group`."""
+    proven, doubtful = decimal_signs(cells)
+    if not proven and (example := doubtful.get(",") or (points_may_group and doubtful.get("."))):
         raise ValueError(
             f"In {file}, {example!r} could have a decimal sign or a thousands sign. "
             "Say which is the decimal sign: --decimal point or --decimal comma."
         )
-    return "." if doubtful else None
+    return proven or "."

@@ -1,9 +1,9 @@
 """Parquet files, read and written in batches."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -27,21 +27,27 @@ class ParquetTable(Table):
         self.decimal = reading.decimal
         with self._opened() as file:
             self._schema, self.shape = file.schema_arrow, (file.metadata.num_rows,)
+            group = file.metadata.row_group(0) if self.n_rows else None
         self.columns = self._schema.names
-        if not self.n_rows or distinct(self.columns) != self.columns:
+        if group is None or distinct(self.columns) != self.columns:
             raise ValueError(f"{self.name} has {'two columns of one name' if self.n_rows else 'no rows'}.")
-        self._step = max(1, dataset.BLOCK_BYTES // (8 * len(self.columns)))
+        if reading.skip_rows:
+            raise ValueError(f"--skip-rows is for text and workbooks; every row of {self.name} is data.")
+        longest = max(group.column(n).num_values for n in range(group.num_columns)) // max(group.num_rows, 1)
+        self._step = max(1, dataset.BLOCK_BYTES // (8 * max(len(self.columns), longest)))
         first = dict(next(self.frames(list(range(len(self.columns))))).items())
         for index in [index for index, column in first.items() if column.isna().all()]:
             later = (frame[index] for frame in self.frames([index]) if frame[index].notna().any())
             first[index] = next(later, first[index])
-        self._choose_features(first)
+        indexes = (self._schema.pandas_metadata or {}).get("index_columns", ())
+        self._choose_features(first, {n: "index" for n, name in enumerate(self.columns) if name in indexes})
 
     @property
     def dtype(self) -> np.dtype:  # type: ignore[override]
         """float32 where that holds every feature; a float, so that NaN can stand for a null."""
         narrow = {"bool", "int8", "uint8", "int16", "uint16", "halffloat", "float"}
-        fits = all(str(self._schema.field(index).type) in narrow for index in self.chosen)
+        types = (self._schema.field(index).type for index in self._sources())
+        fits = all(str(getattr(each, "value_type", each)) in narrow for each in types)
         return np.dtype("float32" if fits else "float64")
 
     @contextmanager
@@ -75,19 +81,19 @@ class ParquetTable(Table):
 
     def _frame(self, batch: Any, columns: list[int], start: int) -> pd.DataFrame:
         frame = pd.DataFrame({index: _series(batch[self.columns[index]]) for index in columns})
-        return frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame)))
+        return self._unmarked(frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame))))
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
         """A row group each."""
+        self._ask()
         with self._opened() as file:
             sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         return [partial(self._group, *each) for each in enumerate(accumulate(sizes[:-1], initial=0))]
 
     def _group(self, group: int, start: int) -> np.ndarray:
         with self._opened() as file:
-            return self._block(
-                self._frame(file.read_row_group(group, self.features), self.chosen, start), start
-            )
+            batch = file.read_row_group(group, [self.columns[index] for index in self._sources()])
+        return self._block(self._frame(batch, self._sources(), start), start)
 
     def texts(self, columns: list[int]) -> pd.DataFrame:
         with self._opened() as file:
@@ -98,17 +104,25 @@ class ParquetTable(Table):
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
+    def rows(self) -> Iterator[Sequence[Any]]:
+        yield self._schema.names
+        for piece in (piece for batch in self.batches() for piece in batch.to_batches(1 << 14)):
+            yield from zip(*(column.to_pylist() for column in piece), strict=True)
+
     def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
-        pieces = (piece for batch in self.batches() for piece in batch.to_batches(1 << 14))
-        rows = (row for piece in pieces for row in zip(*(each.to_pylist() for each in piece), strict=True))
-        labelled = ([*row, label] for row, label in zip(rows, cell_labels(labels), strict=True))
-        WRITERS[path.suffix.lower()](path, [*self.columns, self.label_name], labelled)
+        added = chain([self.label_name], cell_labels(labels))
+        WRITERS[path.suffix.lower()](
+            path, None, ([*row, cell] for row, cell in zip(self.rows(), added, strict=True))
+        )
 
 
 def _series(column: Any) -> pd.Series:
     types = require("pyarrow", "tables", "Reading Parquet").types
-    if types.is_nested(column.type):  # Lists and structures are not numbers; nor can pandas compare them.
-        return pd.Series(f"a {column.type}", range(len(column)))
+    inner = getattr(column.type, "value_type", column.type)
+    if types.is_nested(column.type) and not (
+        types.is_floating(inner) or types.is_integer(inner) or types.is_boolean(inner)
+    ):
+        return pd.Series(f"a {column.type}", range(len(column)))  # pandas cannot compare such cells.
     if types.is_decimal(column.type):
         column = column.cast("string").cast("float64")
     return column.to_pandas()

@@ -1,6 +1,5 @@
-"""What all tables share: which columns are features, and their cells as numbers."""
+"""What all tables share: their features as numbers or as categories, and the labelled table."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,28 +9,32 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import LEFT_OUT, UNUSED, Dataset, write_labels_npy
-from gpuclust.io.reading import Reading, distinct, listing, plain, select
-from gpuclust.io.tables.codes import NUMBERS_THE_ROWS, unmeasured
-from gpuclust.io.tables.numbers import MISSING, decimal_sign, holds_numbers, kind, number
+from gpuclust.io.dataset import LEFT_OUT, UNUSED, Dataset, marked, write_labels_npy
+from gpuclust.io.reading import Reading, distinct, listing, ranges, select
+from gpuclust.io.tables import numbers
+from gpuclust.io.tables.columns import DOUBTFUL, NUMBERS_THE_ROWS, TIME, why_no_feature, words
+from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
+from gpuclust.io.tables.vectors import parse_vectors, vector_length
 from gpuclust.io.tables.writers import WRITERS, check_fits
 
-_EARLIER_LABELS = re.compile(r"cluster(_\d+)?")
 #: A table of these alone is baskets, like one of 0 and 1.
 _FLAGS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 _MOST_NAMED = 100_000  # Past so many rows, a search for a column of names would be a real cost.
-_LOOK = 300  # The cells of a column that decide whether it is text.
 
 
 class Table(Dataset):
-    """Rows and named columns. A frame's columns are positions, and its index is the user's row numbers."""
+    """Rows and named columns. A frame's columns are positions, and its index is the user's row numbers.
 
-    suffixes = (*WRITERS, ".parquet", ".npy")
+    After the file's own columns come the entries of its vectors, such as "embedding[0]".
+    """
+
+    suffixes: tuple[str, ...] = (*WRITERS, ".parquet", ".npy")
     dtype = np.dtype(np.float64)
-    #: None until the cells show it.
+    #: None if each run of rows has to show it.
     decimal: str | None = None
-    points_may_group = False
     reading: Reading
+    #: What the user must settle before rows are given, unless `use` names the features first.
+    _question: str | None = None
 
     @abstractmethod
     def frames(self, columns: list[int]) -> Iterator[pd.DataFrame]:
@@ -42,6 +45,10 @@ class Table(Dataset):
         """These columns as they were typed."""
 
     @abstractmethod
+    def rows(self) -> Iterator[Sequence[Any]]:
+        """The cells of every row in the file, names included."""
+
+    @abstractmethod
     def batches(self) -> Iterator[Any]:
         """All columns as Arrow tables, in the runs of `frames`."""
 
@@ -49,49 +56,171 @@ class Table(Dataset):
     def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
         """Write every row and column, and the labels, to a text file or a workbook."""
 
-    @property
-    def label_name(self) -> str:
-        return distinct([*self.columns, "cluster"])[-1]
+    def _choose_features(self, frame: Mapping[int, pd.Series], declared: Mapping[int, str]) -> None:
+        """Take the columns that the user named, or else those that measure something.
+
+        `declared` is what the file's structure says of some: "index", or why they are no features.
+        """
+        cells, self._n_own = self.reading.cells, len(frame)
+        self.padded = cells == "series"
+        self._entries: dict[int, range] = {}
+        for n, column in frame.items():
+            if cells != "categories" and (length := vector_length(column, self.padded)):
+                self._entries[n] = range(len(self.columns), len(self.columns) + length)
+                self.columns = self.columns + [f"{self.columns[n]}[{at}]" for at in range(length)]
+        asked = select(self.reading.columns, self.columns, self.name)
+        excluded = select(self.reading.exclude, self.columns, self.name)
+        allowed = [n for n in asked or frame if n in frame and n not in excluded]
+        reasons = {n: self._reason(frame[n], declared.get(n)) for n in allowed}
+        texts = [n for n in allowed if reasons[n] == "text"]
+        worded = bool(texts) and (bool(asked) or None not in reasons.values())
+        self.categorical = cells == "categories" or (cells == "either" and worded)
+        for n in texts if self.categorical else ():
+            reasons[n] = "names the rows" if self.n_rows > 2 and frame[n].is_unique else None
+        self._choose(self.reading, [] if asked else self._usual(reasons), "column")
+        self.chosen = [at for n in self.chosen for at in self._entries.get(n, [n]) if at not in excluded]
+        if cells == "either" and not self.categorical and max(self.chosen) < self._n_own:
+            # As in Python, a missing cell is one more category. And floats cannot tell huge integers apart.
+            runs = (self._values(column) for run in self.frames(self.chosen) for _, column in run.items())
+            self.categorical = bool(self.reading.nodata) or not all((abs(run) < 2**53).all() for run in runs)
+
+    def _reason(self, column: pd.Series, declared: str | None) -> str | None:
+        """Why a column is not a feature, if it is not."""
+        n, title = column.name, self.columns[column.name]
+        if self.reading.cells == "matrix":  # Only its first column can be anything but distances.
+            if n or not column.count() or is_numeric(column):
+                return NUMBERS_THE_ROWS if not n and self._n_own == self.n_rows + 1 else None
+        elif declared not in (None, "index"):
+            return declared
+        name = "id" if declared else "" if title == f"column {n + 1}" else words(title)
+        categories = self.reading.cells == "categories"
+        return why_no_feature(column, name, n in self._entries, self.decimal or ".", categories)
+
+    def _usual(self, reasons: dict[int, str | None]) -> list[int]:
+        """The features, given why each column is none. The rest are noted, and doubts become a question."""
+        vectors = [n for n in reasons if n in self._entries and reasons[n] is None]
+        for n in [n for n in reasons if vectors and reasons[n] is None and n not in vectors]:
+            reasons[n] = "dates" if TIME.fullmatch(words(self.columns[n])) else DOUBTFUL
+        usual = [n for n in reasons if reasons[n] in (None, DOUBTFUL)]
+        usual = usual or [n for n in reasons if reasons[n] == NUMBERS_THE_ROWS][-1:]
+        if not usual:
+            raise ValueError(
+                f"{self.name} has no column of numbers to cluster; it has {listing(self.columns)}. If it was "
+                "split wrongly, pass --separator. For categories, use gpuclust rock or --metric hamming."
+            )
+        doubtful = [n for n in usual if reasons[n] == DOUBTFUL]
+        if doubtful and len(usual) > 1:
+            names = listing([repr(self.columns[n]) for n in doubtful])
+            other = (
+                f"describe the vectors in {self.columns[vectors[0]]!r}" if vectors else "be a code or date"
+            )
+            self._question = (
+                f"In {self.name}, {names} could be a feature, or could {other}. Pass --exclude "
+                f"{ranges(doubtful)} to leave it out, or --columns {ranges(usual)} to keep it."
+            )
+        for reason in dict.fromkeys(filter(None, reasons.values())):
+            if unused := [self.columns[n] for n in reasons if reasons[n] == reason and n not in usual]:
+                self.notes.append(f"{UNUSED} ({reason}): {listing(unused)}.")
+        return usual
+
+    def use(self, chosen: list[int]) -> None:
+        super().use(chosen)
+        self._question = None
+
+    def _sources(self) -> list[int]:
+        """The file's columns that hold the features."""
+        owners = {entry: column for column, entries in self._entries.items() for entry in entries}
+        return list(dict.fromkeys(owners.get(index, index) for index in self.chosen))
+
+    def _ask(self) -> None:
+        if self._question:
+            raise ValueError(self._question)
 
     def blocks(self) -> Iterator[Any]:
+        self._ask()
         if self.categorical:
             yield self._categories()
             return
         start = 0
-        for frame in self.frames(self.chosen):
+        for frame in self.frames(self._sources()):
             yield self._block(frame, start)
             start += len(frame)
 
     def _block(self, frame: pd.DataFrame, start: int) -> np.ndarray:
+        values: dict[int, np.ndarray] = {}
+        for n, column in frame.items():
+            found = self._values(column)
+            values.update(zip(self._entries.get(n, [n]), np.atleast_2d(found.T), strict=True))
         rows = np.empty((len(frame), len(self.chosen)), self.dtype)
-        columns = [self._numbers(column) for _, column in frame.items()]
         for top in range(0, len(rows), 4096):  # In pieces that stay in the cache.
-            np.stack([each[top : top + 4096] for each in columns], axis=1, out=rows[top : top + 4096])
-        return self._masked(rows, start, self.reading.nodata_numbers(self.name))
+            np.stack([values[n][top : top + 4096] for n in self.chosen], axis=1, out=rows[top : top + 4096])
+        for entry in self.reading.nodata:  # Commas join a list, unless they are the table's decimal sign.
+            for mark in [entry] if self.decimal == "," and kind(entry) == "number" else entry.split(","):
+                if (value := number(mark, self.decimal or ".") or number(mark, ".")) is not None:
+                    rows[marked(rows, value)] = np.nan
+        if self.reading.cells == "matrix" and len(rows) == len(self.chosen):  # It may be a triangle.
+            rows = np.where(np.isnan(rows), rows.T, rows)
+            np.fill_diagonal(rows, np.nan_to_num(rows.diagonal()))
+        return self._masked(rows, start, ())
+
+    def _values(self, column: pd.Series) -> np.ndarray:
+        """A column's numbers, or its vectors as rows, with NaN where missing. Any other cell is an error."""
+        if length := len(self._entries.get(column.name, ())):
+            values, others = parse_vectors(column, length, self.padded, self.dtype)
+        else:
+            cells = column.unique() if column.dtype.kind == "O" and not self.decimal else ()
+            values, others = numbers.parse(column, self.decimal or numbers.decimal_sign(cells, self.name))
+        if not others:
+            return values
+        cell, name = column.iloc[others[0]], self.columns[column.name]
+        if formula := UNCALCULATED.fullmatch(str(cell)):
+            raise ValueError(
+                f"Cell {formula[1]} of {self.name} has a formula that was never calculated. Open the file in "
+                f"a spreadsheet and save it, or leave the column {name!r} out with --exclude."
+            )
+        wanted = f"a vector of {length} numbers" if length else "a number"
+        remedy = "give the sign with --decimal" if kind(cell) == "number" else "name it with --nodata"
+        raise ValueError(
+            f"Row {column.index[others[0]]}, column {name!r} of {self.name} holds {str(cell)[:60]!r}, which "
+            f"is not {wanted} like the rest. Correct it, {remedy}, or leave the column out with --exclude."
+        )
+
+    def _unmarked(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With nulls for the text that the user has marked as missing."""
+        marks = self.reading.nodata_words
+        for n in [n for n in frame if marks and frame[n].dtype.kind == "O"]:
+            missing = [isinstance(cell, str) and cell.strip() in marks for cell in frame[n]]
+            frame[n] = frame[n].astype(object).mask(missing)
+        return frame
 
     def _categories(self) -> pd.DataFrame:
-        """The features as text. A null leaves its row out; "" is a missing value that does not."""
-        frame = (
-            self.texts(self.chosen).apply(lambda column: column.str.strip()).set_axis(self.features, axis=1)
-        )
-        if self.reading.cells == "either":
-            return frame.mask(frame == "")
-        frame = frame.mask(frame.isin(MISSING), "")
-        return frame.replace(_FLAGS) if frame.isin([*_FLAGS, ""]).all(axis=None) else frame
+        """The features as text, with "" for a missing value."""
+        frame = self.texts(self.chosen).map(str.strip).set_axis(self.features, axis=1)
+        frame = frame.mask(frame.isin(self.reading.nodata_marks), "")
+        if self.reading.cells == "categories":
+            frame = frame.mask(frame.isin([*NO_VALUE, "?"]), "")
+            return frame.replace(_FLAGS) if frame.isin([*_FLAGS, ""]).all(axis=None) else frame
+        same = frame.mask(frame.isin(NO_VALUE), "").replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+        if all(is_numeric(column) for _, column in frame.items()):
+            return same
+        # A saved model knows words as they were typed, so "NA" or "1.0" changes only beside "" or "1".
+        return frame.apply(lambda column: column.groupby(same[column.name]).transform("min"))
 
     def row_names(self, column: str | None = None) -> Sequence[str]:
         """From `column`, or else from the first that was left out and tells all rows apart."""
-        others = [index for index in range(len(self.columns)) if index not in self.chosen]
-        candidates = (
-            select([column], self.columns, self.name) if column else others * (self.n_rows <= _MOST_NAMED)
-        )
+        others = sorted(set(range(self._n_own)) - set(self._sources())) * (self.n_rows <= _MOST_NAMED)
+        candidates = select([column], self.columns[: self._n_own], self.name) if column else others
         for _, names in self.texts(candidates).items() if candidates else ():
             if column or names.is_unique:
                 return [name.strip() for name in names]
         return super().row_names()
 
+    @property
+    def label_name(self) -> str:
+        return distinct([*self.columns, "cluster"])[-1]
+
     def check_output(self, path: Path, n_clusters: int) -> None:
-        check_fits(path, self.n_rows + 1, len(self.columns) + 1)
+        check_fits(path, self.n_rows + 1, self._n_own + 1, self.rows())
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
@@ -113,79 +242,3 @@ class Table(Dataset):
             writer.write_table(first)
             for table in tables:
                 writer.write_table(table)
-
-    def _choose_features(self, frame: Mapping[int, pd.Series]) -> None:
-        """Take the columns that the user named, or else those that measure something, and note the rest."""
-        asked, excluded = (
-            select(each, self.columns, self.name) for each in (self.reading.columns, self.reading.exclude)
-        )
-        reasons = {n: self._reason(frame[n]) for n in asked or frame if n not in excluded}
-        texts = [index for index, reason in reasons.items() if reason == "text"]
-        self.categorical = self.reading.cells == "categories" or (
-            self.reading.cells == "either" and bool(texts) and (bool(asked) or None not in reasons.values())
-        )
-        if self.categorical:
-            reasons |= {
-                n: "names the rows" if self.n_rows > 2 and frame[n].is_unique else None for n in texts
-            }
-        reasons = {} if asked else reasons
-        usual = [index for index, reason in reasons.items() if reason is None]
-        usual = usual or [index for index, reason in reasons.items() if reason == NUMBERS_THE_ROWS][-1:]
-        if not usual and not asked:
-            raise ValueError(
-                f"{self.name} has no column of numbers to cluster; it has {listing(self.columns)}. If it was "
-                "split wrongly, pass --separator. For categories, use gpuclust rock or --metric hamming."
-            )
-        self._choose(self.reading, usual, "column")
-        for reason in dict.fromkeys(filter(None, reasons.values())):
-            if names := [self.columns[n] for n, each in reasons.items() if each == reason and n not in usual]:
-                self.notes.append(f"{UNUSED} ({reason}): {listing(names)}.")
-
-    def _reason(self, column: pd.Series) -> str | None:
-        """Why a column is not a feature, if it is not."""
-        name, numeric = plain(self.columns[column.name]), column.dtype.kind in "biuf"
-        if len(look := _spaced(column)) < _LOOK // 10:  # It is short, or mostly empty.
-            look = _spaced(pd.Series([cell for cell in column.dropna() if kind(cell) != "missing"]))
-        if not look:
-            return "empty"
-        if _EARLIER_LABELS.fullmatch(name):
-            return "labels of an earlier run"
-        if not numeric and not holds_numbers(look):
-            return "text"
-        if not numeric and all(isinstance(cell, str) and cell.strip().isdecimal() for cell in look):
-            column = pd.to_numeric(column, errors="coerce")
-        if self.reading.cells == "matrix":  # Only a column too many in front of it can be its rows' numbers.
-            return NUMBERS_THE_ROWS if column.name == 0 and len(self.columns) == self.n_rows + 1 else None
-        if column.dtype.kind not in "iuf":
-            return None
-        # pandas and R leave the first column unnamed when it holds the numbers that the rows once had.
-        title = (
-            "index" if self.named and self.columns[column.name] == "column 1" else self.columns[column.name]
-        )
-        return unmeasured(column.to_numpy(), title, self.reading.cells == "categories")
-
-    def _numbers(self, column: pd.Series) -> np.ndarray:
-        """A column's values, NaN where missing. A word is an error."""
-        if column.dtype.kind in "biuf":
-            return column.to_numpy(self.dtype)
-        codes, uniques = pd.factorize(column)
-        cells = uniques.tolist()
-        self.decimal = self.decimal or decimal_sign(cells, self.name, self.points_may_group)
-        values = []
-        for code, cell in enumerate(cells):
-            if (value := number(cell, self.decimal or ".")) is None:
-                where = f"Row {column.index[np.argmax(codes == code)]}, column {self.columns[column.name]!r}"
-                remedy = "say which sign is meant with --decimal" if kind(cell) == "number" else "empty it"
-                raise ValueError(
-                    f"{where} of {self.name} holds {str(cell)[:60]!r}, which is not a number like the rest. "
-                    f"Correct it, {remedy}, or leave the column out with --exclude."
-                )
-            values.append(value)
-        return np.array([*values, np.nan], self.dtype)[codes]  # A null's code is -1.
-
-
-def _spaced(column: pd.Series) -> list[Any]:
-    """Cells from all over a column, without the missing ones."""
-    return [
-        cell for cell in column.iloc[:: len(column) // _LOOK + 1].dropna().tolist() if kind(cell) != "missing"
-    ]

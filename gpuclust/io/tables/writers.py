@@ -4,7 +4,8 @@ import csv
 import datetime
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -18,8 +19,9 @@ from gpuclust.io.tables.numbers import kind
 
 Rows = Iterable[Sequence[Any]]
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_576, 16_384
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+#: What XML cannot hold, and text that would be taken for the escape that stands for it.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def cell_labels(blocks: Iterable[np.ndarray]) -> Iterator[int | None]:
@@ -31,17 +33,31 @@ def cell_labels(blocks: Iterable[np.ndarray]) -> Iterator[int | None]:
             )
 
 
-def check_fits(path: Path, n_rows: int, n_columns: int) -> None:
-    """Refuse, before any work, a format whose extra is missing or that is too small."""
+def check_fits(path: Path, n_rows: int, n_columns: int, rows: Rows = ()) -> None:
+    """Refuse, before any work, a format whose extra is missing or that is too small for these rows."""
     if path.suffix.lower() == ".parquet":
         require("pyarrow", "tables", "Writing Parquet")
     if path.suffix.lower() == ".xlsx":
         require("openpyxl", "tables", "Writing a workbook")
+        for place, row in enumerate(rows if n_rows <= _SHEET_ROWS else (), 1):
+            n_rows = max(n_rows, place)
+            for cell in row:
+                _cell_text(cell, place)
         if n_rows > _SHEET_ROWS or n_columns > _SHEET_COLUMNS:
             raise ValueError(
                 f"A workbook holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns, and {path.name} "
                 f"needs {n_rows:,} and {n_columns:,}. Write a .csv or .parquet."
             )
+
+
+def _cell_text(cell: Any, row: int) -> str:
+    text = _NOT_XML.sub(lambda bad: f"_x{ord(bad[0]):04X}_", str(cell))
+    if len(text) > _CELL_LENGTH:
+        raise ValueError(
+            f"A workbook's cell holds {_CELL_LENGTH:,} characters, and one in row {row} has {len(text):,}. "
+            "Write a .csv or .parquet."
+        )
+    return text
 
 
 def inert(cell: Any) -> Any:
@@ -57,28 +73,28 @@ def write_text(path: Path, header: Sequence[Any] | None, rows: Rows, separator: 
 
 
 def write_workbook(path: Path, header: Sequence[Any] | None, rows: Rows) -> None:
+    write_sheets(path, {"clusters": chain([header] if header else [], rows)})
+
+
+def write_sheets(path: Path, sheets: Mapping[str, Rows]) -> None:
     openpyxl = require("openpyxl", "tables", "Writing a workbook")
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("clusters")
 
-    def stored(cell: Any) -> Any:
-        if cell is None or isinstance(cell, bool) or (isinstance(cell, float) and math.isfinite(cell)):
+    def stored(cell: Any, row: int) -> Any:
+        if cell is None or (isinstance(cell, int) and abs(cell) < 10**15):  # A longer one would be rounded.
             return cell
-        if isinstance(cell, int) and abs(cell) < 10**15:  # A spreadsheet would round a longer one.
+        dated = isinstance(cell, datetime.date | datetime.time) and getattr(cell, "year", 1900) >= 1900
+        if dated and not getattr(cell, "tzinfo", None) and not getattr(cell, "microsecond", 0) % 1000:
             return cell
-        if isinstance(cell, datetime.date | datetime.time) and not getattr(cell, "tzinfo", None):
-            return cell
-        text = openpyxl.cell.WriteOnlyCell(
-            sheet, _NOT_XML.sub(lambda bad: f"_x{ord(bad[0]):04X}_", str(cell))
-        )
-        text.data_type = "s"  # Whatever it starts with.
-        return text
+        # Left to itself, openpyxl would drop a number's 17th digit, and take "=A1" for a formula.
+        written = openpyxl.cell.WriteOnlyCell(sheet, _cell_text(cell, row))
+        written.data_type = "n" if isinstance(cell, float) and math.isfinite(cell) else "s"
+        return written
 
-    try:
-        for row in chain([header] if header else [], rows):
-            sheet.append([stored(cell) for cell in row])
-    finally:
-        sheet.close()
+    for title, rows in sheets.items():
+        with closing(book.create_sheet(title)) as sheet:
+            for place, row in enumerate(rows, 1):
+                sheet.append([stored(cell, place) for cell in row])
     book.save(path)
 
 
