@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from gpuclust import plots
+from gpuclust.cli.advice import note_dominant_feature
 from gpuclust.cli.loading import load, open_input
 from gpuclust.cli.options import Job
 from gpuclust.cli.pictures import check_plot
@@ -22,6 +23,7 @@ def run_choose_k(job: Job, least: int, most: int) -> None:
     with progress():
         dataset = open_input(job.input)
         loaded = load(dataset, job)
+        note_dominant_feature(dataset, loaded.rows, "euclidean", job.features)
         if (n := loaded.rows.n_rows) < most:
             raise ValueError(f"--max {most} is more than the {counted(n, 'row')} to cluster.")
         choice = choose_k(loaded.rows, range(least, most + 1), random_state=job.seed, backend=job.backend)

@@ -120,11 +120,12 @@ def _matrix_layout(rows: dict[int, Row]) -> Layout:
     """A table of distances may be a triangle, and its names may be numbers. Its data starts with a zero."""
     used = [n for n, row in rows.items() if filled(row) > 1 or "number" in map(kind, row)] or list(rows)
     top, below = ([*rows[n], None] for n in (used[0], used[min(1, len(used) - 1)]))
-    if kind(top[0]) == "number":
-        named = _value(top[1]) != 0 and (_value(below[0]) == 0 or below[0] == top[0] or _value(top[0]) > 0)
-        named &= kind(top[1]) == "number" and 0 in map(_value, below[:2])
+    starts_below = 0 in map(_value, below[:2])
+    if kind(top[0]) == "number":  # The header is one cell short, or the rows have no names.
+        named = _value(top[1]) > 0 and starts_below and _value(below[0]) in (0, _value(top[0]))
     else:
-        named = "number" not in map(kind, top) or (below[0] == top[1] and 0 in map(_value, below[1:2]))
+        same_names = _value(below[0]) == _value(top[1]) and (starts_below or kind(top[0]) == "word")
+        named = same_names or "number" not in map(kind, top)
     return Layout(used[0], used[0] + 1) if named else Layout(None, used[0])
 
 
