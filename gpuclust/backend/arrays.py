@@ -119,6 +119,7 @@ def free_host_memory() -> int:
 def require_memory(needed: int, free: int, what: str, advice: str) -> None:
     """Refuse, before any work, a job that will not fit."""
     if needed > free:
+        size, unit = (2**30, "GiB") if needed >= 2**30 else (2**20, "MiB")
         raise ValueError(
-            f"{what} needs {needed / 2**30:.1f} GiB, and {free / 2**30:.1f} GiB is free. {advice}"
+            f"{what} needs {needed / size:.1f} {unit}, and {free / size:.1f} {unit} is free. {advice}"
         )

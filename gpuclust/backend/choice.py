@@ -26,6 +26,8 @@ BUS_BYTES_PER_SECOND = 8e9
 WAIT_SECONDS = 3e-4
 #: How many times faster the card must seem, since each estimate may be off by about that much.
 MARGIN = 2.0
+#: The share of the card's free memory that a job's own arrays may take. Temporaries need the rest.
+USABLE_SHARE = 0.75
 
 
 def may_pay(job: Job) -> bool:
@@ -44,7 +46,7 @@ def fits(job: Job, free_bytes: int, streamed: bool) -> bool:
     Rows that are `streamed` from disk fit in neither memory. The card takes those if it wins although each
     pass copies them anew, a small share of its memory at a time.
     """
-    if job.card_bytes <= free_bytes:
+    if job.card_bytes <= USABLE_SHARE * free_bytes:
         return True
     blocks = 8 * job.card_bytes / max(free_bytes, 1)
     in_blocks = job._replace(copied_bytes=job.copied_bytes * job.passes, waits=job.waits * blocks)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy, with_dlpack
+from gpuclust.backend.arrays import free_host_memory, is_on_card, require_memory, to_numpy, with_dlpack
 from gpuclust.backend.choice import may_pay
 from gpuclust.backend.dispatch import Auto, for_job, get_backend
 from gpuclust.backend.jobs import Rows
@@ -34,8 +34,7 @@ def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None
 
         source = from_collection(X, _for_workers(X, backend))
     elif _streams(X, chosen := get_backend(backend, X, streamed=map_behind(X) is not None)):
-        table = to_numpy(X) if pieces.is_foreign(X) else X
-        source = checked(StreamSource(pieces.numbered(pieces.cut(table, chosen, Spill())), chosen))
+        source = _in_pieces(X, chosen)
     else:
         source = in_memory(X, chosen)
     return source if sample_weight is None else source.weighted(sample_weight)
@@ -54,6 +53,15 @@ def in_memory(
     else:
         source = _one_block(X, get_backend(backend, X), name)
     return source if sample_weight is None else source.weighted(sample_weight)
+
+
+def gathered(source: Source, row_bytes: int) -> ArraySource:
+    """A few rows as one block, with `row_bytes` to spare for each: on the CPU if a card lacks the room."""
+    rows = _rows_of(source)
+    held = 0 if isinstance(source, ArraySource) else rows.nbytes
+    if pieces.on_host(source.backend) or held + rows.n * row_bytes <= source.backend.free_memory() // 2:
+        return in_memory(source, source.backend)
+    return _gather(source, get_backend("cpu"), "X")
 
 
 def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
@@ -122,11 +130,13 @@ def _for_workers(X: Any, backend: str | Backend) -> str | Backend:
 
 
 def _streams(X: Any, backend: Backend) -> bool:
-    """Whether X is a host table that is too large for the backend, or on disk and of several pieces."""
+    """Whether X is a table that is too large to work on at once, or on disk and of several pieces."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
-    if len(shape) != 2 or math.prod(shape) <= FEW_VALUES or not hasattr(X, "__array__"):
+    if len(shape) != 2 or math.prod(shape) <= FEW_VALUES:
         return False
-    if pieces.is_foreign(X) and backend.owns(X):
+    if _is_native(X, backend):
+        return is_on_card(X) and shape[0] * pieces.widest_row_bytes(shape[1]) > backend.free_memory()
+    if not hasattr(X, "__array__"):
         return False
     array, host = isinstance(X, np.ndarray), pieces.on_host(backend)
     stored = stored_type(X.dtype if array else np.float64)
@@ -138,15 +148,36 @@ def _streams(X: Any, backend: Backend) -> bool:
     return shape[0] * (own if host else pieces.widest_row_bytes(shape[1])) > backend.free_memory()
 
 
+def _is_native(X: Any, backend: Backend) -> bool:
+    return pieces.is_foreign(X) and backend.owns(X)
+
+
+def _in_pieces(X: Any, backend: Backend) -> StreamSource:
+    if native := _is_native(X, backend):
+        found = pieces.cut_in_place(X, backend, Spill())
+    else:
+        found = pieces.cut(to_numpy(X) if pieces.is_foreign(X) else X, backend, Spill())
+    return checked(StreamSource(pieces.numbered(found), backend, native=native))
+
+
+def require_room(backend: Backend, shape: tuple[int, ...], item_bytes: int, name: str = "X") -> None:
+    """Refuse rows if a card has no room for `item_bytes` more for each value, and for the work on them."""
+    if math.prod(shape) > FEW_VALUES and not pieces.on_host(backend):
+        n, d = shape
+        needed = n * (d * item_bytes + pieces.working_bytes(d, item_bytes, host=False))
+        advice = f'{_ADVICE} Or use backend="cpu".'
+        require_memory(needed, backend.free_memory(), f"Holding all rows of {name}", advice)
+
+
 def _one_block(X: Any, backend: Backend, name: str) -> ArraySource:
-    if native := pieces.is_foreign(X) and backend.owns(X):
+    if native := _is_native(X, backend):
         rows, kept = native_rows(X, backend, name), None
+        require_room(backend, rows.shape, 0, name)
     else:
         rows, kept = host_rows(to_numpy(X) if pieces.is_foreign(X) else X, name)
         if not len(rows):
             raise ValueError(f"Every row of {name} has a masked cell, so there is nothing to work on.")
-        if rows.size > FEW_VALUES and not pieces.on_host(backend):
-            require_memory(rows.nbytes, backend.free_memory(), f"Holding all rows of {name}", _ADVICE)
+        require_room(backend, rows.shape, rows.itemsize, name)
         rows = backend.asarray(rows)
     return ArraySource(Block(backend, rows), check_values(rows, backend, kept, name=name), kept, native)
 
@@ -167,4 +198,5 @@ def _gather(source: Source, backend: Backend, name: str) -> ArraySource:
         if weights is not None:
             weights[place] = block.backend.to_host(block.weights)
     block = Block(backend, backend.asarray(rows), None if weights is None else backend.asarray(weights))
-    return ArraySource(block, source.extent, None if source.n_rows == source.n_given else kept)
+    native = source.native and backend.name == source.backend.name
+    return ArraySource(block, source.extent, None if source.n_rows == source.n_given else kept, native)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import host_rows
+from gpuclust.data.checks import host_rows, native_rows
 from gpuclust.data.source import Block
 from gpuclust.data.spill import Spill, map_behind
 from gpuclust.data.vectors import spread_vectors
@@ -68,6 +68,17 @@ def cut(table: Any, backend: Backend, spill: Spill | None, borrow: bool = True) 
                 rows = spill.store(rows)
             kept = None if kept is None else spill.store(kept)
         yield Block(HOST, rows, kept=kept)
+
+
+def cut_in_place(table: Any, backend: Backend, spill: Spill) -> Iterator[Block]:
+    """The pieces of a table on the card. If they need a change, the changed ones wait on the host."""
+    table = backend.xp.from_dlpack(table)
+    stays = None
+    for part in even_slices(table.shape[0], rows_per_piece(table.shape[1], backend)):
+        view = table[part, :]
+        rows = native_rows(view, backend)
+        stays = rows is view if stays is None else stays
+        yield Block(backend, rows) if stays else Block(HOST, spill.store(backend.to_host(rows)))
 
 
 def read(blocks: Iterable[Any], backend: Backend, spill: Spill) -> Iterator[Block]:

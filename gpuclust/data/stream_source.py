@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.arrays import Array, require_memory, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import MAX_ROWS, Extent
 from gpuclust.data.checks import LARGEST_WEIGHT, check_values, unmasked_weights
@@ -40,6 +40,7 @@ class StreamSource(Source):
     """Numbered pieces, as blocks of `backend`. Making one checks their values, which takes a pass.
 
     The CPU reads them in place. A card keeps as many as fit, and the rest are uploaded in each pass.
+    Pieces may also lie on the card, where there is no room to work on all at once.
     With `spills`, what is kept for each row on the host goes to temporary files.
     """
 
@@ -47,9 +48,15 @@ class StreamSource(Source):
     header: Any = None
 
     def __init__(
-        self, pieces: list[Block], backend: Backend, spills: bool = True, extent: Extent | None = None
+        self,
+        pieces: list[Block],
+        backend: Backend,
+        spills: bool = True,
+        extent: Extent | None = None,
+        native: bool = False,
     ) -> None:
         self.pieces, self.backend, self._spills = pieces, backend, spills
+        self.native = native
         self._filled = [piece for piece in pieces if piece.rows.shape[0]]
         self.n_rows = sum(piece.rows.shape[0] for piece in pieces)
         self.n_given = sum(piece.span.stop - piece.span.start for piece in pieces)
@@ -69,24 +76,31 @@ class StreamSource(Source):
         pieces = [part for piece in self.pieces for part in split(piece, most)]
         return StreamSource(pieces, backend, self._spills, self.extent)
 
+    def _with(self, pieces: list[Block], extent: Extent | None) -> "StreamSource":
+        return StreamSource(pieces, self.backend, self._spills, extent, self.native)
+
     def blocks(self) -> Iterator[Block]:
         yield from self._resident
         if visitors := self._filled[len(self._resident) :]:
             # An uploaded block is gone when the next comes, and its memo with it.
-            uploads = self.backend.upload(piece.rows for piece in visitors)
+            uploads: Iterator[Array] = (piece.rows for piece in visitors)
+            if not is_foreign(visitors[0].rows):
+                uploads = self.backend.upload(uploads)
             yield from (self._block(piece, rows) for piece, rows in zip(visitors, uploads, strict=True))
 
     @functools.cached_property
     def _resident(self) -> list[Block]:
         """The first blocks, which stay on the backend with their memos."""
-        if not self._filled or on_host(self.backend) or is_foreign(first := self._filled[0].rows):
+        if not self._filled or on_host(self.backend):
             return [self._block(piece, piece.rows) for piece in self._filled]
-        sizes = np.array([len(piece.rows) for piece in self._filled])
-        work = working_bytes(self.n_features, first.itemsize, host=False)
+        sizes = np.array([piece.rows.shape[0] for piece in self._filled])
+        first = self._filled[0].rows
+        uploaded = 0 if is_foreign(first) else first[0].nbytes
+        work = working_bytes(self.n_features, 8, host=False)
         with _placing:
             # Leave room for one visitor at work and the next on its way.
             spare = 2 * sizes.max() * widest_row_bytes(self.n_features) + sum(_promised.values())
-            fit = sizes.cumsum() * (first[0].nbytes + work) <= self.backend.free_memory() - spare
+            fit = sizes.cumsum() * (uploaded + work) <= self.backend.free_memory() - spare
             _promised[self] = int(sizes[fit].sum()) * work
             return [self._block(each, self.backend.asarray(each.rows)) for each in self._filled[: fit.sum()]]
 
@@ -103,8 +117,22 @@ class StreamSource(Source):
     def reduce(self, fn: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
         return functools.reduce(combine, map(fn, self.blocks()))
 
-    def map(self, fn: Callable[[Block], Array], fill: float = -1) -> np.ndarray:
-        return self.map_like(self.probe(fn), fn, fill)
+    def map(self, fn: Callable[[Block], Array], fill: float = -1) -> Any:
+        like = self.probe(fn)
+        return self._map_natively(like, fn) if self.native else self.map_like(like, fn, fill)
+
+    def _map_natively(self, like: np.ndarray, fn: Callable[[Block], Array]) -> Array:
+        """`map` into an array of the backend. Such rows have no mask."""
+        width = math.prod(like.shape[1:])
+        needed = self.n_rows * width * like.itemsize
+        if needed > self.backend.free_memory() // 2:
+            self._give_way()
+        require_memory(needed, self.backend.free_memory(), "The result", "Give X as a NumPy array.")
+        out = self.backend.zeros((self.n_rows, *like.shape[1:]), getattr(self.backend.xp, like.dtype.name))
+        for block in self.blocks():
+            for part in split(block, rows_per_piece(width, self.backend) if width > 1 else MAX_ROWS):
+                out[part.span, ...] = fn(part)
+        return out
 
     def probe(self, fn: Callable[[Block], Array]) -> np.ndarray:
         """An array of no rows, with the type and width of what `fn` gives."""
@@ -134,7 +162,7 @@ class StreamSource(Source):
         return out
 
     def transformed(self, fn: Callable[[Block], Array]) -> "StreamSource":
-        return StreamSource(self.transformed_pieces(fn), self.backend, self._spills)
+        return self._with(self.transformed_pieces(fn), None)
 
     def transformed_pieces(self, fn: Callable[[Block], Array]) -> list[Block]:
         """`fn` runs once and its rows are stored, so that later passes cost no more than on plain rows."""
@@ -150,7 +178,7 @@ class StreamSource(Source):
 
     def weighted(self, sample_weight: Any) -> "StreamSource":
         pieces = self.weighted_pieces(sample_weight)
-        return checked(StreamSource(pieces, self.backend, self._spills, self.extent))
+        return checked(self._with(pieces, self.extent))
 
     def weighted_pieces(self, sample_weight: Any) -> list[Block]:
         if isinstance(sample_weight, numbers.Real):
@@ -166,7 +194,7 @@ class StreamSource(Source):
         return pieces
 
     def labelled(self, labels: Any) -> "StreamSource":
-        return StreamSource(self.labelled_pieces(labels), self.backend, self._spills, self.extent)
+        return self._with(self.labelled_pieces(labels), self.extent)
 
     def labelled_pieces(self, labels: Any) -> list[Block]:
         return [replace(piece, labels=own) for piece, own in self._shares("labels", labels, None)]
