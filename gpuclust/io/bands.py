@@ -34,7 +34,7 @@ class Layer:
     grid: Grid
     #: The lines and columns that are decoded together.
     block: tuple[int, int]
-    #: Whether a block can be decoded without those before it, and so by a thread of its own.
+    #: Whether threads can share the work: its library allows that, and a block needs none of the others.
     divisible: bool
     #: The number of the band that holds opacity, if one does.
     alpha: int | None

@@ -5,7 +5,7 @@ import gzip
 import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -35,8 +35,15 @@ _NEVER_RASTERS = {*tables.ENDINGS, ".npy", ".npz"} - {".txt"}
 _HEADERS = (".hdr", ".sgrd", ".rdc")
 #: How the text grids of ESRI, GRASS and Surfer begin. Without rasterio they must not pass for tables.
 _TEXT_GRID = re.compile(rb"\s*(ncols\s+\d|north:|DSAA\s)", re.IGNORECASE)
-#: Drivers that take any file for raw pixels if a header of its name lies beside it, or it begins with "P5".
-_CREDULOUS = ("ENVI", "EHdr", "GenBin", "PAux", "ISCE", "ROI_PAC", "SNODAS", "PNM")
+#: The drivers that text is offered to: those of grids and headers with keywords of their own. Others, such as
+#: XYZ, PNM and USGSDEM, also open tables that happen to form a grid or to begin as their files do.
+_TEXT_DRIVERS = (
+    *("AAIGrid", "GRASSASCIIGrid", "GSAG", "ISG", "GXF", "ZMap", "XPM", "VRT", "GTI"),
+    *("ERS", "RRASTER", "ILWIS", "MRF", "MFF", "NDF", "TIL", "PDS", "PDS4", "ISIS2", "ISIS3", "VICAR"),
+    *("DIMAP", "SENTINEL2", "SAFE", "RS2", "TSX", "STACIT"),
+)
+#: These take any file for raw pixels if a header of its name lies beside it.
+_RAW_DRIVERS = ("ENVI", "EHdr", "RST")
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -52,16 +59,15 @@ def quiet() -> Iterator[None]:
 
 
 @contextmanager
-def opened(source: str | Path, mode: str = "r", **options: Any) -> Iterator[Any]:
+def opened(source: str | Path, mode: str = "r", drivers: Sequence[str] = (), **options: Any) -> Iterator[Any]:
     """A file, or one of GDAL's names for a part of a file. Every failure is an OSError."""
     rasterio = _rasterio()
-    if str(source).lower().endswith((".jpg", ".jpeg")):
+    if str(source).lower().endswith((".jpg", ".jpeg", ".jpe", ".jfif")):
         options["APPLY_ORIENTATION"] = "YES"  # A photo's map should stand as viewers show the photo.
     try:
         with rasterio.Env(**_SETTINGS) as environment:
             if mode == "r":
-                # XYZ reads any table whose first two columns happen to form a grid.
-                drivers = [driver for driver in environment.drivers() if driver != "XYZ"]
+                drivers = list(drivers or environment.drivers().keys() - {"XYZ"})
                 file = rasterio.io.DatasetReader(str(source), driver=drivers, **options)
             else:
                 file = rasterio.open(source, mode, **options)
@@ -110,11 +116,13 @@ def find_raster(path: Path) -> Path | None:
 def _files_of_raster(path: Path) -> list[str]:
     """The files that GDAL reads for `path`; none if that is no raster."""
     try:
-        with opened(source_of(path)) as file:
-            if file.driver in _CREDULOUS and path.stat().st_size != raw_bytes(file) and _is_text(path):
+        text = path.is_file() and path.suffix.lower() != ".dem" and _is_text(path)
+        with opened(source_of(path), drivers=(*_TEXT_DRIVERS, *_RAW_DRIVERS) if text else ()) as file:
+            # Pixels of 8 bits can look like text, but then the file has just the size that they need.
+            if text and file.driver in _RAW_DRIVERS and path.stat().st_size != raw_bytes(file):
                 return []
             return file.files or [str(path)]
-    except OSError:
+    except (OSError, EOFError):  # The latter is from a .gz that is cut short.
         return []
 
 

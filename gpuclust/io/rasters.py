@@ -135,7 +135,7 @@ class Raster(StripDataset):
                 _decode(band, self._nodata, pixels[lines, columns, place], lacking[place, lines, columns])
 
         with gdal.quiet():
-            threads.run(read, len(jobs), 1)
+            threads.run(read, len(jobs), 1, workers=None if all(layer.divisible for layer in layers) else 1)
         return Strip(pixels.reshape(-1, len(features)), lacking.reshape(len(features), -1))
 
     def check_output(self, path: Path, n_clusters: int) -> None:
