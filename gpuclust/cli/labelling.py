@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.data.spreads import Spreads
-from gpuclust.io.dataset import LEFT_OUT, Dataset, present
+from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
@@ -36,7 +36,8 @@ class Census:
         self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
         self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), preview
         #: Whether the features are measurements, which have means.
-        self.measured = not dataset.categorical and getattr(self.clusterer, "metric", None) != "precomputed"
+        precomputed = getattr(self.clusterer, "metric", None) == "precomputed"
+        self.measured = not (dataset.categorical or dataset.uneven or precomputed)
         self.sizes, self.n_outliers, self.n_left_out = np.zeros(self.k, np.int64), 0, 0
         #: In the input's own units, and in those in which the rows were clustered.
         self.spreads = self.scaled = Spreads.none(self.k, len(dataset.chosen))
@@ -72,6 +73,8 @@ class Census:
             return self.model.predict(
                 rows if hasattr(self.model, "feature_names_in_") else rows.to_numpy(str)
             )
+        if self.dataset.uneven:
+            return self.model.predict(as_series(rows))
         return np.concatenate([self.model.predict(self.transform(rows[piece])) for piece in _pieces(rows)])
 
     def labels(self, labeller: Labeller) -> Iterator[np.ndarray]:
@@ -102,7 +105,8 @@ class Census:
         elif self._preview and len(rows):
             most = min(MOST_POINTS, 4 * _PIECE_VALUES // rows.shape[1])
             drawn = thinned(found, -(-most * len(kept) // self.dataset.n_rows), np.random.default_rng(start))
-            self.shown_rows.append(rows.take(drawn, axis=0))
+            shown = rows.take(drawn, axis=0)
+            self.shown_rows.append(_stretched(shown) if self.dataset.uneven else shown)
             self.shown_labels.append(found[drawn])
         return labels
 
@@ -136,6 +140,12 @@ class Census:
 def _pieces(rows: np.ndarray) -> Iterator[slice]:
     step = max(1, _PIECE_VALUES // rows.shape[1])
     return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+def _stretched(rows: np.ndarray) -> np.ndarray:
+    """Padded series, each resampled to the full width, so that they can be drawn as points."""
+    steps = np.linspace(0, 1, rows.shape[1])
+    return np.array([np.interp(steps, np.linspace(0, 1, len(each)), each) for each in as_series(rows)])
 
 
 def _commonest(cells: np.ndarray) -> str:

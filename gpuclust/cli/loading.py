@@ -82,6 +82,8 @@ def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
     """What a table's cells are taken for."""
     if algorithm == "ROCK" or metric == "precomputed":
         return "categories" if algorithm == "ROCK" else "matrix"
+    if metric == "dtw":
+        return "series"
     return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"
 
 

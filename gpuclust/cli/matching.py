@@ -33,6 +33,11 @@ def match_features(
     strict : bool
         If not, band files whose names have nothing in common stand for each other in order.
     """
+    if dataset.padded and dataset.features == wanted[: len(dataset.chosen)]:  # Series may be shorter.
+        dataset.use(dataset.chosen)
+        return
+    if dataset.uneven and dataset.features[: len(wanted)] == wanted:  # And longer.
+        return
     found = _places(wanted, dataset.columns)
     if not named and _are_positions(wanted):
         found = None if picked else _by_position(dataset, wanted, count, n_columns)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
+from gpuclust.cli.advice import note_dominant_feature
 from gpuclust.cli.labelling import Census, Labeller
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
@@ -57,6 +59,8 @@ def cluster(
             loaded = load(dataset, job, streams=algorithm in STREAMING, on_dask=bool(scheduler))
             if params.get("metric") == "precomputed":
                 _check_matrix(dataset, loaded)
+            if algorithm != "ROCK":
+                note_dominant_feature(dataset, loaded.rows, params.get("metric", "euclidean"), job.features)
             with in_terms_of_options(params, dataset.first_label):
                 _fit(model, loaded.rows)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
@@ -123,8 +127,9 @@ def _fit(model: Any, rows: Any) -> None:
 
 
 def _fitted(model: Any, dataset: Dataset) -> Labeller:
-    if dataset.categorical:  # It was given the whole rows alone, as one block.
-        return lambda rows, kept, start: model.labels_
+    if dataset.categorical or dataset.uneven:  # It was given the whole rows alone.
+        labels = iter(model.labels_.tolist())
+        return lambda rows, kept, start: list(islice(labels, len(rows)))
     return lambda rows, kept, start: model.labels_[start : start + len(kept)][kept]
 
 

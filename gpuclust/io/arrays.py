@@ -32,7 +32,10 @@ class ArrayFile(StripDataset):
         self.columns = [f"{self.noun} {number + 1}" for number in range(self._array.shape[-1])]
         self._choose(reading, range(len(self.columns)), self.noun)
         self._listed = bool(reading.columns)
-        if reading.cells == "matrix":  # Its gaps are refused one by one.
+        self.padded = reading.cells == "series" and len(self.shape) == 1
+        if self.padded and self._nodata:
+            self.dtype = np.promote_types(self.dtype, np.float32)  # NaN will stand for the padding.
+        if reading.cells == "matrix" or self.padded:  # A matrix's gaps are refused one by one.
             self._listed = True
         elif not (self._listed or reading.imaging.version_1):
             self._leave_out_empty()
@@ -65,6 +68,9 @@ class ArrayFile(StripDataset):
             lines = lines[..., features]
         stored = np.ascontiguousarray(lines).reshape(-1, len(features))
         gaps = [marked(stored, value) for value in self._nodata]
+        if self.padded:
+            rows = np.where(np.logical_or.reduce(gaps), np.nan, stored) if gaps else stored
+            return Strip(rows.astype(self.dtype, copy=False), None)
         if stored.dtype.kind == "f" and not np.isfinite(stored).all():
             # In rows, as in any table, infinity is a mistake to be pointed out. In an image it is a gap.
             gaps.append(~np.isfinite(stored) if len(self.shape) == 2 else np.isnan(stored))
