@@ -65,6 +65,7 @@ def reading_for(given: Input, cells: Any = "numbers") -> Reading:
         decimal=decimal,
         header_row=given.header_row,
         skip_rows=None if given.skip_rows is None else _row_numbers(given.skip_rows),
+        complete_rows=given.complete_rows,
         sheet=given.sheet,
         imaging=Imaging(given.values, given.palette, given.band_axis),
         cells=cells,

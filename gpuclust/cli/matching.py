@@ -52,9 +52,6 @@ def match_features(
             f"{len(dataset.chosen)} ({listing(dataset.features)}). List them, in order, with "
             f"{_option(dataset)}."
         )
-    notes = list(dataset.notes)  # What was left out decides which stands for which, so it is still told.
-    dataset.use(dataset.chosen)
-    dataset.notes = notes
     if wanted and list(map(plain, wanted)) != list(map(plain, dataset.features)):
         dataset.notes.append(f"They stand, in this order, for {listing(wanted, 12)}.")
 

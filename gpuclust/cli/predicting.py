@@ -88,6 +88,7 @@ def _open(source: Input, saved: Saved, model: Any) -> Dataset:
     reading = reading_for(source, "numbers" if cells == "either" and metric["words"] is None else cells)
     count = model.means.shape[1] if isinstance(model, Signatures) else model.n_features_in_
     count = len(saved.features) if saved.features else count
+    reading = replace(reading, complete_rows=True)  # No feature of a model can be left out to save rows.
     reading = _as_remembered(reading, saved, count, table=is_table(source.files[0]))
     dataset = open_dataset(source.files, reading)
     match_features(

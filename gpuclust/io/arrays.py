@@ -31,13 +31,12 @@ class ArrayFile(StripDataset):
         self.dtype = stored_type(self._array.dtype)
         self.columns = [f"{self.noun} {number + 1}" for number in range(self._array.shape[-1])]
         self._choose(reading, range(len(self.columns)), self.noun)
-        self._listed = bool(reading.columns)
         self.padded = reading.cells == "series" and len(self.shape) == 1
         if self.padded and self._nodata:
             self.dtype = np.promote_types(self.dtype, np.float32)  # NaN will stand for the padding.
-        if reading.cells == "matrix" or self.padded:  # A matrix's gaps are refused one by one.
-            self._listed = True
-        elif not (self._listed or reading.imaging.version_1):
+        matrix = reading.cells == "matrix"  # Its gaps are refused one by one.
+        self._complete_rows = reading.complete_rows or matrix
+        if not (reading.columns or matrix or self.padded or reading.imaging.version_1):
             self._leave_out_empty()
 
     @cached_property

@@ -18,7 +18,12 @@ def write_class_map(path: Path, grid: Grid, labels: Iterable[np.ndarray], colors
     """Classes count from 1, and 0 is nodata. `labels` come in whole lines; `colors` is RGB, one per class."""
     height, width = grid.shape
     dtype = np.min_scalar_type(len(colors))
-    profile: dict[str, Any] = FORMATS[path.suffix.lower()] | {"height": height, "width": width, "count": 1, "nodata": 0}
+    profile: dict[str, Any] = FORMATS[path.suffix.lower()] | {
+        "height": height,
+        "width": width,
+        "count": 1,
+        "nodata": 0,
+    }
     top = checksum = 0
     with gdal.quiet(), gdal.opened(path, "w", dtype=dtype, **profile) as file:
         _place(file, grid)

@@ -131,6 +131,7 @@ class Decoder:
         fitted = {key: self.decode(item, key) for key, item in fitted.items() if _is_fitted(key)}
         if self._version == 1:
             model_version_1.check(name, params, None if template else fitted)
+            fitted |= {} if template else model_version_1.added(name, params)
         runs_on = {"backend": self._backend} if "backend" in _parameters(kind) else {}
         model = kind(**params | runs_on)
         vars(model).update(fitted)

@@ -106,6 +106,11 @@ def check(name: str, params: Mapping[str, Any], fitted: Mapping[str, Any] | None
     _check_entries(entries + "".join(optional[key] for key in optional if key in fitted), fitted, lengths)
 
 
+def added(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The fitted attributes that a class has gained since, and that have no default in the class."""
+    return {"target_clusters_": params["target_clusters"]} if name == "ISODATA" else {}
+
+
 def _check_entries(entries: str, values: Mapping[str, Any], lengths: dict[str, Any]) -> None:
     """`lengths` learns the length of each axis from the first array that has it."""
     for entry in entries.split():

@@ -35,18 +35,18 @@ class Raster(StripDataset):
         self.name = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
         self.notes = []
         self._nodata = reading.nodata_numbers(self.name)
-        self._listed = bool(reading.columns)
+        self._complete_rows = reading.complete_rows
         with gdal.quiet():
             files = {path: find_bands(path, reading, alone=len(paths) == 1) for path in paths}
         self.bands = [band for bands in files.values() for band in bands]
         self.columns = distinct([name for path in files for name in _names(path, files[path], len(files))])
         self.named = len(files) == 1 and not any(map(POSITION.fullmatch, self.columns))
         self._choose(reading, range(len(self.bands)), "band")
-        if not self._listed:
+        if not reading.columns:
             self._leave_out_marked(ask=reading.imaging.band_count is None)
         self._check_grids()
         self._note_units(stored=reading.imaging.values == "stored")
-        if not (self._listed or reading.imaging.version_1):
+        if not (reading.columns or reading.imaging.version_1):
             self._leave_out_empty()
 
     @property

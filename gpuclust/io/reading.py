@@ -27,6 +27,8 @@ class Reading:
     header_row: int | None = None
     #: The rows that are not data, from 1. None leaves it to the reader to find totals and footnotes.
     skip_rows: Collection[int] | None = None
+    #: Whether to go on even if most rows lack a value.
+    complete_rows: bool = False
     sheet: str | None = None
     imaging: Imaging = field(default_factory=Imaging)
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"

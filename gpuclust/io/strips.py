@@ -22,8 +22,8 @@ class Strip(NamedTuple):
 class StripDataset(Dataset):
     """A row, or pixel, that lacks a value in any chosen feature is left out."""
 
-    #: Whether the user or a model listed the features. Then they are taken, however many rows that costs.
-    _listed = False
+    #: Whether to go on even if gaps in some features cost most of the rows.
+    _complete_rows = False
 
     @property
     def noun(self) -> str:
@@ -43,10 +43,6 @@ class StripDataset(Dataset):
     def _spans(self) -> list[tuple[int, int]]:
         height, step = self.shape[0], self._lines_per_strip()
         return [(top, min(top + step, height)) for top in range(0, height, step)]
-
-    def use(self, chosen: list[int]) -> None:
-        super().use(chosen)
-        self._listed = True
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
         return [partial(self._part, *span) for span in self._spans()]
@@ -74,12 +70,12 @@ class StripDataset(Dataset):
         self._check_loss(self.n_rows - n_empty, n_left_out - n_empty, lacking - n_empty)
 
     def _check_loss(self, n_rows: int, n_lost: int, lacking: np.ndarray) -> None:
-        if not n_lost or n_lost <= n_rows / 2 or (self._listed and n_lost < n_rows):
+        if not n_lost or n_lost <= n_rows / 2 or (self._complete_rows and n_lost < n_rows):
             return
         worst = np.flatnonzero(lacking >= lacking.max() / 2)
         blamed = listing([f"{self.features[index]} ({lacking[index]:,})" for index in worst])
         unit = "pixels" if len(self.shape) == 2 else "rows"
-        go_on = f", or list the features with --{self.noun}s to go on" * (n_lost < n_rows)
+        go_on = ", or pass --complete-rows to cluster the rest" * (n_lost < n_rows)
         raise ValueError(
             f"{n_lost:,} of the {n_rows:,} {unit} of {self.name} that hold data lack a value in {blamed}. "
             f"Leave such a {self.noun} out with --exclude{go_on}."

@@ -1,5 +1,6 @@
 """Class signatures: counts, means and covariances, and what analysts do with them."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -132,24 +133,12 @@ class Signatures:
         backend : {"auto", "cuda", "cpu", "portable"}
         verbose : bool
         """
-        check_choice("rule", rule, RULES)
-        share = 0.0 if reject is None else check_number("reject", reject, 0, 1)
-        whiteners, offsets, limit = None, np.zeros(len(self.means)), np.inf
-        if rule != "euclidean" or share:
-            features, _, factors = self._factor(regularization)
-            whiteners = np.zeros((*self.means.shape, len(features)))
-            whiteners[:, features] = factors.whiteners
-            offsets = factors.log_determinants if rule == "likelihood" else offsets
-            limit = float(special.chdtri(len(features), share))
-        whole = self.classes.dtype.kind in "iu"
-        names = self.classes if whole else np.arange(len(self.means))
-        names = names.astype(np.int32 if np.abs(names).max() < 2**31 else np.int64)
-        decide = partial(
-            _decide, self.means, whiteners, None if rule == "euclidean" else offsets, limit, names
-        )
+        decide = self._decision(rule, reject, regularization)
         with showing(verbose):
             labels = self._source(X, backend).map(decide)
-        return labels if whole else np.append(self.classes.astype(object), [None])[to_numpy(labels)]
+        if self.classes.dtype.kind in "iu":
+            return labels
+        return np.append(self.classes.astype(object), [None])[to_numpy(labels)]
 
     def separability(self, *, regularization: float = 0.0) -> np.ndarray:
         """The (k, k) Jeffries-Matusita distances, 2(1 − e^−B) for Bhattacharyya's B: from 0 to 2."""
@@ -164,6 +153,22 @@ class Signatures:
             )
             bhattacharyya[i, i + 1 :] = np.maximum((gaps**2).sum(axis=1) / 8 + shapes / 2, 0)
         return 2 * np.abs(np.expm1(-bhattacharyya - bhattacharyya.T))
+
+    def _decision(self, rule: str, reject: float | None, regularization: float) -> Callable[[Block], Array]:
+        """What gives a block's rows their classes or, if those are not whole numbers, the places of those."""
+        check_choice("rule", rule, RULES)
+        share = 0.0 if reject is None else check_number("reject", reject, 0, 1)
+        whiteners, offsets, limit = None, np.zeros(len(self.means)), np.inf
+        if rule != "euclidean" or share:
+            features, _, factors = self._factor(regularization)
+            whiteners = np.zeros((*self.means.shape, len(features)))
+            whiteners[:, features] = factors.whiteners
+            offsets = factors.log_determinants if rule == "likelihood" else offsets
+            limit = float(special.chdtri(len(features), share))
+        whole = self.classes.dtype.kind in "iu"
+        names = self.classes if whole else np.arange(len(self.means))
+        names = names.astype(np.int32 if np.abs(names).max() < 2**31 else np.int64)
+        return partial(_decide, self.means, whiteners, None if rule == "euclidean" else offsets, limit, names)
 
     def _source(self, X: Any, backend: str | Backend) -> Source:
         check_names(X, self.features)

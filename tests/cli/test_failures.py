@@ -46,6 +46,14 @@ def test_a_full_disk(run, noise, names):
     assert message.startswith(f"Error: Cannot write {line.split()[-1]}")
 
 
+@pytest.mark.parametrize("name", ["out.pdf", "out.svg", "out.png", "out.npz"])
+def test_a_picture_or_a_model_on_a_full_disk(run, blobs, name):
+    line = f"kmeans blobs.csv -k 3 --backend portable {'--save' if name == 'out.npz' else '--plot'} {name}"
+    run(line)
+    with room_for(Path(name).stat().st_size // 2):
+        assert run.refusal(line).startswith(f"Error: Cannot write {name}")
+
+
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption_while_the_last_output_is_written(run, blobs, monkeypatch, sent):
     Path("out.csv").write_text("earlier")

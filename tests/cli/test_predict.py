@@ -58,9 +58,9 @@ def test_marks_of_missing_values_are_remembered(run):
     run(f"kmeans scene.tif --nodata 0 {FIT}")
     assert_array_equal(predicted(run, "scene.tif"), classes("fitted.tif"))
     assert_array_equal(predicted(run, "scene.tif --nodata 1") == 0, (bands <= 1).any(axis=0))
-    Path("table.csv").write_text("a,b\n1,2\n2,1\n8,9\n-1,8\n9,\n9,8\n")
+    Path("table.csv").write_text("a,b\n1,2\n2,1\n8,9\n-1,8\n9,gone\n9,8\n")
     np.save("rows.npy", [[1, 2], [-1, 2]])
-    run("kmeans table.csv -k 2 --nodata=-1 --save model.npz --backend portable")
+    run("kmeans table.csv -k 2 --nodata=-1,gone --save model.npz --backend portable")
     for name, count in (("table.csv", 2), ("rows.npy", 1)):
         assert run.json(f"predict model.npz {name} --backend portable")["n_left_out"] == count
 
@@ -160,6 +160,15 @@ def test_version_1_reads_a_fourth_band_as_it_did(run):
     fourth = np.arange(bands[0].size, dtype=np.uint8).reshape(1, *bands[0].shape)
     write_raster("four.tif", np.vstack([bands, fourth]))
     assert_array_equal(predicted(run, "four.tif", RELEASED / "command_scene.npz") == 0, fourth[0] == 0)
+
+
+def test_wild_pixels_get_no_class_from_signatures_either(run):
+    bands = BANDS.astype(np.uint16)
+    bands[:, 0, :3] = 65535
+    write_raster("scene.tif", bands)
+    run(f"isodata scene.tif --classify likelihood {FIT}")
+    assert np.flatnonzero(classes("fitted.tif") == 0).tolist() == [0, 1, 2]
+    assert_array_equal(predicted(run, "scene.tif"), classes("fitted.tif"))
 
 
 def test_a_singular_class_has_the_maps_number(run):

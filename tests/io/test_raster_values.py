@@ -112,8 +112,8 @@ def test_a_band_that_would_cost_most_pixels_is_blamed(tmp_path):
     bands[2, 4:] = bands[0, 0, 0] = 0
     path = write_raster(tmp_path / "a.tif", bands, nodata=0)
     with pytest.raises(ValueError, match=r"1,153 of the 1,280 pixels .* in band 3 \(1,152\)\. .*--exclude"):
-        read(path)
-    assert_array_equal(read(path, columns=["1-3"])[1], pixels(BANDS, [0, *range(128, 1280)]))
+        read(path, columns=["1-3"])
+    assert_array_equal(read(path, complete_rows=True)[1], pixels(BANDS, [0, *range(128, 1280)]))
 
 
 @pytest.mark.parametrize(("name", "nodata"), [("a.tif", None), ("a.tif", 255), ("a.png", None)])

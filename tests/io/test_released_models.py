@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import gpuclust
 from tests.io.released.store import answer, command_answer
@@ -15,6 +16,13 @@ CASES = [
     for listing in sorted(Path(__file__).with_name("released").glob("version_*/predictions.json"))
     for name, case in json.loads(listing.read_text()).items()
 ]
+#: A file of each estimator, as Python saved it.
+OWN_FILES = {
+    name: path
+    for name in gpuclust.__all__
+    for path in sorted(Path(__file__).with_name("released").glob(f"version_1/python_{name.lower()}*.npz"))[:1]
+    if name[0].isupper() and name != "Signatures"
+}
 
 
 @pytest.mark.parametrize(("path", "case"), CASES)
@@ -33,3 +41,12 @@ def test_a_released_model_keeps_all_that_it_stored(path):
     model = gpuclust.load(path)
     assert type(model).__name__ == stored["class"]
     assert {*stored["params"], *stored["fitted"]} <= set(vars(model))
+
+
+@pytest.mark.parametrize("name", OWN_FILES)
+def test_a_released_model_has_every_attribute_of_a_new_one(name):
+    old = gpuclust.load(OWN_FILES[name], backend="portable")
+    new = clone(old).fit(
+        pd.read_csv(OWN_FILES[name].with_name("words.csv" if name == "ROCK" else "table.csv"))
+    )
+    assert [key for key in vars(new) if not key.startswith("_") and not hasattr(old, key)] == []
