@@ -177,17 +177,26 @@ def _holds_opacity(file: Any, number: int, grid: Grid, reading: Reading) -> bool
     """
     if reading.imaging.version_1 or (file.driver in _PICTURES and not grid.georeferenced):
         return True
-    n_shown = n_opaque = 0
+    marks = [*reading.nodata_numbers(Path(file.name).name), file.nodatavals[number - 1]]
+    n_valid = n_shown = n_opaque = 0
     levels = set()
     for values in _lines(file, number):
-        shown = values[(values > 0) & (values != (file.nodatavals[number - 1] or 0))]
+        valid = np.ones(values.shape, bool)
+        for mark in marks:
+            valid &= values != mark
+        n_valid += int(np.count_nonzero(valid))
+        shown = values[valid & (values > 0)]
         if shown.size:
             greatest = shown.max()
             levels |= {shown.min(), greatest}
             n_shown += shown.size
             n_opaque += int(np.count_nonzero(shown == greatest)) if greatest in _OPAQUE else 0
-    if len(levels) <= 1 or n_opaque >= _MASK_SHARE * n_shown:
+    if not n_valid:  # It is an empty band, and is left out as that.
+        return False
+    if n_opaque >= _MASK_SHARE * n_shown:
         return True
+    if len(levels) == 1:  # If it is even all over, it tells nothing either way.
+        return True if n_shown == n_valid else None
     return False if grid.georeferenced and n_opaque <= _SATURATED_SHARE * n_shown else None
 
 

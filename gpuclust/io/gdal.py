@@ -5,6 +5,7 @@ import gzip
 import math
 import re
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,8 +34,8 @@ _ENDINGS = re.compile(r"\.(tiff?|png|jpe?g|jp2|vrt|img|bil|bsq|bip|webp|bmp|gif|
 _NEVER_RASTERS = {*tables.ENDINGS, ".npy", ".npz"} - {".txt"}
 #: Headers that GDAL reads only when it is given the file of pixels beside them.
 _HEADERS = (".hdr", ".sgrd", ".rdc")
-#: How the text grids of ESRI, GRASS and Surfer begin. Without rasterio they must not pass for tables.
-_TEXT_GRID = re.compile(rb"\s*(ncols\s+\d|north:|DSAA\s)", re.IGNORECASE)
+#: How the text grids of ESRI, GRASS and Surfer begin. Even if they cannot be read, they are no tables.
+_TEXT_GRID = re.compile(rb"\s*(ncols\s+\d+\s+nrows|north: *-?\d|DSAA\s)", re.IGNORECASE)
 #: The drivers that text is offered to: those of grids and headers with keywords of their own. Others, such as
 #: XYZ, PNM and USGSDEM, also open tables that happen to form a grid or to begin as their files do.
 _TEXT_DRIVERS = (
@@ -104,13 +105,23 @@ def find_raster(path: Path) -> Path | None:
     try:
         _rasterio()
     except MissingExtraError:
-        if path.is_file() and (path.with_suffix(".hdr").exists() or _TEXT_GRID.match(_head(path))):
+        if path.suffix.lower() in _HEADERS or _claims_to_be_raster(path):
             raise
         return None
     with quiet():
         if _files_of_raster(path):
             return path
-        return _described_by(path) if path.suffix.lower() in _HEADERS else None
+        if path.suffix.lower() in _HEADERS:
+            return _described_by(path)
+    return path if _claims_to_be_raster(path) else None  # Reading it will tell what is wrong with it.
+
+
+def _claims_to_be_raster(path: Path) -> bool:
+    """Whether it begins as a text grid does, or is no text and has a header beside it."""
+    if not path.is_file():
+        return False
+    headers = path.with_suffix(".hdr"), Path(f"{path}.hdr")
+    return bool(_TEXT_GRID.match(_head(path))) or (any(map(Path.exists, headers)) and not _is_text(path))
 
 
 def _files_of_raster(path: Path) -> list[str]:
@@ -122,7 +133,7 @@ def _files_of_raster(path: Path) -> list[str]:
             if text and file.driver in _RAW_DRIVERS and path.stat().st_size != raw_bytes(file):
                 return []
             return file.files or [str(path)]
-    except (OSError, EOFError):  # The latter is from a .gz that is cut short.
+    except OSError:
         return []
 
 
@@ -151,8 +162,11 @@ def raw_bytes(file: Any) -> int:
 
 
 def _head(path: Path) -> bytes:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        return file.read(1 << 16)
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            return file.read(1 << 16)
+    except (OSError, EOFError, zlib.error):  # The reader of tables will report it.
+        return b""
 
 
 def _is_text(path: Path) -> bool:

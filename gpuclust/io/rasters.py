@@ -44,9 +44,9 @@ class Raster(StripDataset):
         self._choose(reading, range(len(self.bands)), "band")
         if not reading.columns:
             self._leave_out_marked(ask=reading.imaging.band_count is None)
-        self._check_grids()
         self._note_units(stored=reading.imaging.values == "stored")
-        if not (reading.columns or reading.imaging.version_1):
+        # Of bands on several grids, a model may yet choose some that share one.
+        if not (reading.columns or reading.imaging.version_1 or self._misfit()):
             self._leave_out_empty()
 
     @property
@@ -74,10 +74,6 @@ class Raster(StripDataset):
     def n_columns(self) -> int:
         return sum(band.role != "alpha" or band.layer.alpha_in_doubt for band in self.bands)
 
-    def use(self, chosen: list[int]) -> None:
-        super().use(chosen)
-        self._check_grids()
-
     def _leave_out_marked(self, ask: bool) -> None:
         """Without `ask`, a band that may be alpha is left out until a model takes it."""
         alpha = [index for index in self.chosen if self.bands[index].role == "alpha"]
@@ -92,14 +88,21 @@ class Raster(StripDataset):
         if not self.chosen:
             raise ValueError(f"Every band of {self.name} is alpha, or listed as bad. Name some with --bands.")
 
-    def _check_grids(self) -> None:
+    def _misfit(self) -> str | None:
+        """What keeps the chosen bands from forming one scene, if anything does."""
         first, *others = dict.fromkeys(self.bands[index].layer for index in self.chosen)
         for layer in others:
             if difference := first.grid.difference(layer.grid):
-                raise ValueError(
+                return (
                     f"{layer.name} is not on the grid of {first.name}: {difference}. Resample it, as with "
                     f"gdalwarp, or choose among {listing(self.columns)} with --bands."
                 )
+        return None
+
+    def _spans(self) -> list[tuple[int, int]]:
+        if misfit := self._misfit():
+            raise ValueError(misfit)
+        return super()._spans()
 
     def _note_units(self, stored: bool) -> None:
         if any(self.bands[index].scaled for index in self.chosen):

@@ -148,6 +148,14 @@ def test_band_files_are_matched_by_their_bands(run, fitted, same, others):
         assert_array_equal(predicted(run, f"{files} --bands 1-3"), classes("fitted.tif"))
 
 
+def test_a_model_takes_its_bands_from_among_others_on_another_grid(run):
+    files = " ".join(band_files("{}.tif", "B02 B03"))
+    write_raster("B11.tif", BANDS[:1, ::2, ::2])
+    assert "B11.tif is not on the grid" in run.refusal(f"kmeans {files} B11.tif")
+    run(f"kmeans {files} {FIT}")
+    assert_array_equal(predicted(run, f"B11.tif {files}"), classes("fitted.tif"))
+
+
 def test_a_single_band_is_matched_too(run):
     red, infrared = band_files("{}.tif", "B04 B08")
     run(f"kmeans {red} {FIT}")
@@ -217,6 +225,7 @@ def stored_arrays(path):
         ("birch -k 3", 0),
         ("birch -k 3 --remove-outliers --scale minmax", 0),
         ("kmeans -k 59", 59),
+        ("kmeans -k 3 --sample 3", 3),
         ("pam -k 3", 3),
         ("clara -k 3", 3),
         ("clarans -k 3", 3),

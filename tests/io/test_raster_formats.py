@@ -80,6 +80,14 @@ def test_raw_pixels_that_are_cut_short(tmp_path, driver, name):
         read(path)
 
 
+def test_a_raster_with_a_damaged_header_is_no_table(tmp_path):
+    converted(tmp_path / "a.dat", "ENVI").with_suffix(".hdr").write_text("ENVI\nsamples = 3\n")
+    (tmp_path / "b.asc").write_text("ncols 2\nnrows 0\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2\n4 5\n")
+    for name in ("a.dat", "b.asc"):
+        with pytest.raises(ValueError, match="damaged or not a raster"):
+            read(tmp_path / name)
+
+
 def test_the_variables_and_pages_of_a_file_are_its_bands(tmp_path):
     dataset, rows = read(converted(tmp_path / "a b.nc", "netCDF"), columns=["Band3,Band1"])
     assert dataset.features == ["Band3", "Band1"]

@@ -127,11 +127,17 @@ def test_a_measured_fourth_band_is_no_alpha(tmp_path, name, nodata):
     assert_array_equal(read(path, columns=["1"])[1], pixels(bands[:1], np.flatnonzero(bands[0] == nodata)))
 
 
-@pytest.mark.parametrize(("opaque", "edge"), [(255, 255), (255, 90), (1, 1), (128, 128)])
+@pytest.mark.parametrize(("opaque", "edge"), [(255, 255), (255, 90), (1, 1)])
 def test_a_fourth_band_that_is_opacity_masks(tmp_path, opaque, edge):
     bands = FOUR.copy()
     bands[3], bands[3, :25], bands[3, 25] = opaque, 0, edge
     assert_array_equal(read(write_raster(tmp_path / "a.tif", bands))[1], pixels(FOUR[:3], range(25 * 32)))
+
+
+def test_an_empty_fourth_band_hides_nothing(tmp_path):
+    dataset, rows = read(write_raster(tmp_path / "a.tif", np.vstack([BANDS, BANDS[:1] * 0]), nodata=0))
+    assert_array_equal(rows, pixels(BANDS))
+    assert dataset.notes == ["Left out of the features (no valid value): band 4."]
 
 
 def test_a_fourth_band_in_doubt(tmp_path):
