@@ -30,9 +30,9 @@ def test_kernels_compile_without_spills(file, architecture):
     assert {name: usage.local_bytes for name, usage in usages.items() if usage.local_bytes} == {}
     assert [reason for reason, pattern in FORBIDDEN.items() if re.search(pattern, ptx)] == []
     if file == "tensor.cu":
-        assert f"mma.sync.aligned.m16n8k{8 if architecture == 75 else 16}" in ptx
-        # With a ring of 32 KB: no need to ask for more than 48 KB, and room for two blocks in 100 KB.
-        assert max(usage.shared_bytes for usage in usages.values()) <= 16 << 10
+        assert f"mma.sync.aligned.{'m8n8k16' if architecture == 75 else 'm16n8k32'}.row.col.s32.s8" in ptx
+        # No need to ask for more than 48 KB, and room for two blocks in 100 KB.
+        assert max(usage.shared_bytes for usage in usages.values()) <= 48 << 10
 
 
 def test_the_catalog_has_every_kernel():

@@ -71,6 +71,21 @@ def test_sums_carry_in_both_directions(kernels, n_labels):
     )
 
 
+@pytest.mark.parametrize("kind", ["random", "equal", "off the sample"])
+@pytest.mark.parametrize(("n", "count"), [(5, 9), (90_000, 1), (30_000, 40)])
+def test_the_largest_keys_through_several_samples(kernels, n, count, kind):
+    keys = np.zeros(n) if kind == "equal" else np.random.default_rng(n).integers(999, size=n) - 5.0
+    if kind == "off the sample":  # So the bar is far too low.
+        keys[::64] = -9
+    same(kernels, "largest", keys, count)
+
+
+def test_a_start_across_many_runs_of_rows(kernels):
+    rng = np.random.default_rng(8)
+    X, weights = rng.normal(size=(9000, 2)), np.linspace(0, 1, 9000) ** 8
+    same(kernels, "plus_plus", X, weights, rng.random((2, 4, 3)))
+
+
 @pytest.mark.parametrize("m", [15, 16, 65])
 @pytest.mark.parametrize("term", TERMS)
 def test_every_term_in_tiles_and_out(kernels, term, m):

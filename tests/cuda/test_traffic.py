@@ -1,4 +1,4 @@
-"""What K-means asks of a card beside arithmetic: waits, copies and memory."""
+"""What K-means asks of a card beside arithmetic: launches, waits, copies and memory."""
 
 import numpy as np
 import pytest
@@ -10,9 +10,29 @@ from gpuclust.backend.sums import Grid
 pytestmark = pytest.mark.emulated
 
 
-@pytest.mark.parametrize(("d", "k"), [(6, 16), (6, 40), (24, 16)])
-def test_an_iteration_reads_back_once(simulated, d, k):
+def operations(counts):
+    return counts.launches + counts.fills + counts.copies
+
+
+def test_the_start_takes_three_launches_a_centre_and_no_wait(simulated):
+    X = np.random.default_rng(0).random((300, 5))
+
+    def traffic(k):
+        with simulated.counting() as counts:
+            gpuclust.KMeans(k, max_iter=1, random_state=0, backend="cuda").fit(X)
+        return counts
+
+    traffic(10)  # The first use of a card has checks of its own.
+    few, many = traffic(10), traffic(20)
+    assert operations(many) - operations(few) <= 3 * 10
+    assert many.waits == few.waits
+
+
+@pytest.mark.parametrize(("d", "k"), [(6, 16), (6, 40), (24, 16), (130, 70)])
+def test_an_iteration_takes_six_launches_and_one_wait(simulated, d, k):
+    """Fills and copies on the card count as launches too. The one other copy is the read-back."""
     X = np.random.default_rng(0).random((1500, d), np.float32)
+    X[:, 2:] /= 100  # So that the centres keep moving.
     rows = get_backend("cuda").asarray(X)
 
     def traffic(iterations):
@@ -23,6 +43,7 @@ def test_an_iteration_reads_back_once(simulated, d, k):
 
     short, long = traffic(2), traffic(7)
     assert long.waits - short.waits == 5
+    assert operations(long) - operations(short) <= 5 * (6 + 1)
     assert long.bytes_to_host - short.bytes_to_host <= 5 * 8 * k * (d + 1)
     assert short.bytes_to_host < X.nbytes / 4
 

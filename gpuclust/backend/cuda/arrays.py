@@ -24,6 +24,8 @@ class CudaArrays(Arrays):
         super().__init__(self.card.xp, self.card.device)
         self._stored_types = [getattr(self.xp, name) for name in STORED_TYPES]
         self._pointed = {f"{kind}*": getattr(self.xp, each.__name__) for kind, each in _SCALARS.items()}
+        # A step may hold a dozen float64 temporaries at once, and they should leave most of the memory free.
+        self.block_elements = max(1 << 12, min(self.block_elements, self.free_memory() // 512))
 
     def __reduce__(self) -> tuple[type, tuple[Card]]:
         return type(self), (self.card,)
@@ -32,11 +34,12 @@ class CudaArrays(Arrays):
         """Launch a kernel that has work for `threads` threads, with `shared` dynamic bytes for each block."""
         kernel = kernels()[name]
         if threads:
-            self.card.launch(kernel, self.blocks(threads, waves), shared, self._arguments(kernel, given))
+            blocks = self.blocks(threads, waves, kernel.threads)
+            self.card.launch(kernel, blocks, shared, self._arguments(kernel, given))
 
-    def blocks(self, threads: int, waves: int = _WAVES) -> int:
+    def blocks(self, threads: int, waves: int = _WAVES, block_threads: int = THREADS) -> int:
         """The size of a grid. Blocks stride over the work, so a multiprocessor gets at most `waves`."""
-        return min(-(-threads // THREADS), waves * self.card.multiprocessors)
+        return min(-(-threads // block_threads), waves * self.card.multiprocessors)
 
     def _arguments(self, kernel: Kernel, given: tuple[Any, ...]) -> list[Any]:
         """CuPy passes arguments on unconverted and without strides, so cast, check and pack them.

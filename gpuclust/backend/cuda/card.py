@@ -1,13 +1,14 @@
-"""The only code that calls CuPy's own interface. The tests put an emulator in its place."""
+"""The only code that calls CuPy's own interface."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
-from gpuclust.backend.cuda.catalog import OPTIONS, THREADS, Kernel, source
+from gpuclust.backend.arrays import Array, is_on_card
+from gpuclust.backend.cuda.catalog import OPTIONS, Kernel, companions, source
 from gpuclust.backend.cuda.upload import overlapped
 
 
@@ -21,23 +22,18 @@ class Card:
         self.cupy = cupy
         self.xp: Any = array_api_compat.cupy
         self.device: Any = cupy.cuda.Device()
-        attributes = self.device.attributes
-        self.multiprocessors: int = attributes["MultiProcessorCount"]
-        #: The shared memory of one multiprocessor, in bytes.
-        self.shared_memory: int = attributes["MaxSharedMemoryPerMultiprocessor"]
+        self.multiprocessors: int = self.device.attributes["MultiProcessorCount"]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
 
     def launch(self, kernel: Kernel, blocks: int, shared: int, arguments: list[Any]) -> None:
         function = _compiled(self.cupy, kernel, self.cupy.cuda.runtime.getDevice())
-        if shared > 1 << 15:  # With the kernel's own, this may pass the 48 KB that need no asking.
-            function.max_dynamic_shared_size_bytes = shared
-        function((blocks,), (THREADS,), tuple(arguments), shared_mem=shared)
+        function((blocks,), (kernel.threads,), tuple(arguments), shared_mem=shared)
 
     def holds(self, array: Any) -> bool:
-        """Whether `array` is in a card's memory: DLPack's device types kDLCUDA and kDLCUDAManaged."""
-        return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in (2, 13)
+        """Whether `array` is in a card's memory, and can be adopted from there."""
+        return hasattr(array, "__dlpack__") and is_on_card(array)
 
     def adopt(self, array: Any) -> Array:
         """A NumPy array, or one that the card holds, as a C-contiguous array on the current device."""
@@ -75,8 +71,25 @@ class Card:
         self.cupy.cuda.get_current_stream().synchronize()
 
 
+class _Notice:
+    """Says once that the wait is a compilation. CuPy writes no log when its cache has the code."""
+
+    given = False
+
+    def write(self, log: str) -> None:
+        if not _Notice.given:
+            _Notice.given = True
+            logging.getLogger("gpuclust").warning("Compiling CUDA kernels; they are cached for later runs.")
+
+
 @cache
 def _compiled(cupy: Any, kernel: Kernel, device: int) -> Any:
-    """Each instance is compiled when it is first needed. CuPy keeps the result on disk."""
-    module = cupy.RawModule(code=source(kernel.file), options=OPTIONS, name_expressions=[kernel.name])
-    return module.get_function(kernel.name)
+    return _module(cupy, kernel.file, companions(kernel), device).get_function(kernel.name)
+
+
+@cache
+def _module(cupy: Any, file: str, names: tuple[str, ...], device: int) -> Any:
+    """Each module is compiled when it is first needed. CuPy keeps the result on disk."""
+    module = cupy.RawModule(code=source(file), options=OPTIONS, name_expressions=names)
+    module.compile(log_stream=_Notice())
+    return module

@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDER = Path(__file__).with_name("kernels")
+#: The threads of a block, unless a file defines BLOCK_THREADS.
 THREADS = 256
 #: Without `--fmad=false` the compiler fuses products and sums, and reference distances get other bits.
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_BLOCK_THREADS = re.compile(r"^#define BLOCK_THREADS (\d+)$", re.MULTILINE)
 _KERNEL = re.compile(
     r"^(?:// Instances: ([^\n]+)\ntemplate [^\n]+\n)?KERNEL(?:_FITTING\(.*?\))?\s(\w+)\((.*?)\) \{",
     re.MULTILINE | re.DOTALL,
@@ -26,6 +28,8 @@ class Kernel(NamedTuple):
     file: str
     #: The C++ type of each parameter.
     parameters: tuple[str, ...]
+    #: Of a block.
+    threads: int
 
 
 @cache
@@ -34,11 +38,22 @@ def kernels() -> dict[str, Kernel]:
     return {kernel.name: kernel for path in sorted(FOLDER.glob("*.cu")) for kernel in _declared(path)}
 
 
+def companions(kernel: Kernel) -> tuple[str, ...]:
+    """The instances that are compiled with this one: its whole file, unless that has nothing but templates.
+
+    The compiler builds a file's plain kernels whether they are asked for or not.
+    """
+    names = tuple(each.name for each in kernels().values() if each.file == kernel.file)
+    return (kernel.name,) if all("<" in name for name in names) else names
+
+
 def _declared(path: Path) -> Iterator[Kernel]:
-    for instances, name, declaration in _KERNEL.findall(path.read_text("utf-8")):
+    text = path.read_text("utf-8")
+    threads = int(own[1]) if (own := _BLOCK_THREADS.search(text)) else THREADS
+    for instances, name, declaration in _KERNEL.findall(text):
         parameters = tuple(parameter.rsplit(None, 1)[0].strip() for parameter in declaration.split(","))
         for suffix in [f"<{each}>" for each in instances.split(" | ")] if instances else [""]:
-            yield Kernel(name + suffix, path.name, parameters)
+            yield Kernel(name + suffix, path.name, parameters, threads)
 
 
 @cache

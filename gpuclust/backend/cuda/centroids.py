@@ -7,10 +7,10 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.arrays import CudaArrays
-from gpuclust.backend.cuda.assigner import CudaAssigner
+from gpuclust.backend.cuda.assigner import CudaAssigner, screen_of
+from gpuclust.backend.cuda.draws import largest, plus_plus
 from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.cuda.margins import MAX_FEATURES
-from gpuclust.backend.cuda.screens import screen_of
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 
@@ -77,19 +77,25 @@ class CudaCentroids(CudaArrays, Centroids):
         self.run("nearest_in_sets", r * n, X, n, d, centers, r, k, labels, distances)
         return labels, distances
 
-    def best_trial(self, X: Array, trials: Array, closest: Array, worth: Array) -> tuple[Array, Array]:
-        xp, (r, t), (n, d) = self.xp, trials.shape, X.shape
-        flat = xp.reshape(trials, (-1,))
-        rows = xp.astype(xp.take(X, flat, axis=0), xp.float64, copy=False)
-        after, totals = self.empty((r * t, n), xp.float64), self.zeros((r, t), xp.int64)
-        self.run("try_trials", r * t * (n + 31), X, n, d, rows, r, t, closest, worth, after, totals)
-        best = xp.argmin(totals, axis=1) + self.arange(r) * t
-        return xp.take(flat, best), xp.take(after, best, axis=0)
+    def move_centers(self, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
+        (k, d), grid = centers.shape, sums.grid
+        means = self.empty((k, d), self.xp.float64)
+        report = self.empty((2, k), self.xp.float64)
+        digits = sums.digits, grid.places, grid.scale
+        self.run("move_centers", 32 * k, *digits, centers, k, d, unit, means, report)
+        return means, report
+
+    def plus_plus(self, X: Array, weights: Array, uniforms: Array) -> Array:
+        return plus_plus(self, X, weights, uniforms)
 
     def lottery(self, stakes: Array, first_row: int, seed: int, count: int) -> tuple[Array, Array]:
         keys = self.empty(stakes.shape[0], self.xp.float64)
         self.run("lottery_keys", keys.size, stakes, keys.size, first_row, seed, keys)
         return self.largest(keys, count)
+
+    def largest(self, keys: Array, count: int) -> tuple[Array, Array]:
+        indices, found = largest(self, keys, count)
+        return self.asarray(indices), self.asarray(found)
 
     def _sum(self, kernel: str, shape: tuple[int, int], grid: Grid, count: int, *given: Any) -> Sums:
         """Run a kernel of sums.cu that has `count` labels, for sums of shape (labels, columns)."""

@@ -35,8 +35,12 @@ class Ledger(NamedTuple):
         return self.size if self.size <= _LOCAL else 0
 
     def total(self, backend: CudaArrays) -> Array:
-        """The digits of a `Sums`, in a new array."""
-        return backend.xp.sum(self.digits, axis=0)
+        """The digits of a `Sums`, which later additions may write over."""
+        if self.copies == 1:
+            return self.digits[0, ...]
+        total = backend.empty(self.digits.shape[1:], backend.xp.int64)
+        backend.run("add_copies", self.size, self.digits, self.copies, self.size, total)
+        return total
 
 
 NO_SUMS = Ledger()

@@ -1,7 +1,7 @@
-"""The error bounds of the screens for the nearest centre. docs/cuda.md derives them.
+"""The error bounds of the screens for the nearest centre. docs/cuda-kernels.md derives them.
 
 A score of row x and centre c is off by less than m(x) + m(c), where m(v) is
-slope × |v|²/2 + weight × (the squared length of what rounding to halves takes from v) + floor.
+slope × |v|²/2 + weight × (the squared length of what coding takes from v) + floor.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,11 @@ from typing import NamedTuple
 MAX_FEATURES = 1 << 16
 
 _FLOAT = 2.0**-24
-#: What a tensor core may lose for each product, as a share of the sum of all sizes. Cutting every term to
-#: the 24 bits of the largest, four products at a time, loses at most 5/8 of this.
-TENSOR_LOSS = 2.0**-22
-#: The typical share of a vector's length that rounding to halves takes. Any value gives a true bound.
-_HALF = 2.0**-12
+#: The typical share of a vector's length that coding takes: a step is about 3.5 deviations / 127, and
+#: rounding leaves 1 / √12 of a step. Any value gives a true bound.
+_CODING = 2.0**-7
+#: Covers all that underflows, in a screen or in a reference distance.
+_FLOOR = 2.0**-60
 
 
 class Margin(NamedTuple):
@@ -24,20 +24,23 @@ class Margin(NamedTuple):
 
 
 def _shared(d: int) -> float:
-    """The tag in a score's last four bits, the move into the frame, the norms, and the verdict's own sums."""
-    return (128 + d / 32) * _FLOAT
+    """A tag in a score's last four bits, the move into the frame, the norms, and the bounds' own sums."""
+    return (128 + d / 8) * _FLOAT
 
 
 def direct_margin(d: int) -> Margin:
     """d fused multiply-adds in float32."""
-    return Margin(_shared(d) + 2 * d * _FLOAT, 0.0, 2.0**-60)
+    return Margin(_shared(d) + 2 * d * _FLOAT, 0.0, _FLOOR)
 
 
-def half_margin(d: int) -> Margin:
-    """One sum of d products of halves, on tensor cores."""
-    return Margin(_shared(d) + _HALF + 2 * (d + 16) * TENSOR_LOSS, 1.05 * (0.5 / _HALF + 0.5), d * 2.0**-28)
+def code_margin(d: int) -> Margin:
+    """An exact product of codes times both steps. The conversion may lose 3/4 of a unit, which is 2⁻¹⁴."""
+    return Margin(_shared(d) + _CODING + 2.0**-14, 1.05 * (0.5 / _CODING + 0.5), _FLOOR)
 
 
-def split_margin(d: int) -> Margin:
-    """Sums of 16 features' products of high and low halves on tensor cores, added up in float32."""
-    return Margin(_shared(d) + 8 * 2.0**-22 + 18 * TENSOR_LOSS + 2 * (d / 16 + 1) * _FLOAT, 0.0, d * 2.0**-28)
+def finalist_margin(d: int) -> Margin:
+    """Half a squared distance H from float32 differences, over 8 lanes, of a row with h = |x|²/2.
+
+    Its error is under slope × H + weight × (√(h H) + weight × h) + floor.
+    """
+    return Margin((32 + d / 8) * _FLOAT, 16 * _FLOAT, _FLOOR)

@@ -7,13 +7,20 @@ using u32 = unsigned;
 using i64 = long long;
 using u64 = unsigned long long;
 
-// Every block has THREADS threads, and every grid is a line of blocks that stride over the work.
-enum { THREADS = 256, WARPS = THREADS / 32 };
+// Every grid is a line of blocks that stride over the work. A file may give its blocks another size, before
+// it includes anything.
+#ifndef BLOCK_THREADS
+#define BLOCK_THREADS 256
+#endif
+enum { THREADS = BLOCK_THREADS, WARPS = THREADS / 32 };
 #define ALL_LANES 0xffffffffu
 #define KERNEL_FITTING(blocks_per_multiprocessor) \
   __global__ void __launch_bounds__(THREADS, blocks_per_multiprocessor)
 #define KERNEL KERNEL_FITTING(2)
 #define DEVICE __device__ __forceinline__
+// For code outside a hot loop, whose constants the compiler would otherwise keep in registers throughout.
+#define APART __device__ __noinline__
+#define CONSTANT [[maybe_unused]] constexpr  // Of a header, whose users may not need it.
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define INF32 __uint_as_float(0x7f800000u)
@@ -65,6 +72,10 @@ struct Rows {
     return value;
   }
 
+  DEVICE int row_bytes() const {
+    return d * (type == UINT8 ? 1 : type == FLOAT32 ? 4 : type == FLOAT64 ? 8 : 2);
+  }
+
   // The reference distance: float64 squares, added in the order of the features.
   DEVICE double distance(i64 row, const double* center) const {
     double total = 0;
@@ -88,6 +99,10 @@ DEVICE T across_lanes(T value, Combine combine) {
 template <int WIDTH = 32, class T>
 DEVICE T lane_sum(T value) {
   return across_lanes<WIDTH>(value, [](T a, T b) { return a + b; });
+}
+template <int WIDTH = 32, class T>
+DEVICE T lane_max(T value) {
+  return across_lanes<WIDTH>(value, [](T a, T b) { return greater(a, b); });
 }
 
 // The least value so far and its index; the lowest index wins a tie.

@@ -3,23 +3,47 @@
 // A thread keeps a few rows in registers and scores them in float32 against each centre, whose load the
 // whole warp shares: D + 4 instructions a pair. A row in doubt is scored again, and the centres under its
 // ceiling are measured in float64. Rows that change cluster update the sums.
+#include "ledger.cuh"
 #include "screening.cuh"
 
-// A row of `table` is a centre's negated features, zeros up to `width`, its bias, and padding to a float4.
-KERNEL pack_table(const double* centers, const double* before, int k, int d, const double* origin,
-                  float slope, float weight, float floor, int width, float* table, float* margins,
-                  float* drifts) {
-  const Margin bound{slope, weight, floor};
-  const int stride = width / 4 * 4 + 4;
-  for (int label = grid_thread() / 32; label < k; label += grid_threads() / 32) {
-    const Center center(centers, label, d, {origin});
-    if (lane() < stride)
-      table[(i64)label * stride + lane()] = lane() == width ? center.bias(bound) : center.negated(lane());
-    if (lane() == 0) margins[label] = center.margin(bound);
-    if (drifts) center.note_drift(before, drifts, label, k);
+// The two least scores. Each carries a tag in its lowest four bits, so that no index is tracked per score.
+struct BestTwo {
+  float best = NO_SCORE, second = NO_SCORE;
+
+  DEVICE void offer(float score, u32 tag) { take(__uint_as_float((__float_as_uint(score) & ~15u) | tag)); }
+  DEVICE void take(float tagged) { second = least(second, most(best, tagged)), best = least(best, tagged); }
+  DEVICE u32 bits() const { return __float_as_uint(best); }
+  DEVICE int tag() const { return bits() & 15; }
+};
+
+// What a row's two least scores prove.
+struct Verdict {
+  float ceiling;  // A centre that scores above this is not the nearest.
+  bool certain;
+  float upper, lower;  // Bounds on half the squared distance: to the best centre, and to every other.
+
+  DEVICE Verdict(BestTwo scores, float half_norm, float row_margin, float best_margin) {
+    ceiling = half_norm <= FAR_ROW ? scores.best + 2 * (row_margin + best_margin) : INF32;
+    certain = scores.second > ceiling;
+    upper = half_norm + ceiling - row_margin, lower = half_norm + scores.second - row_margin;
   }
+
+  // Every other centre is further than the best by at least this; 0 if that is not known.
+  DEVICE float slack() const {
+    const float gap = sqrtf(2 * lower) * (1 - ROUNDING) - sqrtf(2 * upper) * (1 + ROUNDING);
+    return certain && gap > 0 ? gap : 0;
+  }
+};
+
+// Hamerly's test, with one number a row: takes from its slack what the centres' moves may have used up.
+DEVICE bool slack_runs_out(float* slacks, const int* labels, i64 row, const float* drifts, int k) {
+  if (!drifts) return true;
+  const float left = (slacks[row] - (drifts[labels[row]] + drifts[k])) * (1 - ROUNDING);
+  if (left > 0) slacks[row] = left;
+  return !(left > 0);
 }
 
+// A row of the table that `pack_table` makes.
 template <int D>
 struct TableRow {
   static constexpr int QUADS = D / 4 + 1;
@@ -63,10 +87,7 @@ DEVICE void read_rows(float (&x)[COUNT][D], const T* X, const u32 (&rows)[COUNT]
 template <int BATCH>
 DEVICE void prefetch_rows(Rows data, const int* labels, i64 first, i64 n) {
   if (first + BATCH > n) return;
-  const int row_bytes = data.d * (data.type == UINT8     ? 1
-                                  : data.type == FLOAT32 ? 4
-                                  : data.type == FLOAT64 ? 8
-                                                         : 2);
+  const int row_bytes = data.row_bytes();
   ROLLED for (int byte = threadIdx.x * 128; byte < BATCH * row_bytes; byte += THREADS * 128)
     prefetch_line((const char*)data.values + first * row_bytes + byte);
   if (threadIdx.x < BATCH / 32) prefetch_line(labels + first + threadIdx.x * 32);
@@ -74,8 +95,8 @@ DEVICE void prefetch_rows(Rows data, const int* labels, i64 first, i64 n) {
 
 // Among the centres that score under the ceiling, the nearest by the reference distance.
 template <int D>
-DEVICE int recheck(Rows data, u32 row, const Frame& frame, const float4* table, const double* centers, int k,
-                   float ceiling) {
+APART int recheck(Rows data, u32 row, Frame frame, const float4* table, const double* centers, int k,
+                  float ceiling) {
   float x[D] = {};
   ROLLED for (int feature = 0; feature < data.d; ++feature) {
     float value;
@@ -126,13 +147,14 @@ struct Batches {
   }
 };
 
-// Null `slacks` turn pruning off, null `drifts` make every row due, and null `digits` turn the sums off.
+// Null `slacks` turn pruning off, null `drifts` make every row due, and null `digits` turn the sums off. If
+// `fresh`, the rows have no labels yet.
 // Instances: 3 | 6 | 8 | 12 | 16
 template <int D>
 KERNEL_FITTING(D <= 3 ? 3 : 2)
 assign_direct(const void* X, Stored type, i64 n, int d, const double* origin, const float* narrow_origin,
               const double* centers, int k, const float4* table, const float* margins, float slope,
-              float weight, float floor, const float* drifts, float* slacks, int* labels,
+              float weight, float floor, const float* drifts, float* slacks, int fresh, int* labels,
               const double* weights, i64* digits, int copies, i64 copy_size, int places, double scale,
               int local_size, i64* moved) {
   constexpr int COUNT = D <= 8 ? 4 : 2, BATCH = COUNT * THREADS;
@@ -153,7 +175,7 @@ assign_direct(const void* X, Stored type, i64 n, int d, const double* origin, co
     UNROLL for (int i = 0; i < COUNT; ++i) {
       const int index = lesser<int>(i * THREADS + threadIdx.x, size - 1);
       rows[i] = slacks ? batches.row(index) : first + index;
-      before[i] = digits ? labels[rows[i]] : -1;
+      before[i] = fresh ? -1 : labels[rows[i]];
     }
     if (!slacks) prefetch_rows<BATCH>(data, labels, first + (i64)gridDim.x * BATCH, n);
     float x[COUNT][D];

@@ -1,6 +1,4 @@
-// All inline PTX. The tests' emulator defines PTX_WRAPPERS and brings its own form of each wrapper.
-#ifndef PTX_WRAPPERS
-#define PTX_WRAPPERS
+// All inline PTX.
 
 // CuPy compiles with -ftz=true, under which casts, fminf and fmaxf flush subnormal floats. These do not.
 __device__ __forceinline__ double widen(float value) {
@@ -22,17 +20,6 @@ __device__ __forceinline__ float most(float a, float b) {
   return a;
 }
 
-__device__ __forceinline__ unsigned short to_half(float value) {
-  unsigned short half;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-  return half;
-}
-__device__ __forceinline__ float from_half(unsigned short half) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
-  return value;
-}
-
 __device__ __forceinline__ void prefetch_line(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
 }
@@ -43,51 +30,37 @@ __device__ __forceinline__ void* dynamic_shared() {
   return launch_bytes;
 }
 
-// Starts to copy 16 aligned bytes, or zeros unless `real`, to shared memory. sm_75 copies at once.
-__device__ __forceinline__ void copy_async(void* shared, const void* global, bool real) {
+// Starts to copy 16 aligned bytes to shared memory. sm_75 copies at once.
+__device__ __forceinline__ void copy_async(void* shared, const void* global) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
-      "l"(__cvta_generic_to_global(global)), "r"(real ? 16 : 0)
-      : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(shared)),
+               "l"(__cvta_generic_to_global(global))
+               : "memory");
 #else
-  *(uint4*)shared = real ? *(const uint4*)global : uint4{0, 0, 0, 0};
+  *(uint4*)shared = *(const uint4*)global;
 #endif
 }
-__device__ __forceinline__ void commit_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-// Waits for all of this thread's committed groups of copies but the latest PENDING.
-template <int PENDING>
+// Waits for all of this thread's copies.
 __device__ __forceinline__ void await_copies() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+  asm volatile("cp.async.commit_group;\ncp.async.wait_group 0;" ::: "memory");
 #endif
 }
 
-// Four 8x8 matrices of halves. Lane i points at row i % 8 of matrix i / 8, and receives from each matrix
-// the pair 2 * (i % 4), 2 * (i % 4) + 1 of row i / 4.
-__device__ __forceinline__ void load_matrices(unsigned (&words)[4], const void* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"((unsigned)__cvta_generic_to_shared(row))
-               : "memory");
-}
-
-// sum (16x8 floats) += a (16x16 halves) times b (16x8 halves), on the tensor cores.
-__device__ __forceinline__ void multiply_add(float (&sum)[4], const unsigned (&a)[4], unsigned b0,
-                                             unsigned b1) {
+// sum (16 x 8 ints) += a (16 x 32 int8) times b (32 x 8 int8), on the tensor cores. The sums are exact.
+//
+// Lane i has, of row i / 4 of a, eight features in `upper`; of row i / 4 + 8, the same eight in `lower`; and
+// of column i / 4 of b, the same eight again. It gets columns 2 (i % 4) and 2 (i % 4) + 1 of those two rows.
+__device__ __forceinline__ void multiply_add(int (&sum)[4], uint2 upper, uint2 lower, uint2 b) {
   asm volatile(
 #if __CUDA_ARCH__ >= 800
-      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
 #else
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%4}, {%8}, {%0,%1};"
+      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%2,%3}, {%5}, {%8}, {%2,%3};"
+      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%6}, {%9}, {%0,%1};"
+      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%2,%3}, {%7}, {%9}, {%2,%3};"
 #endif
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
 }
-#endif

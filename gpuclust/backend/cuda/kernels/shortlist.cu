@@ -6,11 +6,12 @@
 //
 // The bound: x' is x in the frame, rounded to float32. Then |x' - y'| <= (1 + 2^-23) |x - y| + 2^-22 |x|, and
 // as 2ab <= a^2 / 2^13 + 2^13 b^2,  |x - y|^2 >= (1 - 2^-12) |x' - y'|^2 - 2^-30 |x'|^2.
+#include "frame.cuh"
 #include "tile.cuh"
 
 KERNEL frame_rows(const void* X, Stored type, i64 n, int d, const double* frame, float* out) {
   for (i64 item = grid_thread(); item < n * d; item += grid_threads())
-    out[item] = (Rows{X, type, 1}.at(item, 0) - frame[1 + item % d]) * frame[0];
+    out[item] = (Rows{X, type, 1}.at(item, 0) - frame[Frame::ORIGIN + item % d]) * frame[0];
 }
 
 // (softness, spread) in the frame. A spread, which is never negative, is rounded down.

@@ -13,9 +13,18 @@ KERNEL extent(const Bits* values, i64 count, Bits* found) {
     peak = greater(peak, size);
     negated = greater(negated, Bits(0) - size);
   }
-  peak = across_lanes(peak, [](Bits a, Bits b) { return greater(a, b); });
-  negated = across_lanes(negated, [](Bits a, Bits b) { return greater(a, b); });
+  peak = lane_max(peak);
+  negated = lane_max(negated);
   if (lane() < 2) atomicMax(found + lane(), lane() ? negated : peak);
+}
+
+// The sum of a ledger's copies.
+KERNEL add_copies(const i64* digits, int copies, i64 size, i64* total) {
+  for (i64 index = grid_thread(); index < size; index += grid_threads()) {
+    i64 sum = 0;
+    for (int copy = 0; copy < copies; ++copy) sum += digits[copy * size + index];
+    total[index] = sum;
+  }
 }
 
 template <class Term>

@@ -1,121 +1,134 @@
-// Lloyd's step for many features: a screen in half precision on the tensor cores, a second screen of the
-// doubtful rows in high + low halves, and float64 for the centres that are still in the running.
-#include "tensor_tile.cuh"
+// Lloyd's step for many features: int8 scores on the tensor cores, then float32 and float64 for finalists.
+//
+// A block takes a *batch* of THREADS rows from the order that `sort_rows` has left, and each of its warps
+// scores the tiles within its rows' reach. Rows that change cluster update the sums.
+//
+// Two blocks share a multiprocessor, so that one multiplies while the other waits. With 192 threads each, a
+// thread gets 168 registers; its 64 sums and 32 words of codes spill from the 128 of a block of 256.
+#define BLOCK_THREADS 192
+#include "finalists.cuh"
+#include "ledger.cuh"
 
-// A whole warp decides one row in float64, among each slice's best centre if that is under the ceiling, and
-// all of a slice whose second is under it too.
-DEVICE int recheck(const Finalists& finalists, int index, float ceiling, Rows data, i64 row,
-                   const double* centers, int k) {
-  Least nearest;
-  const int slice_size = (k + TILE - 1) / TILE * 16;
-  ROLLED for (int slice = -1; slice < SLICES; ++slice) {  // -1 stands for the eight best.
-    if (slice >= 0 && finalists.scores(slice, index).second > ceiling) continue;
-    ROLLED for (int i = lane(); i < (slice < 0 ? SLICES : slice_size); i += 32) {
-      const int label = slice < 0 ? finalists.label(i, index) : center_at(i / 16, slice, i % 16);
-      if (label < k && !(slice < 0 && finalists.scores(i, index).best > ceiling))
-        nearest.offer(data.distance(row, centers + (i64)label * data.d), label);
-    }
+// Opens the contest of the thread's row. Its own centre is a finalist from the start if no tile scores it.
+DEVICE void open_contest(u32 row, const u32* codes, int d, const RowNote* notes, const Bounds* bounds,
+                         const int* labels, const int* ranks, int reach) {
+  const int own = threadIdx.x;
+  const bool screened = row != NO_ROW && !notes[row].far();
+  const RowNote note = screened ? notes[row] : RowNote{};
+  contests.rows[own] = row;
+  contests.codes[own] = (const uint4*)codes + (screened ? (i64)row * (code_bytes(d) / 16) : 0);
+  contests.steps[own] = note.step;
+  contests.margins[own] = note.margin;
+  contests.half_norms[own] = note.half_norm;
+  contests.runners_up[own] = __float_as_uint(NO_SCORE);
+  contests.ceilings[own] = -INF32;
+  contests.dismissed[own] = {NO_SCORE, NO_SCORE, NO_SCORE, NO_SCORE};
+  contests.counts[own] = 0;
+  if (!screened) return;
+  const float upper = 0.5f * bounds[row].upper * bounds[row].upper * (1 + ROUNDING);
+  contests.ceilings[own] = least(upper - note.half_norm + note.margin, NO_SCORE / 2);
+  const int label = labels[row];
+  contests.seats[0][own] = {label, 0, upper};
+  contests.counts[own] = label >= 0 && ranks[label] / TILE >= reach;
+}
+
+// Leaves each screened row with one finalist.
+template <bool WIDE>
+DEVICE void score_batch(const Slab* first, int slabs, int tiles, int reach, Record* records) {
+  SlabStream stream(first);
+  RecordStack stack{records};
+  for (int tile = 0; tile < tiles;) {
+    score_tiles<WIDE>(contests, stream, slabs, tile, tiles, reach, stack);
+    decide(stack);
+    stack.end = stack.bottom();
   }
+  await_copies();
+}
+
+// The whole warp measures one row against every centre in float64. Returns the nearest.
+DEVICE int scan_centers(Rows data, u32 row, const double* centers, int k, double scale, Bounds& found) {
+  Least nearest;
+  double second = INF64;
+  ROLLED for (int label = lane(); label < k; label += 32) {
+    const double distance = data.distance(row, centers + (i64)label * data.d);
+    second = lesser(second, greater(distance, nearest.value));
+    nearest.offer(distance, label);
+  }
+  const Least own = nearest;
   nearest.share();
+  second = across_lanes(own.index == nearest.index ? second : own.value, lesser<double>);
+  found.upper = sqrtf(nearest.value * scale * scale + 0x1p-60) * (1 + ROUNDING);
+  found.lower = sqrtf(lesser(second * scale * scale, 0x1p100)) * (1 - ROUNDING);
   return nearest.index;
 }
 
-// sm_75 has shared memory for only one block; on sm_120 the second screen would spill with two.
-#define TENSOR_BLOCKS (__CUDA_ARCH__ < 800 || (SPLIT && __CUDA_ARCH__ >= 1000) ? 1 : 2)
-
-// Up to TILE listed rows of one region.
-struct Batch {
-  int region = 0, size = 0;
-  const u32* rows;
-
-  // Batches are numbered through the regions. Past the last, the size is 0.
-  DEVICE Batch(u32 number, const u32* sizes, const u32* counts, const u32* list) : rows(list) {
-    ROLLED for (; region < MAX_REGIONS; rows += sizes[region++]) {
-      const u32 batches = (counts[region] + (TILE - 1ll)) / TILE;
-      if (number < batches) {
-        rows += number * TILE, size = lesser<u32>(counts[region] - number * TILE, TILE);
-        break;
-      }
-      number -= batches;
-    }
+// Gives the thread's row its label and new bounds, and moves its terms in the sums.
+APART void close_contest(int k, Bounds* bounds, int* labels, const double* weights, Ledger ledger,
+                         i64* moved) {
+  UNROLL for (int i = 0; i < 4; ++i)
+    contests.drop(Batch::row(i), contests.lower(Batch::row(i), contests.dismissed[threadIdx.x][i]));
+  __syncwarp();
+  const Rows data = judge.data;
+  const u32 row = contests.rows[threadIdx.x];
+  const bool decided = contests.counts[threadIdx.x];
+  int label = -1;
+  Bounds found;
+  if (decided) {
+    const Finalist winner = contests.seats[0][threadIdx.x];
+    const float runner_up = __uint_as_float(contests.runners_up[threadIdx.x]);
+    label = winner.label;
+    found.upper = sqrtf(2 * winner.upper) * (1 + ROUNDING);
+    found.lower = least(sqrtf(2 * runner_up) * (1 - ROUNDING), bounds[row].lower);
   }
-  DEVICE u32 row(int index) const { return rows[lesser(index, size - 1)]; }
-};
-
-// Fills a buffer with a slab of a batch. A thread brings a quarter each of two rows.
-template <bool SPLIT>
-struct RowLoader {
-  u32 rows[2];
-  Rows data;
-  const u16* halves;
-  Frame frame;
-
-  DEVICE RowLoader(const Batch& batch, Rows data, const u16* halves, Frame frame)
-      : rows{batch.row(threadIdx.x / 4), batch.row(threadIdx.x / 4 + 64)},
-        data(data),
-        halves(halves),
-        frame(frame) {}
-
-  DEVICE void operator()(char* buffer, u32 slab) const {
-    const u32 part = threadIdx.x % 4, own = threadIdx.x / 4;
-    if constexpr (SPLIT) {  // Few rows come here, so their low halves are not worth storing.
-      ROLLED for (int i = 0; i < 2; ++i) {
-        const Quad quad(data, i ? rows[1] : rows[0], slab * 16 + part * 4, frame);
-        const u32 place = chunk_at(own, part / 2) + part % 2 * 8 + i * SLAB / 2;
-        *(u64*)(buffer + place) = quad.high, *(u64*)(buffer + (place ^ 32)) = quad.low;
-      }
-    } else {
-      const u32 chunks = (data.d + 7u) / 8, chunk = slab * 4 + part;
-      UNROLL for (int i = 0; i < 2; ++i)
-        copy_async(buffer + chunk_at(own, part) + i * SLAB / 2,
-                   (const uint4*)halves + ((u64)rows[i] * chunks + lesser(chunk, chunks - 1)),
-                   chunk < chunks);
-    }
+  for (u32 far = __ballot_sync(ALL_LANES, row != NO_ROW && !decided); far; far &= far - 1) {
+    const int owner = __ffs(far) - 1;
+    Bounds scanned;
+    const int nearest = scan_centers(data, contests.rows[warp() * 32 + owner], judge.centers, k,
+                                     judge.frame.wide[0], scanned);
+    if (lane() == owner) label = nearest, found = scanned;
   }
-};
 
-// Scores the rows that `list_rows` has listed. SPLIT is the second screen. Null `digits` turn the sums off.
-// Instances: 2, false | 4, false | 2, true
-template <int STAGES, bool SPLIT>
-KERNEL_FITTING(TENSOR_BLOCKS)
+  const int before = row == NO_ROW ? -1 : labels[row];
+  if (row != NO_ROW) labels[row] = label, bounds[row] = found;
+  if (!ledger.digits) return;
+  ledger.post(row, before, label, WeightedRow{data, weights});
+  ledger.close(WeightedRow{data, weights}, moved);
+}
+
+// WIDE is for more than SLAB_FEATURES features. `tickets` starts as 0. Null `digits` turn the sums off.
+// sm_75 has shared memory for only one block.
+// Instances: false | true
+template <bool WIDE>
+KERNEL_FITTING(__CUDA_ARCH__ < 800 ? 1 : 2)
 assign_tensor(const void* X, Stored type, int d, const double* origin, const float* narrow_origin,
-              const u16* halves, const float* half_norms, const u16* notes, const u32* sizes,
-              const u32* counts, const u32* list, const double* centers, int k, const u16* center_halves,
-              const float* biases, const float* margins, float slope, float weight, float floor,
-              float* slacks, int* labels, const double* weights, i64* digits, int copies, i64 copy_size,
-              int places, double scale, i64* moved) {
-  const Rows data{X, type, d};
-  const int padded = (k + TILE - 1) / TILE * TILE, width = SPLIT ? (d + 15) / 16 * 32 : (d + 31) / 32 * 32;
-  __shared__ Finalists finalists;
-  for (u32 number = blockIdx.x;; number += gridDim.x) {
-    Batch batch(number, sizes, counts, list);
-    if (!batch.size) break;
-    const RowLoader<SPLIT> loader(batch, data, halves, Frame{origin, narrow_origin}.number(batch.region, d));
-    score_batch<STAGES, SPLIT>(finalists, batch.size, d, k,
-                               center_halves + (i64)batch.region * padded * width,
-                               biases + batch.region * padded, loader);
+              const u32* codes, const RowNote* notes, const u32* sizes, const u32* order, int chunks,
+              const int* reaches, u32* tickets, const double* centers, int k, const Slab* slabs,
+              const float* margins, const float4* framed, const int* ranks, const int* ranked, float slope,
+              float weight, float floor, Record* records, Bounds* bounds, int* labels, const double* weights,
+              i64* digits, int copies, i64 copy_size, int places, double scale, i64* moved) {
+  __shared__ u32 ticket;
+  for (;;) {
+    __syncthreads();
+    if (threadIdx.x == 0) ticket = atomicAdd(tickets, 1u);
+    __syncthreads();
+    if (ticket >= chunks * (CHUNK / THREADS)) break;
+    // A chunk's first batch has the longest reach. Those go first, so that the blocks end together.
+    const i64 first = (i64)(ticket % chunks) * CHUNK + ticket / chunks * THREADS;
+    const int tiles = reaches[first / 32], reach = reaches[first / 32 + warp()];
+    if (!tiles) continue;
 
-    batch = Batch(number, sizes, counts, list);  // To find it again costs less than to keep it in registers.
-    const int index = warp() * 16 + lane() % 16;
-    const bool mine = lane() < 16 && index < batch.size;
-    const i64 row = batch.row(index);
-    int label;
-    const BestTwo scores = finalists.overall(index, label);
-    const float margin = Margin{slope, weight, floor}.of(half_norms[row], lost_in(notes[row]));
-    const Verdict verdict(scores, half_norms[row], margin, margins[batch.region * padded + label]);
-    if constexpr (SPLIT)
-      for (u32 doubts = __ballot_sync(ALL_LANES, mine && !verdict.certain); doubts; doubts &= doubts - 1) {
-        const int owner = __ffs(doubts) - 1, other = warp() * 16 + owner;
-        const float ceiling = __shfl_sync(ALL_LANES, verdict.ceiling, owner);
-        const int nearest = recheck(finalists, other, ceiling, data, batch.row(other), centers, k);
-        label = lane() == owner ? nearest : label;
-      }
-    const bool decided = mine && (SPLIT || verdict.certain);
-    const int before = decided && digits ? labels[row] : label;
-    if (mine) slacks[row] = decided ? verdict.slack() : DOUBTFUL;
-    if (decided) labels[row] = label;
-    Ledger ledger{own_copy(digits, copies, copy_size), places, d + 1, scale, 0};
-    ledger.post(row, before, label, WeightedRow{data, weights});
-    ledger.close(WeightedRow{data, weights}, moved);
+    const int region = Place(first, sizes).region, tile_slabs = WIDE ? slabs_of(d) : 1;
+    if (threadIdx.x == 0) {
+      const Frame frame = Frame{origin, narrow_origin}.number(region, d);
+      const i64 start = (i64)region * k;
+      const float4* values = framed + start * (padded_features(d) / 4);
+      judge = {{X, type, d}, frame, centers, ranked, margins + start, values, {slope, weight, floor}};
+    }
+    open_contest(reach ? order[first + threadIdx.x] : NO_ROW, codes, d, notes, bounds, labels, ranks, reach);
+    __syncthreads();
+    score_batch<WIDE>(slabs + (i64)region * tiles_of(k) * tile_slabs, tile_slabs, tiles, reach, records);
+
+    close_contest(k, bounds, labels, weights, {own_copy(digits, copies, copy_size), places, d + 1, scale, 0},
+                  moved);
   }
 }

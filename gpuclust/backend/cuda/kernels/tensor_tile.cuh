@@ -1,167 +1,202 @@
-// Scores on the tensor cores.
+// Scores on the tensor cores. A warp takes 32 rows through the centres, a tile at a time.
 //
-// A block takes 128 rows through all centres, 128 at a time, in slabs of 64 bytes a row that pass through a
-// ring of STAGES buffers. Rows that fit in the ring stay there for all centres. Its warps stand 4 by 2, each
-// with 32 x 64 scores in registers, and keep only the best two of each row.
-#include "screening.cuh"
+// The centres' slabs pass through two buffers in shared memory, which the block's warps share. A row's codes
+// go straight to registers, and up to 128 features they stay there for all tiles. A lane has four rows, and
+// of each tile one strand of 16 centres. It finds only the least of each 16 scores, and sets them aside, as
+// they are, if that is under the row's *ceiling*: the score above which a centre cannot be the nearest.
+#include "codes.cuh"
 
-constexpr int TILE = 128;        // Rows, and centres.
-constexpr u32 SLAB = TILE * 64;  // The bytes of one buffer.
-constexpr int SLICES = 8;        // The threads that share a row. Each sees its own slice of the centres.
+constexpr int STRAND = 16;
 
-// Where a slab has one of a row's four 16-byte chunks: swizzled, so that eight rows lie in different banks.
-DEVICE u32 chunk_at(u32 row, u32 chunk) { return row * 64 + (chunk ^ (row >> 1 & 3)) * 16; }
+// The values of a lane's four rows, in one load or store.
+struct alignas(16) Four {
+  float values[4];
 
-DEVICE int first_row() { return warp() / 2 * 32; }
-DEVICE int first_center() { return warp() % 2 * 64; }
-DEVICE int center_at(int tile, int slice, int tag) {
-  return tile * TILE + slice / 4 * 64 + tag / 2 * 8 + slice % 4 * 2 + tag % 2;
-}
+  static DEVICE Four& in(float* of_rows) { return ((Four*)of_rows)[threadIdx.x / 4]; }
+  DEVICE float& operator[](int index) { return values[index]; }
+};
 
-// Adds one slab's products to a warp's scores. A slab is 32 features; or with SPLIT it is the high and then
-// the low halves of 16, whose products start from zero, so that the tensor cores round only a short sum.
-// Unless `whole`, the second half of a slab of 32 is padding.
-template <bool SPLIT>
-DEVICE void multiply(float (&scores)[2][8][4], const char* rows, const char* centers, bool whole) {
-  // Eight rows on, the swizzle is the same; two chunks on, it differs in one bit.
-  const u32 row_place = chunk_at(first_row() + lane() % 16, lane() / 16);
-  if constexpr (SPLIT) {
-    const u32 center_place = chunk_at(first_center() + lane() % 8, lane() / 8);
-    UNROLL for (int i = 0; i < 2; ++i) {
-      u32 high[4], low[4];
-      load_matrices(high, rows + row_place + i * 16 * 64);
-      load_matrices(low, rows + (row_place ^ 32) + i * 16 * 64);
-      UNROLL for (int j = 0; j < 8; ++j) {
-        u32 b[4];
-        float sum[4] = {};
-        load_matrices(b, centers + center_place + j * 8 * 64);
-        multiply_add(sum, low, b[0], b[1]);
-        multiply_add(sum, high, b[2], b[3]);
-        multiply_add(sum, high, b[0], b[1]);
-        UNROLL for (int e = 0; e < 4; ++e) scores[i][j][e] += sum[e];
-      }
-    }
-  } else {
-    const u32 center_place = chunk_at(first_center() + lane() / 16 * 8 + lane() % 8, lane() / 8 % 2);
-    UNROLL for (u32 step = 0; step < 64; step += 32) {
-      if (step && !whole) break;
-      u32 a[2][4];
-      UNROLL for (int i = 0; i < 2; ++i) load_matrices(a[i], rows + (row_place ^ step) + i * 16 * 64);
-      UNROLL for (int j = 0; j < 8; j += 2) {
-        u32 b[4];
-        load_matrices(b, centers + (center_place ^ step) + j * 8 * 64);
-        UNROLL for (int i = 0; i < 2; ++i)
-          multiply_add(scores[i][j], a[i], b[0], b[1]), multiply_add(scores[i][j + 1], a[i], b[2], b[3]);
-      }
-    }
-  }
-}
+// What the tiles need to know of the block's rows. Thread i looks after row i, and each four threads score
+// the same four rows. It is in shared memory, because the scores and the codes leave few registers.
+struct Batch {
+  const uint4* codes[THREADS];
+  float steps[THREADS], margins[THREADS], ceilings[THREADS];
+  Four dismissed[THREADS];  // For each thread, the least scores that it has not set aside.
 
-// The best two scores of each row in each slice, and the tile of the best. Registers have no room for them.
-struct Finalists {
-  float best[SLICES * TILE], second[SLICES * TILE];
-  u16 tile[SLICES * TILE];
+  static DEVICE int row(int index) { return threadIdx.x / 4 * 4 + index; }
+};
 
-  static DEVICE int at(int slice, int row) { return (slice / 4 * TILE + row) * 4 + slice % 4; }
-  DEVICE BestTwo scores(int slice, int row) const { return {best[at(slice, row)], second[at(slice, row)]}; }
-  DEVICE int label(int slice, int row) const {
-    return center_at(tile[at(slice, row)], slice, scores(slice, row).tag());
+// A region's slabs, as they pass through shared memory. The whole block calls these. It always asks for one
+// slab more than it takes, so the array of slabs ends with a spare one.
+struct SlabStream {
+  const uint4* next;
+  u32 turn = 0;  // The offset of the buffer that is being filled.
+
+  // The buffers must be idle.
+  DEVICE SlabStream(const Slab* first) : next((const uint4*)first + threadIdx.x) { request(); }
+
+  // Waits for the next slab, and asks for the one after it.
+  DEVICE const Slab& advance() {
+    const Slab& slab = buffer();
+    turn ^= sizeof(Slab);
+    await_copies();
+    __barrier_sync(0);  // Unlike __syncthreads, it lets warps come from different turns of a loop.
+    request();
+    return slab;
   }
 
-  // A row's best two of all slices. `winner` gets the label of the best.
-  DEVICE BestTwo overall(int row, int& winner) const {
-    BestTwo found;
-    int leading = 0;
-    ROLLED for (int slice = 0; slice < SLICES; ++slice) {
-      const u32 leader = found.bits();
-      found.take(scores(slice, row).best), found.take(scores(slice, row).second);
-      leading = found.bits() == leader ? leading : slice;
-    }
-    winner = label(leading, row);
+  DEVICE void request() {
+    constexpr int WORDS = sizeof(Slab) / 16;
+    static_assert(WORDS % THREADS == 0);
+    UNROLL for (int first = 0; first < WORDS; first += THREADS)
+      copy_async((uint4*)&buffer() + threadIdx.x + first, next + first);
+    next += WORDS;
+  }
+
+  DEVICE Slab& buffer() const {
+    __shared__ Slab buffers[2];
+    return *(Slab*)((char*)buffers + turn);
+  }
+};
+
+// The lane's part of half a slab of its rows: 16 features of each. Past a row's last feature it reads the
+// next row's codes, which meet only zeros.
+struct RowCodes {
+  uint4 words[4];
+
+  static DEVICE RowCodes stored(const Batch& batch, int half_slab) {
+    RowCodes found;
+    UNROLL for (int i = 0; i < 4; ++i)
+      found.words[i] = __ldg(batch.codes[Batch::row(i)] + half_slab * 4 + lane() % 4);
     return found;
   }
 
-  // A thread's scores are of rows lane / 4 + 0, 8, 16 and 24 of its warp's.
-  DEVICE void update(const float (&fresh)[2][8][4], int index, bool busy) {
-    UNROLL for (int r = 0; r < 4; ++r) {
-      const int place = at(warp() % 2 * 4 + lane() % 4, first_row() + r * 8 + lane() / 4);
-      BestTwo found = index ? BestTwo{best[place], second[place]} : BestTwo{};
-      const u32 leader = found.bits();
-      if (busy)
-        UNROLL for (int tag = 0; tag < 16; ++tag)
-          found.offer(fresh[r / 2][tag / 2][r % 2 * 2 + tag % 2], tag);
-      best[place] = found.best, second[place] = found.second;
-      if (!index || found.bits() != leader) tile[place] = index;
+  DEVICE RowCodes unflipped() const {
+    RowCodes found;
+    UNROLL for (int i = 0; i < 4; ++i)
+      found.words[i] = {words[i].x ^ FLIP, words[i].y ^ FLIP, words[i].z ^ FLIP, words[i].w ^ FLIP};
+    return found;
+  }
+};
+
+// The lane's sums of products of codes. A product is the same in any order of the features, so a lane simply
+// takes the same 16 bytes of a row and of a centre.
+template <bool WIDE>
+struct Products {
+  // Up to 128 features a sum is under 2^22 in size, so added to this float's bits it needs no conversion.
+  static constexpr float LIFT = 0x1.8p23f;
+  int sums[2][TILE / 8][4];
+
+  DEVICE Products() {
+    UNROLL for (int i = 0; i < TILE; ++i) sums[i / 32][i / 4 % 8][i % 4] = WIDE ? 0 : __float_as_int(LIFT);
+  }
+
+  DEVICE void add(const RowCodes& rows, const Slab& slab, int half) {
+    UNROLL for (int j = 0; j < TILE / 8; ++j) {
+      const uint4 center = ((const uint4*)slab.codes[half][j * 8])[lane()];
+      UNROLL for (int i = 0; i < 2; ++i) {
+        const uint4 upper = rows.words[2 * i], lower = rows.words[2 * i + 1];
+        multiply_add(sums[i][j], {upper.x, upper.y}, {lower.x, lower.y}, {center.x, center.y});
+        multiply_add(sums[i][j], {upper.z, upper.w}, {lower.z, lower.w}, {center.z, center.w});
+      }
+    }
+  }
+
+  // bias + the centre's step * the row's step * sum.
+  DEVICE void score(const Slab& slab, Four steps, float (&scores)[4][STRAND]) const {
+    UNROLL for (int j = 0; j < TILE / 8; ++j) {
+      const Slab::Pair pair = slab.pairs[j * 4 + lane() % 4];
+      UNROLL for (int item = 0; item < 8; ++item) {
+        const int row = item / 2, side = item % 2, sum = sums[row / 2][j][item % 4];
+        const float step = steps[row];
+        const float product = WIDE ? sum * step : fmaf(__int_as_float(sum), step, -LIFT * step);
+        scores[row][2 * j + side] = fmaf(product, pair.steps[side], pair.biases[side]);
+      }
     }
   }
 };
 
-// Scores a batch. `load_rows(buffer, slab)` starts to fill a buffer with a slab of its rows.
-template <int STAGES, bool SPLIT, class LoadRows>
-DEVICE void score_batch(Finalists& finalists, int size, int d, int k, const u16* centers, const float* biases,
-                        LoadRows load_rows) {
-  constexpr u32 FEATURES = SPLIT ? 16 : 32, RING = STAGES * SLAB;
-  char *row_ring = (char*)dynamic_shared(), *center_ring = row_ring + RING;
-  const u32 slabs = (d + FEATURES - 1) / FEATURES, tiles = (k + TILE - 1u) / TILE;
-  const bool resident = slabs <= STAGES;
+// The scores of one row in one strand.
+struct alignas(16) Record {
+  float4 quads[STRAND / 4];
+  u32 place;  // 4 * the tile + which of the lane's rows.
 
-  u32 next = 0, next_slab = 0;
-  auto prefetch = [&] {
-    if (next < tiles * slabs) {
-      const u32 stage = next * SLAB % RING;
-      const char* from = (const char*)centers + (u64)next * SLAB + threadIdx.x * 16;
-      UNROLL for (u32 part = 0; part < SLAB; part += SLAB / 2)
-        copy_async(center_ring + stage + threadIdx.x * 16 + part, from + part, true);
-      if (!resident || next < slabs) load_rows(row_ring + stage, next_slab);
-    }
-    ++next, next_slab = next_slab + 1 == slabs ? 0 : next_slab + 1;
-    commit_copies();
-  };
-  ROLLED for (int stage = 0; stage < STAGES - 1; ++stage) prefetch();
+  DEVICE int row() const { return Batch::row(place % 4); }
+  DEVICE float score(int index) const { return ((const float*)quads)[index]; }
+  DEVICE int rank(int index) const { return place / 4 * TILE + index / 2 * 8 + lane() % 4 * 2 + index % 2; }
+};
 
-  ROLLED for (u32 tile = 0; tile < tiles; ++tile) {
-    const bool busy = first_row() < size && tile * TILE + first_center() < k;
-    float scores[2][8][4];
-    UNROLL for (int j = 0; j < 8; ++j) {
-      const float2 bias = __ldg((const float2*)(biases + tile * TILE + first_center()) + lane() % 4 + j * 4);
-      UNROLL for (int e = 0; e < 8; ++e) scores[e / 4][j][e % 4] = e % 2 ? bias.y : bias.x;
-    }
-    ROLLED for (u32 slab = 0; slab < slabs; ++slab) {
-      await_copies<STAGES - 2>();
-      __syncthreads();
-      prefetch();
-      const u32 stage = next * SLAB % RING;  // The loads are a whole ring ahead.
-      if (busy)
-        multiply<SPLIT>(scores, row_ring + (resident ? slab * SLAB : stage), center_ring + stage,
-                        slab * 32 + 16 < d);
-    }
-    finalists.update(scores, tile, busy);
+// The records that a lane has set aside. They lie in global memory, but are few enough to stay cached.
+struct RecordStack {
+  static constexpr int DEPTH = 12;
+  Record* records;
+  u32 end = bottom();
+
+  static DEVICE u32 bottom() { return grid_thread() * DEPTH; }
+  DEVICE int size() const { return end - bottom(); }
+  DEVICE const Record& top() const { return records[end - 1]; }
+  DEVICE void pop() { --end; }
+
+  DEVICE void push_if(bool wanted, const float (&scores)[STRAND], u32 place) {
+    Record& record = records[end];
+    UNROLL for (int i = 0; i < STRAND; i += 4)
+      if (wanted) record.quads[i / 4] = {scores[i], scores[i + 1], scores[i + 2], scores[i + 3]};
+    if (wanted) record.place = place;
+    end += wanted;
   }
-  __syncthreads();
+};
+
+// Lowers the ceilings by a tile's scores, and sets aside those that may still count.
+DEVICE void sift(const float (&scores)[4][STRAND], const Slab& slab, int tile, Batch& batch,
+                 RecordStack& stack) {
+  const float center_margin = slab.widest_margins[lane() % 4];
+  Four margins = Four::in(batch.margins), ceilings = Four::in(batch.ceilings);
+  Four dismissed = batch.dismissed[threadIdx.x];
+  UNROLL for (int row = 0; row < 4; ++row) {
+    float lowest = scores[row][0];
+    UNROLL for (int i = 1; i < STRAND; ++i) lowest = least(lowest, scores[row][i]);
+    const float best = across_lanes<4>(fmaf(2, center_margin, lowest), least);
+    ceilings[row] = least(ceilings[row], fmaf(2, margins[row], best));
+    const bool counts = lowest <= ceilings[row];
+    stack.push_if(counts, scores[row], 4 * tile + row);
+    dismissed[row] = counts ? dismissed[row] : least(dismissed[row], lowest);
+  }
+  batch.dismissed[threadIdx.x] = dismissed;
+  if (lane() % 4 == 0) Four::in(batch.ceilings) = ceilings;
 }
 
-// Four features of a row: in a frame, as halves, and what those leave over as halves too.
-struct Quad {
-  u64 high = 0, low = 0;
-  float x[4], squares = 0, lost = 0;
-
-  DEVICE Quad(Rows data, i64 row, int first, const Frame& frame) {
-    typed(data.values, data.type, [&](auto* X) {
-      UNROLL for (int i = 0; i < 4; ++i)
-        x[i] = frame.as_float(i < data.d - first ? (X + row * data.d + first)[i] : 0, first + i);
-    });
-    UNROLL for (int i = 0; i < 4; ++i) {
-      const float value = x[i] = frame.place(x[i], first + i), rest = value - from_half(to_half(value));
-      high |= u64(to_half(value)) << 16 * i, low |= u64(to_half(rest)) << 16 * i;
-      squares = fmaf(value, value, squares), lost = fmaf(rest, rest, lost);
+// Goes through the batch's tiles of `slabs` slabs each, until they end or a stack is full. The warp scores
+// only those before `reach`.
+template <bool WIDE>
+DEVICE void score_tiles(Batch& batch, SlabStream& stream, int slabs, int& tile, int tiles, int reach,
+                        RecordStack& stack) {
+  const u32 fullest = stack.bottom() + stack.DEPTH - 4;  // That still has room for a tile.
+  RowCodes first = RowCodes::stored(batch, 0);  // If WIDE, always the half that comes next, still flipped.
+  RowCodes second;
+  if (!WIDE) first = first.unflipped(), second = RowCodes::stored(batch, 1).unflipped();
+  ROLLED do {
+    Products<WIDE> products;
+    const Slab* slab;
+    if (WIDE) {
+      ROLLED for (int index = 0; index < slabs; ++index) {
+        slab = &stream.advance();
+        if (tile >= reach) continue;
+        constexpr int UNROLLED = __CUDA_ARCH__ < 1000 ? 2 : 1;  // From sm_100 on it would spill.
+        _Pragma("unroll UNROLLED") for (int half = 0; half < 2; ++half) {
+          const RowCodes rows = first.unflipped();
+          first = RowCodes::stored(batch, half && index + 1 == slabs ? 0 : 2 * index + half + 1);
+          products.add(rows, *slab, half);
+          __syncwarp();  // Or the compiler would load both halves at once, and spill.
+        }
+      }
+    } else {
+      slab = &stream.advance();
+      if (tile < reach) products.add(first, *slab, 0), products.add(second, *slab, 1);
     }
-  }
-};
-
-constexpr int MAX_REGIONS = 16;
-constexpr float DOUBTFUL = -1.f;  // The slack by which the first screen hands a row to the second.
-
-// Sixteen bits for each row: what rounding to halves lost, rounded up to 12 bits, and its region.
-DEVICE u16 note_of(float lost, int region) { return ((__float_as_uint(lost) >> 20) + 1) << 4 | region; }
-DEVICE float lost_in(u16 note) { return __uint_as_float(u32(note >> 4) << 20); }
-DEVICE int region_in(u16 note) { return note % MAX_REGIONS; }
+    if (tile < reach) {
+      float scores[4][STRAND];
+      products.score(*slab, Four::in(batch.steps), scores);
+      sift(scores, *slab, tile, batch, stack);
+    }
+  } while (++tile < tiles && __all_sync(ALL_LANES, stack.end <= fullest));
+}
