@@ -1,8 +1,14 @@
 """Keeps the parts of a Dask collection between passes, and runs a job on each of them."""
 
 import asyncio
+import functools
+import math
 import pickle
+import threading
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -19,12 +25,17 @@ from gpuclust.data.spill import Spill
 #: `job(part, number)` gives a list of results. A bad input is a result too, so that the first can be raised.
 Job = Callable[[Part, int], list[Any]]
 
-#: The numbers of some parts, and their results.
-Report = tuple[list[int], list[Any]]
+#: The number of a part and its results, or those of a batch added up.
+Report = tuple[int, list[Any]]
+
+#: A task needs all its parts in memory at once, so a worker that spills to disk gets batches of this size.
+_BATCH_BYTES = 256 << 20
+#: The time between two signs of life to the scheduler: well under any idle timeout in use.
+_AWAKE_SECONDS = 0.5
 
 
 def key_names() -> Callable[[int], str]:
-    """Keys for the parts of a new source. A worker knows its share by them."""
+    """Keys for the parts of a new source."""
     return f"gpuclust-{uuid4().hex}-{{}}".format
 
 
@@ -65,33 +76,30 @@ class Here:
 class Workers:
     """Parts that stay in the memory of a cluster's workers.
 
-    A round of tasks takes the scheduler as long as a pass over millions of rows. So a pass is one message
-    to all workers, each of which does the parts that it has. Only the parts that no one reports on become
-    tasks, and Dask then makes again what a dead worker held.
+    A task costs the scheduler as much as a pass over many thousands of rows, and its result has to travel.
+    So a pass has a task for each *batch*, some parts that lie on one worker, and not for each part. Dask runs
+    a task where its parts lie, and makes again what a dead worker held.
     """
 
     def __init__(self, client: Any, parts: list[Any]) -> None:
-        self._client, self._prefix = client, parts[0].key.rpartition("-")[0]
+        self._client = client
+        finished = threading.Event()
+        weakref.finalize(self, finished.set)
+        threading.Thread(target=_keep_awake, args=(client, finished), daemon=True).start()
         client.run(_warm_up, on_error="ignore")
         self.handles = client.get(*_optimized(parts), sync=False)
-        self._ready = False
+        self._sizes: dict[str, int] = {}
+        self._threads: dict[str, int] = {}
 
     def run(self, job: Job, adding: bool = False) -> Iterator[Any]:
-        """The results in order. With `adding`, a worker adds up those whose sum does not depend on order."""
-        frozen, reports, done = cloudpickle.dumps(job), [], set[int]()
-        if self._ready:
-            answers = self._client.run(_do_share, self._prefix, frozen, adding, on_error="ignore")
-            for answer in answers.values():
-                for report in pickle.loads(answer):
-                    if done.isdisjoint(report[0]):  # Two workers may hold copies of a part.
-                        reports.append(report)
-                        done.update(report[0])
-        if rest := [number for number in range(len(self.handles)) if number not in done]:
-            task, once = dask.delayed(_do_part), shared(frozen)
-            tasks = self._client.compute([task(self.handles[number], number, once) for number in rest])
-            reports += [([n], results) for n, results in zip(rest, self._client.gather(tasks), strict=True)]
-        self._ready = True
-        for _, results in sorted(reports, key=lambda report: report[0][0]):
+        """The results in order. With `adding`, a batch adds up those whose sum does not depend on order."""
+        batches = self._batches()
+        parts = [[self.handles[number] for number in batch] for batch in batches]
+        # Not as a keyword, of which Dask makes a task under one key for all passes.
+        jobs = [cloudpickle.dumps(job)] * len(batches)
+        tasks = self._client.map(_do_batch, parts, batches, jobs, adding=adding, pure=False)
+        reports = [report for answer in self._client.gather(tasks) for report in pickle.loads(answer)]
+        for _, results in sorted(reports, key=lambda report: report[0]):
             for result in results:
                 if isinstance(result, ValueError):
                     raise result
@@ -100,37 +108,51 @@ class Workers:
     def fetch(self, number: int) -> Part:
         return self.handles[number].result()
 
+    def _batches(self) -> list[list[int]]:
+        """The numbers of the parts, in batches. A part that no worker holds yet is a batch by itself."""
+        holders = self._client.who_has(self.handles)
+        shares, batches = defaultdict[str, list[int]](list), []
+        for number, handle in enumerate(self.handles):
+            if holders.get(handle.key):
+                shares[min(holders[handle.key])].append(number)  # Two workers may hold copies.
+            else:
+                batches.append([number])
+        if shares.keys() - self._threads.keys() or (shares and len(self._sizes) < len(self.handles)):
+            held = [self.handles[number].key for share in shares.values() for number in share]
+            self._sizes |= self._client.nbytes(held, summary=False)
+            self._threads = self._client.nthreads()
+        for worker, share in shares.items():
+            size = sum(self._sizes.get(self.handles[number].key, 0) for number in share)
+            count = min(max(self._threads.get(worker, 1), math.ceil(size / _BATCH_BYTES)), len(share))
+            batches += [share[first::count] for first in range(count)]
+        return batches
+
+
+def _keep_awake(client: Any, finished: threading.Event) -> None:
+    """Send empty tasks until `finished`. A cluster with an idle timeout would take the work that the client
+    does between two passes, such as merging a sample, for the end of the job.
+    """
+    while not finished.wait(_AWAKE_SECONDS) and client.status == "running":
+        with suppress(Exception):  # The client may close at any time. The fit itself reports what matters.
+            client.submit(bool, pure=False).result(timeout=_AWAKE_SECONDS)
+
 
 async def _warm_up() -> None:
     """Import the kernels. Otherwise the worker that is first to do so takes more than its share of parts."""
     await asyncio.to_thread(get_backend, "cpu")
 
 
-def _do_part(part: Part, number: int, job: bytes) -> list[Any]:
-    try:
-        return pickle.loads(job)(part, number)
-    except ValueError as error:
-        return [error]
-
-
-async def _do_share(prefix: str, job: bytes, adding: bool, dask_worker: Any) -> bytes:
-    """Reports on the parts that this worker has, made on its own threads."""
-    keys = iter([key for key in dask_worker.data if isinstance(key, str) and key.startswith(prefix)])
+def _do_batch(parts: list[Part], numbers: list[int], job: bytes, adding: bool) -> bytes:
+    """The pickled reports on these parts."""
     reports: list[Report] = []
-    total: Report = [], []
-
-    async def drain() -> None:  # One for each thread, so that spilled parts are read back only as needed.
-        for key in keys:
-            number, loop = int(key.rpartition("-")[2]), asyncio.get_running_loop()
-            if (part := dask_worker.data.get(key)) is None:
-                continue
-            results = await loop.run_in_executor(dask_worker.executor, _do_part, part, number, job)
-            if adding and all(map(adds_in_any_order, results)):
-                total[0].append(number)
-                for result in results:
-                    total[1][:] = [add(total[1][0], result) if total[1] else result]
-            else:
-                reports.append(([number], results))
-
-    await asyncio.gather(*(drain() for _ in range(dask_worker.state.nthreads)))
-    return cloudpickle.dumps([*reports, total] if total[0] else reports)
+    total: list[Any] = []
+    for part, number in zip(parts, numbers, strict=True):
+        try:
+            results = pickle.loads(job)(part, number)
+        except ValueError as error:
+            results = [error]
+        if adding and all(map(adds_in_any_order, results)):
+            total = [functools.reduce(add, total + results)] if results else total
+        else:
+            reports.append((number, results))
+    return cloudpickle.dumps([*reports, (numbers[0], total)])

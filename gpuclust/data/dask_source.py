@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.dispatch import BACKENDS, get_backend
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import check_choice
+from gpuclust.data.checks import check_choice, unmasked_weights
 from gpuclust.data.dask_parts import Part, Place, derive, describe, evaluate, load, on_the_host, read
 from gpuclust.data.pieces import check_alike, numbered
 from gpuclust.data.source import Block, Source, T, add, check_one_per_row
@@ -40,7 +40,8 @@ class DaskSource(Source):
     def __init__(
         self, recipe: list[Any], parts: list[Any] | None = None, places: np.ndarray | None = None
     ) -> None:
-        self.backend, self._recipe, self._holder = get_backend("cpu"), recipe, hold(parts or recipe)
+        self._recipe, self._holder = recipe, hold(parts or recipe)
+        self.backend = get_backend("cpu")
         self._places = self._count() if places is None else places
         self.n_rows, self.n_given = int(self._places[:, 2].sum()), int(self._places[:, 2:].sum())
         if self.n_rows:
@@ -124,9 +125,12 @@ class DaskSource(Source):
     def weighted(self, sample_weight: Any) -> "DaskSource":
         if isinstance(sample_weight, numbers.Real):
             return self._derived(lambda source: source.weighted_pieces(sample_weight))
-        return self._derived(StreamSource.weighted_pieces, self._shares("sample_weight", sample_weight))
+        shares = self._shares("sample_weight", unmasked_weights(sample_weight))
+        return self._derived(StreamSource.weighted_pieces, shares)
 
     def labelled(self, labels: Any) -> "DaskSource":
+        if isinstance(labels, da.Array):
+            labels = labels.map_blocks(_unmasked_labels, dtype=_unmasked_labels(labels._meta).dtype)
         return self._derived(StreamSource.labelled_pieces, self._shares("labels", labels))
 
     def _shares(self, name: str, values: Any) -> list[Any]:
@@ -156,8 +160,16 @@ class DaskSource(Source):
         return DaskSource(made_from(self._recipe), made_from(self._holder.handles), self._places)
 
 
+def _unmasked_labels(labels: Any) -> Any:
+    if not np.ma.isMaskedArray(labels):
+        return labels
+    return np.ma.filled(labels.astype(np.result_type(labels, np.int8)), -1)
+
+
 def from_collection(X: Any, backend: str | Backend = "auto") -> DaskSource:
     """The rows of a Dask array or DataFrame, however it is chunked."""
+    if hasattr(X, "to_frame") and X.ndim == 1 and X.dtype.kind == "O":  # A Series of vectors.
+        X = X.to_frame()
     if getattr(X, "ndim", None) != 2:
         raise ValueError("X must be a 2D Dask array or a Dask DataFrame. For one feature, give X[:, None].")
     if isinstance(X, da.Array):

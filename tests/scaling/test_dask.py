@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpuclust import Agglomerative, KMeans
+from gpuclust import Agglomerative, KMeans, sse
 from gpuclust.data.inputs import as_source
 from tests.scaling.cases import CUTS, LOOPBACK, USES, assert_same_bits, blocks, scene, weights
 
@@ -87,20 +87,44 @@ def test_labels_pin_nothing_and_outlive_the_model_and_the_client(cluster, expect
     np.testing.assert_array_equal(labels.compute(scheduler="sync"), wanted)
 
 
-def test_rows_and_memos_stay_on_the_workers_and_a_pass_is_no_task(client):
+def test_rows_and_memos_stay_on_the_workers_and_a_pass_has_few_tasks(client):
     def visit(block):
         block.memo["visits"] = block.memo.get("visits", 0) + 1
         return np.array([[os.getpid(), block.start, block.memo["visits"]]])
 
-    source = as_source(da.ones((800, 3), chunks=(100, 3)), "cpu")
-    assert soon(lambda: len(held(client)) == 8)
-    tasks = partial(client.run_on_scheduler, lambda dask_scheduler: dask_scheduler.n_tasks)
-    before = tasks()
+    source = as_source(da.ones((8_000, 3), chunks=(100, 3)), "cpu")
+    assert soon(lambda: len(held(client)) == 80)
     first, second = (source.reduce(visit, lambda a, b: np.vstack([a, b])) for _ in range(2))
-    assert tasks() == before
+    assert len(source._holder._batches()) <= sum(client.nthreads().values())
     assert set(first[:, 0]) <= set(client.run(os.getpid).values())
-    assert first[:, 1].tolist() == list(range(0, 800, 100))
+    assert first[:, 1].tolist() == list(range(0, 8_000, 100))
     np.testing.assert_array_equal(second, first + [0, 0, 1])  # noqa: RUF005  (An array's sum.)
+
+
+def test_an_idle_timeout_ends_the_cluster_only_after_the_fit(expected):
+    wanted = expected("kmeans")["labels_"]
+    options = LOOPBACK | {"scheduler_kwargs": LOOPBACK["scheduler_kwargs"] | {"idle_timeout": "4s"}}
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp://", **options) as cluster,
+        cluster.get_client(),
+    ):
+        source = as_source(chunked(scene()))
+        time.sleep(6)  # As when the client merges a sample between two passes.
+        np.testing.assert_array_equal(KMeans(6, random_state=0).fit(source).labels_.compute(), wanted)
+        del source
+        assert soon(lambda: cluster.scheduler.status.name != "running")
+
+
+def test_masked_weights_and_labels_and_vectors():
+    rows, mask = da.from_array(np.array([[0], [2], [7]]), 2), [0, 0, 1]
+    weights = np.ma.array([1, 3, 9], mask=mask)
+    for given in weights, da.from_array(weights, 1):
+        assert KMeans(1).fit(rows, sample_weight=given).cluster_centers_ == 1.5
+    assert sse(rows, da.from_array(np.ma.array([0, 0, 0], np.uint8, mask=mask), 1)) == 2
+    with pytest.importorskip("dask").config.set({"dataframe.convert-string": False}):
+        vectors = dd.from_pandas(pd.Series([[0, 1], [2, 3], [4, 8]]), 2)
+        assert KMeans(1).fit(vectors).cluster_centers_.tolist() == [[2, 4]]
 
 
 def test_copies_of_a_part_count_once(client):
