@@ -15,6 +15,13 @@ def spread_vectors(X: Any, name: str = "X") -> Any:
     return pd.concat([_spread(each, name) if _holds_vectors(each) else each for each in columns], axis=1)
 
 
+def with_feature_names(X: Any) -> Any:
+    """A table whose columns are named as X's features are: "embedding[0]" and so on for a vector's."""
+    if not (isinstance(X, pd.DataFrame) or _has_schema(X)) or not any(map(_holds_vectors, _columns(X))):
+        return X
+    return spread_vectors(getattr(X, "iloc", X)[:1])
+
+
 def as_frame(X: Any) -> Any:
     """A table of polars or Arrow as a DataFrame of pandas, with every value kept. Any other X is returned."""
     if not _has_schema(X):

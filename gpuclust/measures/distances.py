@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.backend import jobs
+from gpuclust.backend.arrays import free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, fitted_items, queries
@@ -57,9 +59,13 @@ def cdist(
     >>> cdist([[0, 1, 2]], [[0, 0, 1, 1, 4]], "dtw").tolist()
     [[2.0]]
     """
+    Y = None if Y is X else with_dlpack(Y)
+    X = with_dlpack(X)
+    width = jobs.Rows.of(X if Y is None else Y).n
+    backend = for_job(backend, lambda rows: jobs.distances(rows, width, metric, returned=True), beside=Y)
     with showing(verbose):
         rows = columns = _read(X, metric, params, backend)
-        if Y is not None and Y is not X:
+        if Y is not None:
             check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # Steps need not match.
             columns = queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
         chosen, shape = rows.backend, (rows.source.n_given, columns.source.n_given)
@@ -95,6 +101,7 @@ def pdist(
     >>> pdist([[0, 0], [1, 2], [4, 2]], "manhattan").tolist()
     [3.0, 6.0, 3.0]
     """
+    backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n / 2, metric, returned=True))
     with showing(verbose):
         items = _read(X, metric, params, backend)
         chosen, n, native = items.backend, items.source.n_given, items.source.native

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
-from gpuclust.data.inputs import in_memory
+from gpuclust.data.inputs import in_memory, require_room
 from gpuclust.data.source import ArraySource
 from gpuclust.measures.categories import as_numbers, encode, needs_words
 from gpuclust.measures.effort import require_time
@@ -163,6 +163,7 @@ def as_items(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
 
 def fitted_items(X: Any, metric: Any, params: Any, backend: str | Backend) -> Items:
     """X, checked and on the backend, under the metric of this name fitted to it."""
+    X = with_dlpack(X)
     unfitted = check_metric(metric, params)
     check_parameter_names(X, params)
     if metric == "precomputed":
@@ -185,6 +186,7 @@ def is_plain(X: Any, metric: Any) -> bool:
 
 def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X") -> Items:
     """New rows or series under a metric that was fitted to others, which had `n_features` columns."""
+    X = with_dlpack(X)
     if metric.name == "dtw" and not is_table(X):
         source, channels, single = pack_series(X, backend, name)
         items = Items(source, metric, source.rows, single=single)
@@ -208,5 +210,7 @@ def queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | No
 
 def _table(source: ArraySource, metric: Metric, name: str) -> Items:
     single = source.rows.dtype == source.backend.xp.float32
+    if metric.name in (*TRANSFORMING, "dtw"):  # These make a float64 copy, and a temporary as large.
+        require_room(source.backend, source.rows.shape, 16, name)
     stored = source.rows if metric.name in TRANSFORMING else None
     return Items(source, metric, prepare(metric, source.block, name), single=single, stored=stored)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.covariances import Labeller
@@ -73,6 +73,7 @@ def _distinct(block: Block) -> Array:
 
 def _as_numbers(labels: Any) -> tuple[Any, np.ndarray | None]:
     """Labels that every backend can hold and, if they had to be coded for that, what the codes stand for."""
+    labels = with_dlpack(labels)
     if is_dask(labels) or (hasattr(labels, "__dlpack__") and not isinstance(labels, np.ndarray)):
         return labels, None
     values = np.asarray(labels)

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory, to_numpy
+from gpuclust.backend import jobs
+from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_VALUE
 from gpuclust.data.inputs import as_source
-from gpuclust.data.source import ArraySource, Block
+from gpuclust.data.source import Block
+from gpuclust.data.wide import map_distances
 from gpuclust.measures.covariances import whiten
 from gpuclust.measures.names import check_parameter_names
 
@@ -48,25 +51,18 @@ def mahalanobis(
         raise ValueError(
             f"The covariance of class {np.argmin(factors.ranks)} is all zeros, so it gives no distances."
         )
-    source = as_source(X, backend)
+    source = as_source(X, for_job(backend, lambda rows: jobs.likelihoods(rows, len(means))))
     if source.n_features != means.shape[1]:
         raise ValueError(f"X has {source.n_features} features, but the means have {means.shape[1]}.")
-    if isinstance(source, ArraySource):
-        free = min(source.backend.free_memory(), free_host_memory())
-        what = f"A matrix of {source.n_rows:,} × {len(means):,} distances"
-        require_memory(12 * source.n_rows * len(means), free, what, "Signatures.classify does not hold it.")
 
     def measure(block: Block) -> Array:
         chosen, xp = block.backend, block.backend.xp
         values = chosen.squared_mahalanobis(
             block.rows, chosen.asarray(means), chosen.asarray(factors.whiteners)
         )
-        if not squared:
-            for piece in chosen.pieces(*values.shape):
-                values[piece, :] = xp.sqrt(values[piece, :])
-        return xp.astype(values, xp.float32) if block.rows.dtype == xp.float32 else values
+        return values if squared else xp.sqrt(values)
 
-    return source.map(measure, fill=np.nan)
+    return map_distances(source, measure, len(means), "Signatures.classify does not hold it.")
 
 
 def check_classes(means: Any, covariances: Any) -> tuple[np.ndarray, np.ndarray]:

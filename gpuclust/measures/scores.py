@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.inputs import as_source
@@ -96,6 +98,7 @@ def silhouette(
     >>> silhouette([[0], [1], [4], [9]], [0, 0, 1, -1], per_row=True).round(2).tolist()
     [0.75, 0.67, 0.0, nan]
     """
+    backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n, metric))
     with showing(verbose):
         items = as_items(X, metric, metric_params, backend)
         if hasattr(labels, "predict"):  # It needs X itself: `items` may hold codes, or padded series.

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend import jobs
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import finish
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.hierarchy import Clusters
@@ -70,9 +72,10 @@ def linkage(
     """
     check_choice("method", method, LINKAGES)
     if metric == "euclidean":
-        X = spread_vectors(X)  # A Series of arrays has one dimension too.
+        X = spread_vectors(with_dlpack(X))  # A Series of arrays has one dimension too.
         flat = np.isscalar(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 1
         metric = "precomputed" if flat else metric
+    backend = for_job(backend, lambda rows: jobs.linkage(rows, method, metric))
     items = as_items(X, metric, metric_params, backend)
     with showing(verbose):
         return items.source.export(grow(items, method))
@@ -260,6 +263,9 @@ class Agglomerative(TreeClusterer):
         self.metric_params = metric_params
         self.backend = backend
         self.verbose = verbose
+
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        return jobs.linkage(rows, self.linkage, self.metric)
 
     def _grow(self, items: Items) -> np.ndarray:
         return grow(items, check_choice("linkage", self.linkage, LINKAGES))
