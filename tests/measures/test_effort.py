@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gpuclust import CLARA, CLARANS, DIANA, PAM, Agglomerative, cdist, linkage, pdist, silhouette
-from gpuclust.cluster.medoids.pam import EAGER_PASSES, require_passes
+from gpuclust.cluster.medoids.candidates import require_passes
+from gpuclust.cluster.medoids.pam import EAGER_PASSES
 from gpuclust.measures.effort import check_centers, require_time
 from gpuclust.measures.items import as_items
 

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import CLARA, CLARANS, PAM, cdist, pdist, silhouette
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.medoids import candidates
 from gpuclust.data.inputs import stream
 from tests.reference import points, r_cases, same_partition
 
@@ -58,6 +59,21 @@ def test_fasterpam_is_one_candidate_at_a_time(backend, k):
     for each in backend, cramped():
         model = PAM(k, metric="manhattan", random_state=3, backend=each).fit(X)
         assert model.medoid_indices_.tolist() == sorted(medoids)
+
+
+@pytest.mark.parametrize(
+    ("metric", "wild"), [("euclidean", 0), ("euclidean", 1), ("sqeuclidean", 150), ("cosine", 0)]
+)
+def test_a_screen_changes_no_swap(metric, wild, monkeypatch):
+    monkeypatch.setattr(candidates, "_SCREENED_ROWS", 0)
+    rows = np.random.default_rng(0).integers(1, 30, size=(301, 3)).astype(np.float32)
+    rows[:wild] = -3.4e38
+    screened, plain = (
+        PAM(7, metric=metric, n_init=2, random_state=0, backend=name).fit(rows)
+        for name in ("cpu", "portable")
+    )
+    np.testing.assert_array_equal(screened.medoid_indices_, plain.medoid_indices_)
+    assert (screened.inertia_, screened.n_iter_) == (plain.inertia_, plain.n_iter_)
 
 
 def test_sorted_rows_take_no_more_passes():

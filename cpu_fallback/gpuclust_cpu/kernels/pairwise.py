@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import inline, kernel, read_only
-from gpuclust_cpu.kernels.metric_tiles import PANEL, ROWS, Rule, finish, pack, tiles
+from gpuclust_cpu.kernels.metric_tiles import PANEL, ROWS, SQUARE, Rule, finish, pack, tiles
 from gpuclust_cpu.simd import LANES64, aligned, at, lane, load, put, store
 
 #: The values of a block that is converted to float64, and of one that is packed: it stays in the L2 cache.
@@ -32,6 +32,8 @@ def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.nd
     (n, d), m = X.shape, len(Y)
     if m < min(PANEL, n):  # The lanes go across the longer side.
         return np.ascontiguousarray(pairwise(Y, X, rule, dtype).T)
+    if n == 1 and rule.term == SQUARE and not rule.weights.size:
+        return _from_one_row(doubles(X[0]), Y, rule)[None].astype(dtype, copy=False)
     out = np.empty((n, m), dtype)
     # One compiled kernel serves both types: it writes to the array that is not empty.
     targets = tuple(out if out.dtype == kind else np.empty((0, m), kind) for kind in (np.float64, np.float32))
@@ -44,6 +46,34 @@ def pairwise(X: np.ndarray, Y: np.ndarray, rule: Rule, dtype: np.dtype) -> np.nd
 
     run_blocks(fill, n, m, d, rule.cost(d))
     return out
+
+
+def _from_one_row(x: np.ndarray, Y: np.ndarray, rule: Rule) -> np.ndarray:
+    """For one row, packing Y into panels would cost more than the distances."""
+    (m, d), out = Y.shape, np.empty(len(Y))
+
+    def work(_worker: int, start: int, stop: int) -> None:
+        _add_squares(x, doubles(Y[start:stop]), out[start:stop])
+
+    threads.run(work, m, rows_per_piece(m, d, rule.cost(d)))
+    if rule.divisor != 1:
+        out /= rule.divisor
+    return np.sqrt(out, out=out) if rule.root else out
+
+
+@kernel
+def _add_squares(x: np.ndarray, Y: np.ndarray, totals: np.ndarray) -> None:
+    m, d = Y.shape
+    for row in range(0, m, 2):  # Two totals at a time, as each addition waits for the one before.
+        other = min(row + 1, m - 1)
+        first = second = 0.0
+        for feature in range(d):
+            gap = at(x, feature) - at(Y, row * d + feature)
+            first += gap * gap
+            gap = at(x, feature) - at(Y, other * d + feature)
+            second += gap * gap
+        put(totals, row, first)
+        put(totals, other, second)
 
 
 def run_blocks(fill: Callable[[slice, slice], None], n: int, m: int, d: int, cost: float) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import kernel, read_only
-from gpuclust_cpu.simd import LANES64, aligned, at, load, load64, minimum, prefetch, splat, store, trunc
+from gpuclust_cpu.simd import LANES64, aligned, at, load, load64, minimum, prefetch, put, splat, store, trunc
 
 #: How many values ahead the block is fetched.
 _AHEAD = 512
@@ -53,14 +53,26 @@ def _add_up(
 def rerank(distances: np.ndarray, old: np.ndarray, slot: int, ranks: Ranks) -> None:
     """Bring `ranks` up to date, now that line `slot` of the (k, n) distances is no longer `old`.
 
-    A row for which the medoid neither was nor is among the nearest two is left alone.
+    Only a row that had the old medoid among its nearest two looks at all medoids again.
     """
     labels, nearest, second = ranks
-    for row in range(distances.shape[1]):
-        if min(old[row], distances[slot, row]) <= second[row]:
+    k, n = distances.shape
+    for row in range(n):
+        new = at(distances, slot * n + row)
+        if at(old, row) <= at(second, row):
             label, least, next_least = 0, np.inf, np.inf
-            for medoid in range(len(distances)):
-                distance = distances[medoid, row]
+            for medoid in range(k):
+                distance = at(distances, medoid * n + row)
                 label = medoid if distance < least else label
-                least, next_least = min(least, distance), min(next_least, max(least, distance))
-            labels[row], nearest[row], second[row] = label, least, next_least
+                next_least = min(next_least, max(least, distance))
+                least = min(least, distance)
+        elif new <= at(second, row):
+            label, least = at(labels, row), at(nearest, row)
+            label = slot if (new, slot) < (least, label) else label
+            next_least = max(least, new)
+            least = min(least, new)
+        else:
+            continue
+        put(labels, row, label)
+        put(nearest, row, least)
+        put(second, row, next_least)

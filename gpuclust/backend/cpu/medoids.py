@@ -1,10 +1,13 @@
 """The CPU's k-medoids."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable.medoids import LIMIT, Medoids, Ranks
-from gpuclust_cpu.kernels import swaps
+from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable.medoids import LIMIT, Medoids, Ranks, SwapScreen
+from gpuclust_cpu.kernels import coarse, swaps
 
 
 class CpuMedoids(Medoids):
@@ -12,6 +15,12 @@ class CpuMedoids(Medoids):
 
     def swap_gains(self, block: Array, ranks: Ranks, k: int, scale: float) -> Array:
         return swaps.gains(block, ranks, k, scale, LIMIT)
+
+    def swap_screen(self, X: Array, candidates: np.ndarray, metric: Metric, room: int) -> SwapScreen | None:
+        needed = len(X) * (2 * len(candidates) + 24 * X.shape[1])  # The codes, and copies of the rows.
+        if metric.term != "square" or metric.weights is not None or needed > room:
+            return None
+        return partial(coarse.promising, coarse.encode(X, candidates, metric.divisor, metric.root))
 
     def rank_medoids(
         self, distances: Array, before: Ranks | None = None, old: Array = None, slot: int = 0

@@ -6,9 +6,12 @@ exact in any order while it is below LIMIT, and one that is not below LIMIT is n
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable.distances import Distances
 
 LIMIT = 2.0**53
@@ -21,6 +24,13 @@ class Ranks(NamedTuple):
     nearest: Array
     #: inf if there is one medoid.
     second: Array
+
+
+class SwapScreen(Protocol):
+    """Rules out most candidates for a swap at less cost than `swap_gains`, and never one that gains."""
+
+    def __call__(self, start: int, stop: int, ranks: Ranks, k: int, scale: float) -> tuple[list[int], int]:
+        """An `end` of its choice up to `stop`, after the places from `start` to `end` that are left."""
 
 
 class Medoids(Distances):
@@ -47,6 +57,10 @@ class Medoids(Distances):
             members = xp.astype(medoids == ranks.labels[piece], xp.float64)
             lost += members @ (xp.minimum(offered, ticks(ranks.second[piece])[:, None]) - kept)
         return xp.clip(saved - lost, min=0.0)
+
+    def swap_screen(self, X: Array, candidates: np.ndarray, metric: Metric, room: int) -> SwapScreen | None:
+        """A screen for these of the prepared rows X, if the backend has one that fits in `room` bytes."""
+        return None
 
     def rank_medoids(
         self, distances: Array, before: Ranks | None = None, old: Array = None, slot: int = 0

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust.backend import jobs
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.backend.sums import Sums
-from gpuclust.cluster.medoids.pam import EAGER_PASSES, Candidates, require_passes, swap_eagerly
+from gpuclust.cluster.medoids.candidates import require_passes, shuffled_candidates
+from gpuclust.cluster.medoids.pam import EAGER_PASSES, swap_eagerly
 from gpuclust.cluster.medoids.search import MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source, is_dask
@@ -87,7 +89,7 @@ def clara(
             numbers = np.union1d(best, drawn[~np.isin(drawn, best)][: size - len(best)])
             sample = rows.draw(numbers)
             search = Search(sample, rng.choice(size, k, replace=False))
-            swap_eagerly(search, Candidates(sample, rng), None)
+            swap_eagerly(search, shuffled_candidates(sample, k, rng), None)
             chosen = np.sort(search.medoids)
             medoids, cost = _judge(rows, numbers[chosen][_served(sample.subset(chosen))], k)
             if cost < least:
@@ -177,6 +179,11 @@ class CLARA(MedoidClusterer):
         self.backend = backend
         self.verbose = verbose
 
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        if not fitting:
+            return super()._job(rows, fitting)
+        return jobs.distances(rows, self.n_clusters * (self.n_samplings + 1), self.metric)
+
     def fit(self, X: Any, y: Any = None) -> "CLARA":
         """Cluster the rows of X. `y` is ignored."""
         k = check_count("n_clusters", self.n_clusters)
@@ -192,7 +199,7 @@ class CLARA(MedoidClusterer):
             return clara(rows, k, n_samplings, min(size, rows.n), rng)
 
         with showing(self.verbose):
-            source = as_source(X, self.backend) if is_plain(X, self.metric) else None
+            source = as_source(X, self._backend_for(fitting=True)) if is_plain(X, self.metric) else None
             if source is None or isinstance(source, ArraySource):
                 items = self._items(X, source)
                 self._keep_medoids(X, items, search(Population.of_items(items))[0])

@@ -2,58 +2,21 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend import jobs
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search, tick_scale
+from gpuclust.cluster.medoids.candidates import Candidates, Swap, require_passes, shuffled_candidates
+from gpuclust.cluster.medoids.search import MedoidClusterer, Search, tick_scale
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, generator
-from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 
 METHODS = ("fasterpam", "classic")
 #: The passes that FasterPAM is expected to make. Noise of 1 to 32 features took 2 to 8.
 EAGER_PASSES = 4
-#: A pass over a distance that is kept, in terms: 0.25 ns.
-_KEPT_TERMS = 2
-
-
-class Candidates:
-    """The distance matrix as blocks of columns. Those that fit in half the free memory are kept.
-
-    With `rng` the columns are shuffled. Eager swaps need that: along sorted rows nearly every candidate is
-    a little better than the last, and the medoids creep.
-    """
-
-    def __init__(self, items: Items, rng: np.random.Generator | None = None) -> None:
-        self.items, self._room = items, items.backend.free_memory() // 2
-        self._order = np.arange(items.n) if rng is None else rng.permutation(items.n)
-        self._kept: dict[int, Array] = {}
-
-    def __iter__(self) -> Iterator[tuple[np.ndarray, Array]]:
-        """Each block, after the items that are its columns."""
-        with task("Candidates", self.items.n) as advance:
-            for piece in self.items.backend.column_pieces(self.items.n, self.items.n):
-                block = self._kept.get(piece.start)
-                if block is None:
-                    block = self.items.block(None, self._order[piece])
-                    if 8 * block.size <= self._room:
-                        self._kept[piece.start], self._room = block, self._room - 8 * block.size
-                yield self._order[piece], block
-                advance(block.shape[1])
-
-
-def require_passes(items: Items, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
-    """Refuse so many passes over each of some matrices of n such items, if they would take too long."""
-    if 8 * n * n > items.backend.free_memory() // 2:
-        require_time(items, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)
-    else:
-        require_time(items, matrices * n * n, what, advice, extra_terms=passes * _KEPT_TERMS)
 
 
 def build(candidates: Candidates, k: int) -> Search:
@@ -95,23 +58,16 @@ def swap_best(search: Search, candidates: Candidates, max_passes: int | None) ->
 def swap_eagerly(search: Search, candidates: Candidates, max_passes: int | None) -> tuple[int, bool]:
     """Take the items in turn, each into its best slot if that helps, until a whole round has not helped.
 
-    A block is scored at once. After a swap it is scored again, and read on from the next column. So the
-    swaps are those of one item at a time, whatever the width of a block. Returns as `swap_best`.
+    Returns as `swap_best`.
     """
-    n, fruitless = search.items.n, 0
+    n, last = search.items.n, 0  # `last` is the number of candidates tried up to the latest swap.
     for passes in itertools.count(1):
-        for numbers, block in candidates:
-            column = 0
-            while column < block.shape[1]:
-                gains = search.gains(block)
-                helpful = column + np.flatnonzero(gains[:, column:].any(axis=0))
-                if not len(helpful):
-                    fruitless += block.shape[1] - column
-                    break
-                column = int(helpful[0])
-                search.swap(int(gains[:, column].argmax()), int(numbers[column]), block[:, column])
-                column, fruitless = column + 1, 0
-            if fruitless >= n:
+        before = (passes - 1) * n
+        for found in candidates.helpful(search):
+            if isinstance(found, Swap):
+                search.swap(found.slot, int(candidates.order[found.place]), found.distances)
+                last = before + found.place + 1
+            elif before + found - last >= n:
                 return passes, True
         if passes == max_passes:
             break
@@ -187,6 +143,11 @@ class PAM(MedoidClusterer):
         self.backend = backend
         self.verbose = verbose
 
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        if not fitting:
+            return super()._job(rows, fitting)
+        return jobs.medoid_swaps(rows, self.n_clusters, self.metric)
+
     def fit(self, X: Any, y: Any = None) -> "PAM":
         """Cluster the rows of X. `y` is ignored."""
         k, n_init = check_count("n_clusters", self.n_clusters), check_count("n_init", self.n_init)
@@ -198,7 +159,10 @@ class PAM(MedoidClusterer):
             expected = min(k if classic else EAGER_PASSES, max_passes or items.n) * n_init + k * classic
             advice = "Use CLARA, which searches in samples and scores their medoids on all rows."
             require_passes(items, items.n, expected, f"PAM on {items.n:,} rows", advice)
-            candidates, results = Candidates(items, None if classic else rng), []
+            candidates = (
+                Candidates(items, np.arange(items.n)) if classic else shuffled_candidates(items, k, rng)
+            )
+            results = []
             for start in range(n_init):
                 search = (
                     build(candidates, k)
