@@ -88,6 +88,9 @@ class CudaCentroids(CudaArrays, Centroids):
     def plus_plus(self, X: Array, weights: Array, uniforms: Array) -> Array:
         return plus_plus(self, X, weights, uniforms)
 
+    def keep_nearer(self, kept: tuple[Array, Array], labels: Array, errors: Array, offset: int) -> None:
+        self.run("keep_nearer", labels.size, labels.size, labels, errors, offset, *kept)
+
     def lottery(self, stakes: Array, first_row: int, seed: int, count: int) -> tuple[Array, Array]:
         keys = self.empty(stakes.shape[0], self.xp.float64)
         self.run("lottery_keys", keys.size, stakes, keys.size, first_row, seed, keys)

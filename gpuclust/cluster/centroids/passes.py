@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, Arrays
 from gpuclust.backend.portable.centroids import Tally
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
@@ -72,7 +72,12 @@ def costs_by_label(source: Source, measure: Measure, n_labels: int, weighted: bo
             costs[:, None], labels, n_labels, block.weights if weighted else None
         )
 
-    return source.backend.to_host(source.reduce(add_up).values(source.backend))[:, 0]
+    return _on_host(source, source.reduce(add_up))[:, 0]
+
+
+def _on_host(source: Source, sums: Sums) -> np.ndarray:
+    """The values of a few sums. A card would compile a kernel for each step of this arithmetic."""
+    return Sums(sums.grid, source.backend.to_host(sums.digits)).values(Arrays())
 
 
 def one_cluster(block: Block) -> Array:
@@ -95,7 +100,7 @@ def column_sums(source: Source) -> Sums:
 
 def mean_variance(source: Source) -> float:
     """The mean of the features' variances, unweighted."""
-    sums = column_sums(source).values(source.backend)
+    sums = _on_host(source, column_sums(source))
     total = costs_by_label(source, partial(distances_to, sums[:, :-1] / sums[:, -1:]), 1, weighted=False)[0]
     return float(total) / (source.n_rows * source.n_features)
 
@@ -118,7 +123,10 @@ def pick_rows(source: Source, choose: Callable[[Block], tuple[Array, Array, Arra
     def from_block(block: Block) -> Picks:
         xp = block.backend.xp
         indices, keys, labels = choose(block)
-        weights = xp.ones_like(keys) if block.weights is None else xp.take(block.weights, indices)
+        if block.weights is None:
+            weights = block.backend.asarray(np.ones(keys.shape[0]))
+        else:
+            weights = xp.take(block.weights, indices)
         rows = xp.astype(xp.take(block.rows, indices, axis=0), xp.float64)
         return Picks(keys, rows, weights, xp.take(labels, indices))
 
@@ -129,7 +137,7 @@ def pick_rows(source: Source, choose: Callable[[Block], tuple[Array, Array, Arra
 
     xp = source.backend.xp
     picks = source.reduce(from_block, best_of)
-    positive = int(xp.count_nonzero(picks.keys > 0))
+    positive = int(np.count_nonzero(source.backend.to_host(picks.keys) > 0))
     return Picks(*(column[:positive, ...] for column in picks))
 
 

@@ -104,6 +104,16 @@ KERNEL try_trials(const void* X, Stored type, i64 n, int d, const double* weight
   }
 }
 
+// As `Centroids.keep_nearer`.
+KERNEL keep_nearer(i64 n, const int* labels, const double* errors, int offset, int* kept_labels,
+                   double* kept_errors) {
+  for (i64 row = grid_thread(); row < n; row += grid_threads())
+    if (errors[row] < kept_errors[row]) {
+      kept_labels[row] = labels[row] + offset;
+      kept_errors[row] = errors[row];
+    }
+}
+
 // A stake over a uniform number that SplitMix64 makes from the seed and the row's number.
 KERNEL lottery_keys(const double* stakes, i64 n, i64 first_row, u64 seed, double* keys) {
   for (i64 i = grid_thread(); i < n; i += grid_threads()) {
