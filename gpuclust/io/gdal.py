@@ -1,5 +1,6 @@
 """Opening files with GDAL, through rasterio, and telling which of them are rasters."""
 
+import codecs
 import glob
 import gzip
 import math
@@ -171,4 +172,6 @@ def _head(path: Path) -> bytes:
 
 def _is_text(path: Path) -> bool:
     head = _head(path)
-    return head.startswith((b"\xff\xfe", b"\xfe\xff")) or not _CONTROL_BYTES.search(head)  # UTF-16 has zeros.
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Its zeros are no controls.
+        return True
+    return (b"\n" in head or b"\r" in head) and not _CONTROL_BYTES.search(head)

@@ -158,7 +158,12 @@ def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:
     names = [band.description or f"band {number}" for number, band in enumerate(bands, 1)]
     if len(bands) == 1 and (n_files > 1 or (POSITION.fullmatch(names[0]) and band_code(path.stem))):
         return [path.stem]
-    return names if n_files == 1 else [f"{path.stem} {name}" for name in names]
+    if n_files == 1:
+        return names
+    return [
+        f"{path.stem} {name if band.lookup is None else band.role}"
+        for name, band in zip(names, bands, strict=True)
+    ]
 
 
 def _windows(layer: Layer, top: int, bottom: int, n_values: int) -> list[Window]:

@@ -158,7 +158,7 @@ with rasterio.open("tiles.tif", num_threads=2) as file:
     file.read()
 assert main(line) == 0
 if not os.fork():
-    signal.alarm(100)
+    signal.alarm(60)
     os._exit(main(line))
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """

@@ -74,7 +74,7 @@ def test_a_header_named_after_the_whole_file_among_namesakes(tmp_path):
 
 @pytest.mark.parametrize(("driver", "name"), [("ENVI", "a.dat"), ("EHdr", "a.bil"), ("AAIGrid", "a.asc")])
 def test_raw_pixels_that_are_cut_short(tmp_path, driver, name):
-    path = converted(tmp_path / name, driver, BANDS[:1])
+    path = converted(tmp_path / name, driver, BANDS[:1] | 32)  # With no control bytes, as in text.
     os.truncate(path, path.stat().st_size * 9 // 10)
     with pytest.raises(ValueError, match=f"{name} is cut short"):
         read(path)
