@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 CUDA ?=
+TOOLS := $(if $(CUDA),checks,dev)
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-install lint bench
@@ -10,20 +11,20 @@ BIN := $(VENV)/bin
 demo: $(VENV)/with-all$(CUDA)
 	$(BIN)/gpuclust isodata examples/olinda.tif -k 8 -o classes.tif --plot classes.png
 
-test: $(VENV)/with-dev$(CUDA)
+test: $(VENV)/with-$(TOOLS)$(CUDA)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadscope -m "not install"
 
-test-install: $(VENV)/with-dev$(CUDA)
+test-install: $(VENV)/with-$(TOOLS)$(CUDA)
 	$(BIN)/pytest -m install
 
-lint: $(VENV)/with-dev$(CUDA)
+lint: $(VENV)/with-$(TOOLS)$(CUDA)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint docker/Dockerfile
 
-bench: $(VENV)/with-bench$(CUDA)
+bench: $(VENV)/with-bench$(CUDA:%=-%)$(CUDA)
 	mkdir -p results
 	$(BIN)/gpuclust bench -o results/bench.json --plot results/bench.png
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -20,6 +21,12 @@ CARDS = [
     pytest.param("cuda", marks=pytest.mark.gpu),
     pytest.param("cuda backwards", marks=pytest.mark.emulated),
 ]
+
+
+def pytest_configure():
+    # A shell's background job starts with SIGINT ignored, and Python then raises no KeyboardInterrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def make_backend(name, request):
