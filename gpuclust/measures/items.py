@@ -69,7 +69,9 @@ class Items:
         """The distances to other items as users get them: as in `block`, but precise for near pairs too."""
         distances = self.backend.pairwise(self.rows, others.rows, self.metric, dtype)
         if self.stored is not None:
-            remeasure(self.backend, self.metric, distances, self.rows, self.stored, others.stored)
+            remeasure(
+                self.backend, self.metric, distances, (self.rows, others.rows), (self.stored, others.stored)
+            )
         return distances
 
     def block(self, rows: Index = None, columns: Index = None) -> Array:
