@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 #: A name that only says where a feature is.
-POSITION = re.compile(r"(band|column) ?\d+", re.IGNORECASE)
-#: A sensor's number for a band, as in B04, SR_B4 and B8A, set off from the rest of a name.
-_CODE = re.compile(r"(?<![a-z\d])b(?:and)?0*(\d{1,3}a?)(?![a-z\d])", re.IGNORECASE)
+POSITION = re.compile(r"(band|column) \d+", re.IGNORECASE)
+#: A sensor's number for a band, as in B04, SR_B4, B8A and band_4, set off from the rest of a name.
+_CODE = re.compile(r"(?<![a-z\d])b(?:and[ _]?)?0*(\d{1,3}a?)(?![a-z\d])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

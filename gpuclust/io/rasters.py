@@ -157,7 +157,7 @@ class Raster(StripDataset):
 def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:
     names = [band.description or f"band {number}" for number, band in enumerate(bands, 1)]
     if len(bands) == 1 and (n_files > 1 or (POSITION.fullmatch(names[0]) and band_code(path.stem))):
-        return [path.stem]
+        return [path.name if POSITION.fullmatch(path.stem) else path.stem]  # Its number is no position.
     if n_files == 1:
         return names
     return [

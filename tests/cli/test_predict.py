@@ -1,5 +1,6 @@
 """What --save stores, and how predict reads new data by it."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +155,12 @@ def test_a_model_takes_its_bands_from_among_others_on_another_grid(run):
     assert "B11.tif is not on the grid" in run.refusal(f"kmeans {files} B11.tif")
     run(f"kmeans {files} {FIT}")
     assert_array_equal(predicted(run, f"B11.tif {files}"), classes("fitted.tif"))
+
+
+@pytest.mark.parametrize("pattern", ["band{}.tif", "Band {}.tif"])
+def test_the_number_in_a_files_name_is_no_position(run, pattern):
+    run(f"kmeans {shlex.join(band_files(pattern, '1 2 3'))} {FIT}")
+    assert " lacks " in refusal(run, shlex.join(band_files(pattern, "4 3 2")))
 
 
 def test_a_single_band_is_matched_too(run):

@@ -79,6 +79,8 @@ def test_a_transparent_colour_hides_that_colour_alone(tmp_path):
 @pytest.mark.parametrize("flags", ["{1, 0, 1}", "{\n 1.000000e+00, 0.000000e+00,\n 1.000000e+00}"])
 def test_bad_bands_are_left_out_and_named(tmp_path, flags):
     path = write_raster(tmp_path / "a.dat", BANDS, driver="ENVI")
+    with rasterio.open(path, "r+") as file:
+        file.update_tags(ns="ENVI", sensor_type="Unknown")  # GDAL now keeps the header in an .aux.xml too.
     with (tmp_path / "a.hdr").open("a") as header:
         header.write(f"bbl = {flags}\n")
     dataset, rows = read(path)
@@ -102,8 +104,9 @@ def test_a_band_with_no_value_is_left_out_and_named(tmp_path, form):
     paths = sorted(tmp_path.iterdir())
     dataset, rows = read(*paths, **options)
     assert_array_equal(rows, pixels(BANDS[[0, 2]], range(10 * 32, 39 * 32)))
-    assert dataset.notes == ["Left out of the features (no valid value): band 2."]
-    with pytest.raises(ValueError, match=r"352 of the 352 pixels .* lack a value in band 2 \(352\)\."):
+    name = "band 2.tif" if form == "band files" else "band 2"
+    assert dataset.notes == [f"Left out of the features (no valid value): {name}."]
+    with pytest.raises(ValueError, match=rf"352 of the 352 pixels .* lack a value in {name} \(352\)\."):
         read(*paths, columns=["1-3"], **options)
 
 
