@@ -1,7 +1,7 @@
 """The one rule by which a job that would take too long is refused before it starts.
 
 Work is counted and never timed, so a busy machine refuses the same jobs as an idle one. Its unit is the
-*term*: one feature of one pair of rows. Every estimate errs on the short side.
+*term*: one feature of one pair of rows. The counts err on the short side.
 """
 
 import os
@@ -24,6 +24,8 @@ MANY_CENTERS = 100
 _CORE_TERMS = 1e10
 #: Not measured: a term is three operations, and data sheets give the fastest cards 3e13 a second in float64.
 _CARD_TERMS = 1e13
+#: Work whose pace is set by memory is taken to gain from no more threads than this.
+_MEMORY_THREADS = 2
 #: What a distance costs beside its features: the square root and the store.
 _FINISH_TERMS = 4
 #: The rows whose neighbourhoods stand for all.
@@ -38,9 +40,10 @@ def require_time(
 ) -> None:
     """Refuse a job of `count` distances from `items` to `others` (default: themselves) that is too long.
 
-    `extra_terms` is what the algorithm spends on each distance once it has it.
+    `extra_terms` is what the algorithm spends on each distance in storing it and reading it back.
     """
-    hours = _hours(items, count * (_terms(items, others or items) + extra_terms))
+    hours = _hours(items, count * _terms(items, others or items), thread_count())
+    hours += _hours(items, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
     if hours > _max_hours():
         length = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
         if items.metric.term == "dtw":
@@ -54,7 +57,7 @@ def require_time(
 def require_search_time(items: "Items", what: str, advice: str, targets: float | None = None) -> None:
     """Refuse a search that is too long: for each item, the nearest of `targets` of them (default: all)."""
     count = float(items.n) * (targets or items.n)
-    if _hours(items, count * _terms(items, items)) > _max_hours():
+    if _hours(items, count * _terms(items, items), thread_count()) > _max_hours():
         require_time(items, count * _share_visited(items), what, advice)
 
 
@@ -88,8 +91,8 @@ def _max_hours() -> float:
         raise ValueError(f"GPUCLUST_MAX_HOURS must be a number, or inf, not {text!r}.") from None
 
 
-def _hours(items: "Items", terms: float) -> float:
-    speed = _CARD_TERMS if items.backend.name == "cuda" else _CORE_TERMS * thread_count()
+def _hours(items: "Items", terms: float, threads: int) -> float:
+    speed = _CARD_TERMS if items.backend.name == "cuda" else _CORE_TERMS * threads
     return terms / speed / 3600
 
 

@@ -62,6 +62,14 @@ def test_a_linkage_is_judged_by_what_a_tree_can_prune(method, monkeypatch):
     assert len(linkage(noise(5_000, 32) / 100 + noise(100, 32).repeat(50, axis=0), method)) == 4_999
 
 
+def test_more_threads_allow_more_unless_memory_sets_the_pace(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "64")
+    items = as_items(noise(1_000_000, 2))
+    require_time(items, 10_000_000**2, "A silhouette", "")
+    with pytest.raises(ValueError, match="would take"):
+        require_passes(items, items.n, EAGER_PASSES, "PAM", "")
+
+
 def test_jobs_of_minutes_are_let_through():
     items = as_items(noise(200_000, 16))
     require_passes(items, items.n, EAGER_PASSES, "PAM", "")
