@@ -42,6 +42,7 @@ def beside_xy(name, cells):
         ("Bedroom No", SHUFFLED),
         ("Room No", [2, 3, 3, 2, 4, 1, 2, 3, 5, 2, 3, 4]),
         ("salary", [100_037 + 61_007 * n for n in SHUFFLED]),
+        ("population", CODES),
         ("price index", [100 + n for n in SHUFFLED]),
         ("time", [20_000 + 1_713 * n for n in SHUFFLED]),
         ("year", [2001, 2005] * 6),
@@ -80,6 +81,7 @@ def test_a_name_that_the_values_bear_out_removes_a_column(table, name, cells):
         beside_xy("Matrikel", CODES),
         beside_xy("born", [19_800_100 + n for n in SHUFFLED]),
         beside_xy("none", CODES)[1:],
+        beside_xy("none", [code // 10 for code in CODES])[1:],
     ],
 )
 def test_values_alone_raise_a_question(table, rows):
@@ -89,12 +91,43 @@ def test_values_alone_raise_a_question(table, rows):
     assert read(table(rows), columns=["1-3"])[1].shape == (N, 3)
 
 
+def test_long_numbers_beside_others_like_them_are_ordinary(table):
+    places = [[code // 10, code] for code in CODES]
+    assert read(table(places))[1].tolist() == places
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "values"),
+    [
+        ("country,2021\nChad,1.5\nMali,7\n", {}, [[1.5], [7]]),
+        ("Ohio State,84,30\nYale,20,7\n", {}, [[84, 30], [20, 7]]),
+        ("x y\n1,5 2,5\n7,5 4,5\n3 9\n", {}, [[1.5, 2.5], [7.5, 4.5], [3, 9]]),
+        ("body mass height\n1,5 2,5\n7,5 4,5\n", {}, [[1.5, 2.5], [7.5, 4.5]]),
+        ('"x"\n"1" 5.5\n"4" 6.5\n"7" 2\n', {}, [[5.5], [6.5], [2]]),
+        ("x,y\n7157,5,7\n672,6,1\n", {"decimal": "."}, [[5, 7], [6, 1]]),
+        ("1.5\t2\r\n3\t\t4\r\n9\t1\t\r\n5\t5\r\n", {}, [[1.5, 2], [3, 4], [9, 1], [5, 5]]),
+        ("\ufeff1.5,2\n3,4\n", {"encoding": "utf-8"}, [[1.5, 2], [3, 4]]),
+        ("1.5,2,,mean,4\n3,4,,,\n9,1,,,\n", {}, [[1.5, 2], [3, 4], [9, 1]]),
+    ],
+)
+def test_edges_of_the_rules(table, text, options, values):
+    assert read(table(text), **options)[1].tolist() == values
+
+
 @pytest.mark.parametrize("word", ["none", "trace", "n.d."])
 def test_a_few_numbers_among_one_word_are_not_text(table, word):
     path = table(beside_xy("bonus", [word] * 10 + [250] * 2))
     with pytest.raises(ValueError, match=f"Row 2, column 'bonus'.*'{word}'.*--nodata"):
         read(path)
     assert_array_equal(read(path, nodata=[word])[1][:, 0], [np.nan] * 10 + [250] * 2)
+
+
+@pytest.mark.parametrize("unit", [" kg", "cm", " °C"])
+def test_numbers_with_a_unit(table, unit):
+    cells = [f"{n}{unit}" for n in SHUFFLED]
+    assert read(table(beside_xy("size", cells)))[1][:, 0].tolist() == SHUFFLED
+    with pytest.raises(ValueError, match=r"Row 13, column 'size'.*'5 g'"):
+        read(table(beside_xy("size", [*cells[:-1], "5 g"])))
 
 
 @pytest.mark.parametrize("mark", [":", "..", "...", "***", "---", "-", "–", ".", " - ", "None", "n.a."])

@@ -49,6 +49,8 @@ FORMS = {
     "separator line": "sep=;\n" + GERMAN,
     "group names": ",size,money\n" + CLEAN,
     "units": f"{HEADER}\n,m,EUR\n{BODY}",
+    "one unit": f"{HEADER}\n-,m,-\n{BODY}",
+    "a rule below the header": f"{HEADER}\n---,---,---\n{BODY}",
     "empty rows": "\n" + CLEAN.replace("Bob", "\n,,\n  \nBob") + "\n,,\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),

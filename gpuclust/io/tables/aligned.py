@@ -1,12 +1,18 @@
 """Text whose columns are lined up with spaces or tabs."""
 
-import csv
+import importlib.util
 import io
+from typing import Any
 
 import pandas as pd
 
 from gpuclust.io.tables.header import HEAD_ROWS, filled
 from gpuclust.io.tables.numbers import kind
+
+#: Our own instance of csv's parser. A polygon in WKT is one long cell, and csv's limit is process-wide.
+csv: Any = importlib.util.module_from_spec(importlib.util.find_spec("_csv"))  # type: ignore[arg-type]
+csv.__loader__.exec_module(csv)
+csv.field_size_limit(2**31 - 1)
 
 
 def aligned_to_tabs(lines: list[str], ragged: bool) -> list[str]:
@@ -22,11 +28,8 @@ def aligned_to_tabs(lines: list[str], ragged: bool) -> list[str]:
     counts = [sum(kind(cell) == "number" for cell in rows[index]) for index in used[:HEAD_ROWS]]
     start = next((n for n, count in enumerate(counts) if ragged or 2 * count > counts[len(counts) // 2]), 0)
     table = used[max(start - 1, 0) :]  # The line above the first numbers may be the header.
-    widths = [len(rows[index]) for index in table]
-    as_r_writes = all(each == widths[0] + 1 for each in widths[1:]) and not any(
-        "  " in line for line in lines
-    )
-    if len(set(widths)) > 1 and not as_r_writes:  # Its header is one cell short.
+    padded = any("  " in line or "\t" in line for line in lines)
+    if padded and len({len(rows[index]) for index in table}) > 1:
         text = io.StringIO("".join(lines[index].expandtabs().rstrip() + "\n" for index in table))
         fixed = pd.read_fwf(text, header=None, dtype=str, na_filter=False, infer_nrows=len(table))
         # Two numbers in one cell show that the lines are not aligned after all.
@@ -56,6 +59,6 @@ def single_tabs(lines: list[str]) -> list[str] | None:
     ):
         return None
     return [
-        "\t".join(filter(str.strip, line.split("\t"))) if count == full else line
+        "\t".join(filter(str.strip, line.split("\t"))).rstrip() + "\n" if count == full else line
         for line, (_, count) in zip(lines, sizes, strict=True)
     ]

@@ -12,7 +12,9 @@ import pandas as pd
 from gpuclust.io.reading import plain
 from gpuclust.io.tables.numbers import is_numeric, parse, spaced
 
-NUMBERS_THE_ROWS, DOUBTFUL = "numbers the rows", "doubtful"
+NUMBERS_THE_ROWS = "numbers the rows"
+#: Values that are like an identifier's; and those that are so only if all the features are small.
+DOUBTFUL, LONG = "doubtful", "long"
 
 #: What a row can stand for.
 THINGS = (
@@ -29,14 +31,15 @@ _CODE = re.compile(
     r"(.+ )?(zip|zip ?code|post(al)? ?code|plz|fips|sku|ean|isbn|tags)|(tel|(tele)?phone)( number)?|.*邮编"
 )
 #: Names that a measurement may have too: "Bedroom No" is a count, and "No" may be votes.
-_MAYBE_IDENTIFIER = re.compile(rf"(.+ )?({_NUMBER}|code|key)|id\w+")
+_MAYBE_IDENTIFIER = re.compile(rf"(.+ )?({_NUMBER}|code|key)|id\w+|\w+(nummer|nr)")
 _MAYBE_ROW_NUMBER = re.compile(rf"{THINGS}|(.+ )?(index|idx)|number|nummer|numero|[in]|序号")
 #: In "sales to date" the date only says when.
 _DATE = re.compile(r"(?!.+ (to|at|by|on|per|since) )(.+ )?(date|datum|datetime|timestamp|fecha)( .+)?|.*日期")
 TIME = re.compile(r"time|year|month|week|day|hour|period|when|ts|dt|dob|(start|end) time|.+ed (at|on)")
-#: What is often measured in steps of one. A single letter is a variable.
-_STEPPED = re.compile(
-    r"[a-z]|n ?\d+|n .+|(.+ )?(age|level|dose|depth|size|count|score|grade|year|day|hour)s?( .+)?"
+#: Measurements that often go in steps of one, or into millions. A single letter is a variable.
+_MEASURE = re.compile(
+    r"[a-z]|n ?\d+|n .+|(.+ )?(age|level|dose|depth|size|count|score|grade|year|day|hour|population|area|"
+    r"price|income|sale|revenue|cost|amount|value|total)s?( .+)?"
 )
 _LEAST_COUNT = 6  # Fewer measurements may count up by chance.
 
@@ -52,7 +55,7 @@ def is_identifier(name: str) -> bool:
 
 
 def why_no_feature(column: pd.Series, name: str, vectors: bool, decimal: str, categories: bool) -> str | None:
-    """Why a column is no feature, or DOUBTFUL, or None if it is one. `name` is in `words`; "" for none."""
+    """Why a column is no feature, or a doubt, or None if it is one. `name` is in `words`; "" for none."""
     if vectors:
         return "codes" if is_identifier(name) else None
     some = spaced(column, 10) or spaced(column.dropna(), 10)
@@ -71,7 +74,7 @@ def why_no_feature(column: pd.Series, name: str, vectors: bool, decimal: str, ca
 def _unmeasured(values: np.ndarray, name: str, first: bool, categories: bool) -> str | None:
     """Among `categories`, codes and dates that recur are features."""
     if values.dtype.kind == "f":
-        if (values[:100] % 1 > 0).any() and not _DATE.fullmatch(name):  # This settles most columns at once.
+        if (values[:100] > np.floor(values[:100])).any() and not _DATE.fullmatch(name):  # As most columns.
             return None
         values = values[np.isfinite(values)]
     if not len(values):
@@ -104,9 +107,11 @@ def _unmeasured(values: np.ndarray, name: str, first: bool, categories: bool) ->
         return None
     if (consecutive and TIME.fullmatch(name)) or (counts and first and not name):
         return NUMBERS_THE_ROWS
-    if (counts or (consecutive and least >= 1000)) and not _STEPPED.fullmatch(name):
+    if _MEASURE.fullmatch(name):
+        return None
+    if counts or (consecutive and least >= 1000):
         return DOUBTFUL
-    return DOUBTFUL if digits >= 7 and (first or not name) else None
+    return LONG if digits >= (7 if name else 5) else None
 
 
 def _dates(values: np.ndarray, name: str) -> str | None:

@@ -17,7 +17,7 @@ Row = Sequence[Any]
 HEAD_ROWS, HEAD_CELLS = 200, 20_000
 
 #: What stands above a column of the rows' names.
-_HEADING = re.compile(rf"(.+ )?({THINGS}|name|label|country|land|region|state|city|gene|species|year|date)s?")
+_HEADING = re.compile(rf"({THINGS}|country|land|region|state|city|gene|species|year|date)s?|.*\b(name|label)")
 
 
 class Layout(NamedTuple):
@@ -48,21 +48,21 @@ def find_layout(head: Sequence[Row], reading: Reading, file: str) -> Layout:
     else:
         full = sorted(map(filled, body))[0 if reading.cells == "series" else len(body) // 2]
         header, first = _above_the_numbers(rows, kinds, full)
-        below = [row for index, row in rows.items() if index >= first]
-        names = _are_names(below, numeric, header is not None) if len(below) > 1 else False
+        rest = [row for index, row in rows.items() if index >= first]
+        names = _are_names(rest, numeric, header is not None) if len(rest) > 1 else False
         if names is None or (names is False and header is None and "word" in kinds.get(first, ())):
             raise ValueError(
-                f"Row {first + 1} of {file} ({listing([str(cell) for cell in below[0]], 6)}) could be column "
+                f"Row {first + 1} of {file} ({listing([str(cell) for cell in rest[0]], 6)}) could be column "
                 f"names or data. Pass --header-row {first + 1} if it is names, or --header-row "
                 f"{0 if header is None else header + 1} if it is data."
             )
         header = first if names else header
     if header is None:
         return Layout(None, first)
-    units = next((n for n in rows if n > header), None)
-    if units is not None and "number" not in kinds[units] and kinds[units].count("word") > 1:
-        return Layout(header, units + 1)
-    return Layout(header, header + 1)
+    below = next((n for n in rows if n > header), header)
+    dashes = not "".join(str(cell or "") for cell in rows[below]).strip("- ")
+    units = below > header and "number" not in kinds[below] and len(kinds[below]) > 1
+    return Layout(header, below + 1 if units and (dashes or "word" in kinds[below]) else header + 1)
 
 
 def filled(row: Row) -> int:
@@ -81,39 +81,41 @@ def _above_the_numbers(rows: dict[int, Row], kinds: dict[int, list[str]], full: 
     return Layout(header, next(data, start))
 
 
+@np.errstate(invalid="ignore")  # About infinity.
 def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | None:
     """Whether the first row is names though it has numbers, as years or wavelengths; None if it may be."""
-    corner, labels = rows[0][0], [row[0] for row in rows[1:]]
     numeric = [n for n in numeric if n < len(rows[0]) and kind(rows[0][n]) == "number"]
-    values = np.array([[_value(row[n]) if n < len(row) else np.nan for n in numeric] for row in rows])
+    values: Any = np.array([[_value(row[n]) if n < len(row) else np.nan for n in numeric] for row in rows])
     top, others = values[0], values[1:]
-    if len(top) < 2 or len(set(top)) < len(top):
+    # The evidence of a name: the first cell is a column's heading, or is left empty as in a corner.
+    corner, labels = rows[0][0], [row[0] for row in rows[1:]]
+    title = "" if is_blank(corner) or corner in labels else words(str(corner))
+    heading = bool(_HEADING.fullmatch(title)) or is_identifier(title)
+    gap = is_blank(corner) and corner not in labels
+    if len(top) < 2 - heading or len(set(top)) < len(top):
         return False
-    steps = np.diff(values)
-    ordered: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    years: Any = ((values % 1 == 0) & (values >= 1800) & (values <= 2200)).all(axis=1)
-    title = "" if is_blank(corner) else words(str(corner))
-    headed = corner not in labels and kind(corner) != "number"
-    headed &= bool(not title or _HEADING.fullmatch(title) or is_identifier(title))
+    years = ((values % 1 == 0) & (values >= 1800) & (values <= 2200)).all(axis=1)
     if years[0] and not years[1:].any():
-        return True if headed or not has_header else None
+        return True if heading or gap or not has_header else None
     if has_header:
         return False
-    whole, fractions = not (top % 1).any(), np.mean(others % 1 > 0)
-    if (top == np.arange(len(top))).all() and not (others == top).all(axis=1).any() and (fractions or headed):
-        return True  # As pandas names columns.
-    least, most = np.fmin.reduce(others), np.fmax.reduce(others)
-    apart = len(others) > 3 and np.mean((top < 2 * least - most) | (top > 2 * most - least)) > 0.5
-    unlike = apart or (whole and len(others) > 3 and fractions > 0.8)
-    if headed and title and (whole or ordered[0]):
-        return True
+    # The evidence of values: they are in order where no others are, or are unlike their columns.
+    steps, whole, fractions = np.diff(values), not (top % 1).any(), np.mean(others % 1 > 0)
+    ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
     even = len(top) > 2 and len(set(steps[0])) == 1
-    alone = (
-        ordered[0] and not ordered[1:].any() and (even or len(top) > 5 or len(others) > 20 // len(top) > 0)
+    alone = ordered[0] and not ordered[1:].any() and (even or len(top) > 5)
+    least, most = np.fmin.reduce(others), np.fmax.reduce(others)
+    apart = np.mean((top < 2 * least - most) | (top > 2 * most - least)) > 0.5
+    numbered = [any(map(str.isdigit, str(label))) for label in (corner, *labels)]  # "Probe", "p1", "p2".
+    unlike = len(others) > 3 and (
+        apart or (whole and fractions > 0.8) or (not gap and all(numbered[1:]) and not numbered[0])
     )
-    if headed and ordered[0] and (even or unlike):
+    as_pandas = (top == np.arange(len(top))).all() and not (others == top).all(axis=1).any()
+    if (heading and (whole or ordered[0])) or (gap and ordered[0] and (even or unlike)):
         return True
-    return None if alone or (headed and title) or (unlike and (whole or ordered[0])) else False
+    if as_pandas and (fractions or gap):
+        return True
+    return None if alone or heading or (unlike and (whole or ordered[0])) else False
 
 
 def _matrix_layout(rows: dict[int, Row]) -> Layout:

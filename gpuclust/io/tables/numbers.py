@@ -24,6 +24,9 @@ _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 _PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
 _CURRENCY = r"(?:(?:us|r|ca?|au?|nz|hk|nt|s)?\$|[€£¥₹₩₽₺₪₫元円]|usd|eur|gbp|chf|cny|jpy|inr|brl|kr\.?|zł|kč)"
 _MONEY = re.compile(rf"^\s*{_CURRENCY}\s*|\s*{_CURRENCY}\s*$")
+_UNIT = re.compile(
+    r"(?<=\d)\s*([kcmµ]?[mg]|m[lLs]|[km]?[WV]|km/h|m/s|[mk]?m[²³]|°[CF]?|lbs?|ft|ha|h|min|k?Pa|kWh|ppm)$"
+)
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -98,10 +101,23 @@ def is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind != "O":
         return column.dtype.kind in "biuf"
     some = set(spaced(column, 1000))
-    kinds = set(map(kind, some))
-    if len(some) > 400 and len(kinds) == 1:  # No other cells can outweigh these, and parsing all is slow.
+    # Cells of one kind settle it if they are too many to be outweighed, or are all that the column has.
+    if len(set(map(kind, some))) == 1 and (len(some) > 400 or column.isin([*some, np.nan]).all()):
         return holds_numbers(dict.fromkeys(some, 1))
     return holds_numbers(column.value_counts(sort=False).to_dict())
+
+
+def without_unit(column: pd.Series) -> pd.Series:
+    """Cells such as "5 kg" without their unit, if most have the same. One with another stays a word."""
+    cells = [cell.strip() for cell in spaced(column, 100) if isinstance(cell, str) and kind(cell) == "word"]
+    units = [
+        found[1]
+        for cell in cells
+        if (found := _UNIT.search(cell)) and kind(cell[: found.start()]) == "number"
+    ]
+    if 2 * len(units) <= len(cells):
+        return column
+    return column.replace(rf"(?<=\d)\s*{max(units, key=units.count)}\s*$", "", regex=True)
 
 
 def spaced(column: pd.Series, count: int) -> list[Any]:

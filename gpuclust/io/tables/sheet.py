@@ -1,5 +1,6 @@
 """A table laid out in a sheet of cells, perhaps with titles above it and totals below."""
 
+import datetime
 import json
 import re
 from collections import Counter
@@ -61,14 +62,17 @@ class SheetTable(Table):
             self.suffixes = tuple(each.replace(".xlsx", ".xlsm") for each in self.suffixes)
         head = self._head()
         self.header, self.first = find_layout(head, reading, self.name)
-        self.named = self.header is not None
         body = list(filter(filled, head[self.first :]))
+        if self.first == 1 and cells.quoted and body and _lacks_a_first_name(head[0], body, sure=True):
+            self.header = 0  # R's header of one name looks like a title.
+        self.named = self.header is not None
         if not body:
             raise ValueError(f"{self.name} has no rows of data below its first row.")
         if not self.named and self.first and cells.separator == "," and reading.separator is None:
             _refuse_split_decimals(head[self.first - 1], body, self.name)
         names = [] if self.header is None else list(head[self.header])
-        self._gap = bool(names) and _lacks_a_first_name(names, body, cells)
+        sure = cells.separator != "," or cells.quoted or reading.decimal == "."
+        self._gap = bool(names) and _lacks_a_first_name(names, body, sure)
         names = [""] * self._gap + names
         self.width = max(map(len, [names, *body]))
         self.decimal = reading.decimal or self._evident_decimal(_titles(names, self.width), body)
@@ -96,7 +100,7 @@ class SheetTable(Table):
 
     def _evident_decimal(self, titles: list[str], body: Sequence[Row]) -> str | None:
         """The decimal sign, if the first rows prove it. Only what can be a feature has a say."""
-        columns = [Counter(column) for column in zip_longest(*body)]
+        columns = [Counter(column) for column in zip_longest(*body[:30])]
         columns = [columns[n] for n in self._wanted(titles) if n < len(columns)]
         return numbers.decimal_signs(
             cell for each in columns if numbers.holds_numbers(each) for cell in each
@@ -119,7 +123,7 @@ class SheetTable(Table):
             raise ValueError(
                 f"Row {row} of {self.name} has more cells than the {len(names)} of the header in row "
                 f"{(self.header or 0) + 1}. Put quotes around a cell with a separator in it, or pass "
-                "--separator or --header-row."
+                "--separator or --header-row. If each row starts with its name, pass --decimal point."
             )
         rest = frame.iloc[:, 1:] if frame.shape[1] > 1 else frame  # A line of spaces fills the first cell.
         if all(rest[column].hasnans for column in sorted(rest, key=lambda n: rest[n].dtype.kind != "f")):
@@ -136,12 +140,17 @@ class SheetTable(Table):
         elif any(map(filled, head[:top])):
             self.notes.append(f"The header is row {top + 1}; the rows above it are not data.")
         if self.first > top + 1:
-            self.notes.append(f"Row {self.first} has words for numbers, as units would be; it is not data.")
+            self.notes.append(f"Row {self.first} has no numbers, as a row of units would; it is not data.")
 
     def _read_numbers(self) -> list[np.ndarray]:
         """Settle the decimal sign on whole columns, and parse the columns of numbers."""
         frame = self._frame
-        numeric = [n for n, column in frame.items() if numbers.is_numeric(column)]
+        texts = [n for n, dtype in frame.dtypes.items() if dtype.kind == "O"]
+        for n in texts if not self.reading.by_category else ():
+            frame[n] = numbers.without_unit(frame[n])
+        # A column that shows only words in so many places is text, or will be refused.
+        worded = {n for n in texts if set(map(kind, numbers.spaced(frame[n], 300))) == {"word"}}
+        numeric = [n for n, column in frame.items() if n not in worded and numbers.is_numeric(column)]
         if self.decimal is None and self.reading.cells != "categories":
             wanted = [frame[n] for n in self._wanted(self.columns) if n in numeric]
             written = [column.dropna().unique().tolist() for column in wanted if column.dtype.kind == "O"]
@@ -171,11 +180,11 @@ class SheetTable(Table):
     def _declared(self, names: Row) -> dict[int, str]:
         """What the sheet's structure says of its columns."""
         declared, apart = dict.fromkeys(self.cells.nominal, "text"), False
-        for n, column in self._frame.items() if self.named and self.reading.cells != "series" else ():
+        for n, column in self._frame.items() if self.reading.cells != "series" else ():
             unnamed = not filled(names[n : n + 1])
-            if (unnamed or apart) and 0 < 2 * column.count() <= len(column):
+            if ((unnamed and self.named) or apart) and 0 < 2 * column.count() <= len(column):
                 declared[n] = "beside the table"
-            elif unnamed and not n:  # Where pandas and R write the rows' names.
+            elif unnamed and self.named and not n:  # Where pandas and R write the rows' names.
                 declared[n] = "index"
             apart |= unnamed and n > 0 and not column.count()
         return declared
@@ -205,8 +214,11 @@ class SheetTable(Table):
         for index, cells in self._typed(self._frame.columns).items():
             cells = [None if is_blank(cell) else self._value(cell, index) for cell in cells]
             if index in self.chosen and not self.categorical:
-                cells = [None if kind(cell) != "number" else cell for cell in cells]
+                marks = self.reading.nodata_words
+                cells = [None if kind(cell) == "missing" or cell in marks else cell for cell in cells]
             types = set(map(type, cells)) - {type(None)}
+            if types == {datetime.date, datetime.datetime}:  # A workbook gives a midnight as a date.
+                cells, types = [cell and pd.Timestamp(cell) for cell in cells], set()
             floats = types == {int, float} and all(float(cell) == cell for cell in cells if cell)
             if len(types) > 1 and not floats:
                 cells = [cell if cell is None else _text(cell) for cell in cells]
@@ -270,13 +282,16 @@ def _refuse_split_decimals(above: Row, body: Sequence[Row], file: str) -> None:
         )
 
 
-def _lacks_a_first_name(names: Row, body: Sequence[Row], cells: Cells) -> bool:
-    """Whether, as R writes it, the header has no cell above a column of distinct row names."""
+def _lacks_a_first_name(names: Row, body: Sequence[Row], sure: bool) -> bool:
+    """Whether, as R writes it, the header has no cell above a column of distinct row names.
+
+    Unless it is `sure` that no decimal comma was taken for a separator, the extra cell may be decimals.
+    """
     if any(len(row) != len(names) + 1 for row in body) or not filled([row[-1] for row in body]):
         return False
     labels = [_text(row[0]).strip() for row in body]
-    if cells.separator == "," and not cells.quoted and all(row[-1].isdecimal() for row in body):
-        return labels == [str(n + 1) for n in range(len(body))]  # Or the last cells could be decimals.
+    if not sure and all(row[-1].isdecimal() for row in body):
+        return labels == [str(n + 1) for n in range(len(body))]
     return len(set(labels)) == len(labels) and all(
         each.isdecimal() or kind(each) == "word" for each in labels
     )

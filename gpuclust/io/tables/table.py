@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT, UNUSED, Dataset, marked, write_labels_npy
 from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
-from gpuclust.io.tables.columns import DOUBTFUL, NUMBERS_THE_ROWS, TIME, why_no_feature, words
+from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
 from gpuclust.io.tables.writers import WRITERS, check_fits
@@ -72,6 +73,11 @@ class Table(Dataset):
         excluded = select(self.reading.exclude, self.columns, self.name)
         allowed = [n for n in asked or frame if n in frame and n not in excluded]
         reasons = {n: self._reason(frame[n], declared.get(n)) for n in allowed}
+        if LONG in reasons.values():  # Beside other large numbers, long ones are ordinary.
+            features = [frame[n] for n in allowed if reasons[n] is None and n not in self._entries]
+            peaks = [np.nanmax(abs(numbers.parse(each, self.decimal or ".")[0])) for each in features]
+            doubt = DOUBTFUL if peaks and max(peaks) < 1000 else None
+            reasons |= {n: doubt for n in allowed if reasons[n] == LONG}
         texts = [n for n in allowed if reasons[n] == "text"]
         worded = bool(texts) and (bool(asked) or None not in reasons.values())
         self.categorical = cells == "categories" or (cells == "either" and worded)
@@ -152,8 +158,9 @@ class Table(Dataset):
             found = self._values(column)
             values.update(zip(self._entries.get(n, [n]), np.atleast_2d(found.T), strict=True))
         rows = np.empty((len(frame), len(self.chosen)), self.dtype)
-        for top in range(0, len(rows), 4096):  # In pieces that stay in the cache.
-            np.stack([values[n][top : top + 4096] for n in self.chosen], axis=1, out=rows[top : top + 4096])
+        pieces = [slice(top, top + 8192) for top in range(0, len(rows), 8192)]  # These stay in the cache.
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda at: np.stack([values[n][at] for n in self.chosen], 1, rows[at]), pieces))
         for entry in self.reading.nodata:  # Commas join a list, unless they are the table's decimal sign.
             for mark in [entry] if self.decimal == "," and kind(entry) == "number" else entry.split(","):
                 if (value := number(mark, self.decimal or ".") or number(mark, ".")) is not None:
@@ -165,7 +172,12 @@ class Table(Dataset):
 
     def _values(self, column: pd.Series) -> np.ndarray:
         """A column's numbers, or its vectors as rows, with NaN where missing. Any other cell is an error."""
-        if length := len(self._entries.get(column.name, ())):
+        length = len(self._entries.get(column.name, ()))
+        if not length and column.dtype == object and np.ndarray in map(type, column):
+            raise ValueError(
+                f"The lists in {self.columns[column.name]!r} differ in length. Try --metric dtw."
+            )
+        if length:
             values, others = parse_vectors(column, length, self.padded, self.dtype)
         else:
             cells = column.unique() if column.dtype.kind == "O" and not self.decimal else ()

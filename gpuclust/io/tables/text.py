@@ -1,7 +1,6 @@
 """CSV, TSV and aligned text. chardet finds the encoding, CleverCSV the separator, and pandas parses."""
 
 import gzip
-import importlib.util
 import io
 import re
 import warnings
@@ -17,7 +16,7 @@ import clevercsv
 import pandas as pd
 
 from gpuclust.io.reading import Reading
-from gpuclust.io.tables.aligned import aligned_to_tabs, single_tabs
+from gpuclust.io.tables.aligned import aligned_to_tabs, csv, single_tabs
 from gpuclust.io.tables.header import HEAD_ROWS
 from gpuclust.io.tables.numbers import MISSING, NO_VALUE, kind
 from gpuclust.io.tables.sheet import Cells
@@ -31,13 +30,9 @@ _ASCII_CELLS = re.compile(rb"[\s,;][\s -~]*[\s,;]")
 _VECTOR = re.compile(r"[\[{][-+\d\s.,e]*([\]}]|$)")
 _CHUNK = 1 << 20
 _SEPARATORS = [",", ";", "\t", "|", " "]
-#: Before 3.1, pandas' default parser can get the last digit wrong.
-_EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
-
-#: Our own instance of csv's parser. A polygon in WKT is one long cell, and csv's limit is process-wide.
-_csv: Any = importlib.util.module_from_spec(importlib.util.find_spec("_csv"))  # type: ignore[arg-type]
-_csv.__loader__.exec_module(_csv)
-_csv.field_size_limit(2**31 - 1)
+#: Before 3.1, pandas' default parser can get the last digit wrong, and reads "1", NUL, "5" as 1.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 
 class TextFile:
@@ -53,8 +48,10 @@ class TextFile:
             raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
         with self._bytes() as file:
             start = _ASCII_CELLS.sub(b" ", file.read(_CHUNK))
-        found = reading.encoding or chardet.detect(start, include_encodings=_ENCODINGS.split())["encoding"]
+        found = chardet.detect(start, include_encodings=_ENCODINGS.split())["encoding"]
         self.encoding = "utf-8" if found in (None, "ascii") else found.lower()
+        if reading.encoding and self.encoding != "utf-8-sig":  # A byte order mark leaves no doubt.
+            self.encoding = reading.encoding.lower()
         sure = reading.encoding or self.encoding.startswith("utf")
         self.notes = [] if sure else [f"Read as {self.encoding}; if names look wrong, pass --encoding."]
 
@@ -76,8 +73,12 @@ class TextFile:
             ) from error
 
     def lines(self) -> Iterator[str]:
-        with self.decoding(), self._bytes() as file:
-            yield from io.TextIOWrapper(file, self.encoding, newline="")
+        with (
+            self.decoding(),
+            self._bytes() as file,
+            io.TextIOWrapper(file, self.encoding, newline="") as text,
+        ):
+            yield from text
 
 
 class TextCells(Cells):
@@ -93,12 +94,12 @@ class TextCells(Cells):
         if self.separator == " ":
             self._delimiter = "\t"
             self._tabbed = aligned_to_tabs(list(file.lines()), ragged=reading.cells in ("matrix", "series"))
-        elif self.separator == "\t" and reading.cells != "matrix" and file.holds(b"\t\t"):
-            self._tabbed = single_tabs(list(file.lines()))
-        head = list(islice(self._lines(), HEAD_ROWS))
-        self.quoted = all(line.startswith('"') for line in head)
+        elif self.separator == "\t" and reading.cells != "matrix":
+            doubled = file.holds(b"\t\t") or not file.encoding.startswith("utf-8")
+            self._tabbed = single_tabs(list(file.lines())) if doubled else None
+        self.quoted = all(line.startswith('"') for line in islice(file.lines(), HEAD_ROWS))
         # Looking out for spaces before cells costs pandas a quarter more time, so it is done only if need be.
-        self._spaced = any(f"{self._delimiter} " in line for line in head)
+        self._spaced = any(f"{self._delimiter} " in line for line in islice(self._lines(), HEAD_ROWS))
 
     def _find_separator(self) -> str:
         head = _VECTOR.sub("vector", "".join(islice(self._file.lines(), HEAD_ROWS)))
@@ -120,7 +121,7 @@ class TextCells(Cells):
         return self._file.lines() if self._tabbed is None else iter(self._tabbed)
 
     def rows(self) -> Any:
-        return _csv.reader(self._lines(), delimiter=self._delimiter, skipinitialspace=self._spaced)
+        return csv.reader(self._lines(), delimiter=self._delimiter, skipinitialspace=self._spaced)
 
     def frame(self, first: int, width: int, decimal: str | None) -> pd.DataFrame:
         reader = self.rows()
@@ -152,9 +153,9 @@ class TextCells(Cells):
         file, lines = self._file, self._lines()
         above = "".join(islice(lines, n_lines))
         on_disk = file.held is None and self._tabbed is None and file.encoding.startswith("utf-8")
-        if on_disk and above.count("\n") == n_rows and above.count('"') % 2 == 0 and not file.holds(b"\0"):
+        on_disk = on_disk and not (_OLD_PANDAS and file.holds(b"\0"))
+        if on_disk and above.count("\n") == n_rows and above.count('"') % 2 == 0:
             return file.path
-        # pandas would end a cell at a NUL, and so read "1", NUL, "5" as 1.
         return io.BytesIO(("\n" * n_rows + "".join(lines)).replace("\0", "\x1a").encode())
 
     def copy(self, path: Path, width: int, added: Iterable[Any]) -> bool:
@@ -182,13 +183,14 @@ class TextCells(Cells):
 
 
 def _beside_decimal_commas(lines: list[str]) -> str | None:
-    """Another separator, if it splits the header and the rows evenly and leaves every comma in a number."""
+    """Another separator, if it splits the header as it does the rows, and leaves every comma in a number."""
     start = next((n for n, line in enumerate(lines) if re.search(r"\d,\d", line)), 0)
     if start == 0 and all(line.count(",") < 2 for line in lines):  # "Site 1,5" has a name and a number.
         return None
     for separator in _SEPARATORS[1:]:
         rows = [line.split(separator.strip(" ") or None) for line in lines[max(start - 1, 0) :]]
-        even = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
-        if even and all(kind(cell) == "number" for row in rows for cell in row if "," in cell):
+        width = max(map(len, rows[1:]), default=0)
+        fits = len(rows[0]) > 1 and 1 < width <= len(rows[0]) + 1
+        if fits and all(kind(cell) == "number" for row in rows for cell in row if "," in cell):
             return separator
     return None

@@ -30,7 +30,7 @@ _STATISTICS: dict[str, Callable[..., Any]] = {
     r"min(imum)?": np.nanmin,
     r"max(imum)?": np.nanmax,
 }
-_FOOTNOTE = re.compile(r"^[*#(©†]|[^\W\d]:(\s|$)|^(source|note)s?\b")
+_FOOTNOTE = re.compile(r"^[*#(©†`]|[^\W\d]:(\s|$)|^(source|note)s?\b")
 _LAST_ROWS = 12
 _ROUNDING = 0.01  # The rows, or their total, may be shown with fewer digits than they had.
 _FEW_ROWS = 20_000  # Past this, names inside a table are searched only if one at its ends is a summary's.
