@@ -67,7 +67,7 @@ def test_embeddings_are_clustered_and_predicted(run):
 def series(run):
     lengths = np.random.default_rng(0).integers(4, 15, 12)
     series = [np.round((-1) ** n * np.sin(np.linspace(0.3, 3, size)), 3) for n, size in enumerate(lengths)]
-    padded = pd.DataFrame(series).add_prefix("t")
+    padded = pd.DataFrame(map(pd.Series, series)).add_prefix("t")
     padded.to_csv("padded.csv")
     padded.fillna(-99).to_csv("marked.csv", index=False)
     padded[:3].dropna(axis=1, how="all").iloc[:, :-1].to_csv("short.csv", index=False)

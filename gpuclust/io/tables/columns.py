@@ -124,6 +124,6 @@ def _dates(values: np.ndarray, name: str) -> str | None:
         return "dates"
     if not (values[0] > 1900_00_00 and values.min() > 1900_00_00 and values.max() < 2100_00_00):
         return None
-    if pd.to_datetime(pd.unique(values).astype(int), format="%Y%m%d", errors="coerce").hasnans:
+    if pd.to_datetime(pd.unique(values).astype(int).astype(str), format="%Y%m%d", errors="coerce").hasnans:
         return None
     return "dates" if named else DOUBTFUL
