@@ -84,9 +84,9 @@ def likelihoods(rows: Rows, k: int, passes: int = 1) -> Job:
 
 
 def medoid_swaps(rows: Rows, k: int, metric: Any) -> Job:
-    """PAM: the whole matrix, of which each entry is then read about ten times, and a wait for each swap."""
+    """PAM: the whole matrix, of which each entry is then read about four times, and a wait for each swap."""
     matrix = distances(rows, rows.n, metric)
-    work = matrix.on_cpu._replace(values=10 * rows.n**2)
+    work = matrix.on_cpu._replace(values=4 * rows.n**2)
     return Job(work, work, matrix.copied_bytes, matrix.card_bytes + 16 * k * rows.n, waits=50 * k)
 
 

@@ -16,6 +16,7 @@ from gpuclust.data.checks import check_values, host_rows, native_rows, stored_ty
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.spill import Spill, map_behind
 from gpuclust.data.stream_source import StreamSource, checked
+from gpuclust.data.vectors import with_feature_names
 
 #: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
 FEW_VALUES = 1 << 16
@@ -102,7 +103,7 @@ def header(X: Any) -> Any:
     """What scikit-learn can read the names of X's columns from."""
     if isinstance(X, StreamSource) and X.header is not None:
         return X.header
-    return X._meta if is_dask(X) else X
+    return X._meta if is_dask(X) else with_feature_names(X)
 
 
 def _rows_of(source: Source) -> Rows:

@@ -166,7 +166,9 @@ for backwards in (False, True):
     ("pattern", "replacement", "passes"),
     [
         pytest.param("^", "", True, id="unchanged"),
-        pytest.param(r"(?s)(cp\.async\.wait_group.*?)bar\.sync\s+0;", r"\1", False, id="a barrier removed"),
+        pytest.param(
+            r"(?s)(cp\.async\.wait_group.*?)bar(rier)?\.sync\s+0;", r"\1", False, id="a barrier removed"
+        ),
         pytest.param(r"(mma\.sync[^}]*\},\s*\{)(%\w+),\s*(%\w+)", r"\1\3,\2", False, id="operands swapped"),
     ],
 )

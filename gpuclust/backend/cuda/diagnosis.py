@@ -8,6 +8,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
+
 OLDEST_CARD = (7, 5)
 OLDEST_CUDA = 12
 OLDEST_CUPY = 14
@@ -143,7 +145,8 @@ def _run_a_kernel() -> None:
     from gpuclust.backend.cuda import CudaBackend
 
     backend = CudaBackend()
-    backend.extent(backend.full((1, 1), 1.0, backend.xp.float32) + 1)
+    # One of CuPy's kernels and one of ours, both of which a fit needs anyway.
+    backend.extent(backend.asarray(np.ones((1, 1), np.float32), backend.xp.float64))
 
 
 def _reinstall(driver_major: int) -> str:
