@@ -81,7 +81,10 @@ def isodata(
     split_factor: Annotated[
         float | None, option("A split's step, in deviations.", min=0, metavar="F")
     ] = None,
-    init: Start = "k-means++",
+    init: Annotated[
+        Literal["auto", "k-means++", "random", "maxmin"],
+        option("The start: auto, k-means++, random or maxmin.", metavar="HOW"),
+    ] = "auto",
     max_iter: Iterations = None,
     tol: Annotated[
         float | None, option("Stop when under this share of rows moves.", min=0, metavar="T")

@@ -29,15 +29,22 @@ def weights_of(block: Block) -> Array:
     return block.weights
 
 
-def reweighted(source: Source, factor: Callable[[Block], Array | float]) -> Source:
-    """The same rows, with their weights multiplied by `factor(block)`."""
-    return source.weighted(source.map(lambda block: weights_of(block) * factor(block), fill=0))
+def reweighted(source: Source, factor: Callable[[Block], Array]) -> Source:
+    """The same rows, with their weights multiplied by `factor(block)`: numbers or booleans."""
+
+    def weights(block: Block) -> Array:
+        xp = block.backend.xp
+        return weights_of(block) * xp.astype(factor(block), xp.float64)
+
+    return source.weighted(source.map(weights, fill=0))
 
 
 def counting_rows(source: Source) -> Source:
     """The source with weights that can be read as counts: those that average under 1 then average 1."""
     total, positive = total_weight(source)
-    return source if total >= positive else reweighted(source, lambda block: positive / total)
+    if total >= positive:
+        return source
+    return source.weighted(source.map(lambda block: weights_of(block) * (positive / total), fill=0))
 
 
 def even_sample(source: Source, most: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.sums import Sums
-from gpuclust.data.sampling import even_sample, total_weight
+from gpuclust.data.sampling import even_sample, reweighted, total_weight
 from gpuclust.data.source import Block, Source
 
 #: This share of the rows, the nearest to the middle, is never wild. It lets 2 rows in a table of 8 be.
@@ -44,6 +44,17 @@ class Fence(NamedTuple):
         for center, radius in zip(self.centers, self.radii, strict=True):
             inside = inside | (_distances(block, center) <= float(radius))
         return inside
+
+    def inside(self, source: Source) -> Source:
+        """The source with no weight on the rows outside the balls."""
+        return reweighted(source, self.holds)
+
+    def outside(self, source: Source) -> Source:
+        """The source with no weight on the rows in the balls."""
+        return reweighted(source, lambda block: ~self.holds(block))
+
+    def plus(self, *others: "Fence") -> "Fence":
+        return Fence(*map(np.concatenate, zip(self, *others, strict=True)))
 
 
 def find_fence(source: Source) -> Fence | None:
@@ -78,14 +89,6 @@ def wild_beyond(distances: np.ndarray) -> float:
     edges = _ring_edges(distances, distances.max(initial=0))
     counts = np.bincount(np.searchsorted(edges, distances), minlength=len(edges) + 1)
     return _first_break(edges, counts, len(distances))
-
-
-def tame(rows: np.ndarray) -> np.ndarray:
-    """Which rows of a table on the host are not wild."""
-    if not len(rows):
-        return np.ones(0, bool)
-    distances = _lengths(rows - np.median(rows.astype(np.float64, copy=False), axis=0))
-    return distances <= wild_beyond(distances)
 
 
 def _distances(block: Block, center: np.ndarray) -> Array:

@@ -11,9 +11,9 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
 from gpuclust.cluster.centroids.isodata_cells import summarize
-from gpuclust.cluster.centroids.isodata_far import Fenced, far_classes, inside
+from gpuclust.cluster.centroids.isodata_far import Fenced, far_classes
 from gpuclust.cluster.centroids.isodata_groups import SAMPLE_ROWS, Goal, find_clusters
-from gpuclust.cluster.centroids.isodata_search import Search, on_host
+from gpuclust.cluster.centroids.isodata_search import Search
 from gpuclust.cluster.centroids.isodata_steps import Course, Rules, isodata, within_bounds
 from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, thresholds_of
 from gpuclust.cluster.centroids.lloyd import Fit, Partition
@@ -43,7 +43,9 @@ class ISODATA(CentroidClusterer):
         (10 for 5 to 20), and else 8.
     min_clusters, max_clusters : int, optional
         The result has this many clusters at least (default ⌈K/2⌉), if so many rows differ, and at most (2K).
-    init : "k-means++", "random", "maxmin" or array of centres
+    init : "auto", "k-means++", "random", "maxmin" or array of centres
+        "auto" starts from one cluster and draws nothing by chance; if `initial_clusters` or a threshold is
+        given, it is "k-means++".
     initial_clusters : int, optional
         How many centres a named start has; by default K, kept within the bounds above.
     min_size : int, optional
@@ -106,7 +108,7 @@ class ISODATA(CentroidClusterer):
         *,
         min_clusters: int | None = None,
         max_clusters: int | None = None,
-        init: Any = "k-means++",
+        init: Any = "auto",
         initial_clusters: int | None = None,
         min_size: int | None = None,
         max_std: float | None = None,
@@ -145,7 +147,7 @@ class ISODATA(CentroidClusterer):
         warm = self.warm_start and self.__sklearn_is_fitted__()
         with showing(self.verbose):
             source = self._source(X, sample_weight, fitting=not warm)
-            given = self._given_centers(self.cluster_centers_ if warm else self.init, source)
+            given = self._given_centers(self.cluster_centers_ if warm else self._init, source)
             rows = counting_rows(source)
             goal = self._goal(rows)
             if not warm:
@@ -208,6 +210,10 @@ class ISODATA(CentroidClusterer):
         )
 
     @property
+    def _init(self) -> Any:
+        return "k-means++" if isinstance(self.init, str) and self.init == "auto" else self.init
+
+    @property
     def _by_the_book(self) -> bool:
         return not self.tol and None not in (self.max_std, self.min_distance)
 
@@ -223,14 +229,14 @@ class ISODATA(CentroidClusterer):
         if fence is None or far is None:
             final, course = self._iterate(source, given, goal, goal, checkpoint)
             return within_bounds(source, final, low, high, course), None, course
-        near, near_goal = inside(source, fence), goal.leaving(len(far.centers), far.counted)
+        near, near_goal = fence.inside(source), goal.leaving(len(far.centers), far.counted)
         final, course = self._iterate(near, given, near_goal, goal, checkpoint)
         final = within_bounds(near, final, near_goal.low, near_goal.high, course)
         if len(far.centers) or final.centers.shape[0] < low:
             centers = np.vstack([source.backend.to_host(final.centers), far.centers])
             course.history[-1]["n_clusters"] = len(centers)
             final = Assignment(source.backend.asarray(centers))
-            final = within_bounds(inside(source, far.balls), final, low, high, course)
+            final = within_bounds(far.balls.inside(source), final, low, high, course)
         if final.centers.shape[0] < low:  # Only with the wild rows may there be enough that differ.
             return within_bounds(source, Assignment(final.centers), low, high, course), None, course
         return final, far.balls, course
@@ -239,11 +245,10 @@ class ISODATA(CentroidClusterer):
         self, source: Source, start: np.ndarray | None, goal: Goal, whole: Goal, checkpoint: Checkpoint
     ) -> tuple[Assignment, Course]:
         """All the iterations. `whole` is the goal before any far class took a share of it."""
-        count = int(self.initial_clusters or goal.target)
         search = cache(partial(self._search, source, whole, checkpoint))
         max_std, min_distance, course = self.max_std, self.min_distance, Course()
         if start is None:
-            start = _draw(search(), self.init, count, checkpoint.generator(0))
+            start = self._named_start(search(), goal, checkpoint.generator(0))
         if max_std is None or min_distance is None:
             sample = even_sample(source, SAMPLE_ROWS)
             layout = find_clusters(search(), start, sample, goal)
@@ -273,14 +278,19 @@ class ISODATA(CentroidClusterer):
     def _search(self, source: Source, goal: Goal, checkpoint: Checkpoint) -> Search:
         n_clusters = max(goal.target, goal.most_groups // 2, int(self.initial_clusters or 0) // 3)
         cells = checkpoint.once(partial(summarize, source, n_clusters))
-        return Search(
-            on_host(cells[:, :-1], cells[:, -1].copy()),
+        return Search.on(
+            cells,
             float(self.split_factor),
             max_merges=len(cells) if self.max_merges is None else int(self.max_merges),
             max_rounds=int(self.max_iter) // 2,  # The other half is for all the rows to settle in.
         )
 
-
-def _draw(search: Search, init: str, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A named start, from the cells of the summary."""
-    return np.array(starts(search.cells, init, min(count, search.cells.n_rows), 1, rng)[0])
+    def _named_start(self, search: Search, goal: Goal, rng: np.random.Generator) -> np.ndarray:
+        """It is drawn from the cells of the summary."""
+        count = int(self.initial_clusters or goal.target)
+        wishes = self.initial_clusters, self.max_std, self.min_distance
+        # Growing needs a round for each doubling, and as many again to be worth it.
+        can_grow = search.max_merges and search.max_rounds >= 2 * math.log2(2 * goal.most_groups)
+        if self.init == "auto" and wishes == (None, None, None) and can_grow:
+            return search.cells.rows[:1]
+        return np.array(starts(search.cells, self._init, min(count, search.cells.n_rows), 1, rng)[0])

@@ -5,13 +5,14 @@ acts as repeated rows do, and a change to a few rows changes it little.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.lloyd import means_of
-from gpuclust.cluster.centroids.passes import Assignment, tally
+from gpuclust.cluster.centroids.passes import Assignment, distances_to, furthest_rows, tally
 from gpuclust.data.source import Block, Source
 from gpuclust.data.spreads import exact_means
 from gpuclust.progress import task
@@ -24,8 +25,11 @@ _CELLS_PER_CLUSTER, _LEAST_CELLS = 32, 512
 _CUT = 0.6
 #: The last few cells are not worth a pass.
 _ENOUGH = 0.8
-#: The quarters start this share of a cell's radius from its mean: too little to take rows from other cells.
-_NUDGE = 0.01
+#: Cuts go through a lattice point near the mean, with a step of a sixth to a third of the cell's deviation.
+#: Means move a little with every row, and each pass would magnify that; the lattice point mostly stays.
+_STEP = 1 / 3
+#: The quarters start this share of a step from that point: too little to take rows from other cells.
+_NUDGE = 0.1
 
 
 class _Cells(NamedTuple):
@@ -36,38 +40,60 @@ class _Cells(NamedTuple):
     furthest: np.ndarray
 
 
+class _Lattice(NamedTuple):
+    """Steps of `unit` times any power of two from `origin`. Extreme rows set both, so it has no units."""
+
+    origin: np.ndarray
+    unit: float
+
+    def snap(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's lattice point, and its (k, 1) step. A cell of equal rows keeps its mean."""
+        deviations = np.sqrt(cells.sse / cells.weights / cells.means.shape[1])[:, None]
+        steps = np.ldexp(self.unit, np.frexp(_STEP * deviations / self.unit)[1] - 1)
+        points = self.origin + steps * np.round((cells.means - self.origin) / steps)
+        # An origin at a fill value of -3.4e38 has no digits left for the steps of ordinary rows.
+        sound = (deviations > 0) & (np.abs(points - cells.means) <= steps)
+        return np.where(sound, points, cells.means), steps
+
+
 def summarize(source: Source, n_clusters: int) -> np.ndarray:
     """The cells, a row each: the mean and, last, the weight. There are fewer if few rows differ.
 
-    Starting from one cell, each pass cuts cells through their means (Linde, Buzo and Gray, 1980). It also
-    gives the furthest row a cell, so that a small class that stands apart has its own.
+    Starting from one cell, each pass cuts cells near their means (Linde, Buzo and Gray, 1980). It also gives
+    the furthest row a cell, so that a small class that stands apart has its own.
     """
     wanted = max(_CELLS_PER_CLUSTER * n_clusters, _LEAST_CELLS)
     # Any directions will do, since the means of the parts then lie along the cell's long axes.
     rng = np.random.default_rng(0)
     with task("Summary") as advance:
-        origin = np.zeros((1, source.n_features))
-        cells = _measure(source, means_and_weights(source, tally(source, Assignment(origin)).sums, origin)[0])
+        zeros = np.zeros((1, source.n_features))
+        cells = _measure(source, means_and_weights(source, tally(source, Assignment(zeros)).sums, zeros)[0])
+        opposite = furthest_rows(source, partial(distances_to, cells.furthest), 1)
+        # π keeps the lattice off that of whole numbers, where a rounding would decide ties.
+        lattice = _Lattice(cells.furthest, math.pi * math.sqrt(source.backend.to_host(opposite.keys).sum()))
         for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
-            count = len(cells.means)
-            if count >= _ENOUGH * wanted or not cells.sse.any():
+            if len(cells.means) >= _ENOUGH * wanted or not cells.sse.any():
                 break
-            most = min(math.ceil(_CUT * count), (wanted - count) // 3, int(np.count_nonzero(cells.sse)))
-            cells = _measure(source, np.vstack([_quartered(cells, most, rng), cells.furthest]))
+            cells = _measure(source, np.vstack([_quartered(cells, wanted, lattice, rng), cells.furthest]))
             advance()
     return np.column_stack([cells.means, cells.weights])
 
 
-def _quartered(cells: _Cells, most: int, rng: np.random.Generator) -> np.ndarray:
-    """Centres that cut the `most` cells of largest SSE in four, and leave the rest."""
-    d = cells.means.shape[1]
-    cut = np.sort(np.argsort(-cells.sse, kind="stable")[:most])
+def _quartered(cells: _Cells, wanted: int, lattice: _Lattice, rng: np.random.Generator) -> np.ndarray:
+    """Up to `wanted` centres, which cut the cells of largest SSE in four and leave the rest."""
+    count, d = cells.means.shape
+    most = min(math.ceil(_CUT * count), (wanted - count) // 3, int(np.count_nonzero(cells.sse)))
+    cut = np.argsort(-cells.sse, kind="stable")[:most]
+    parts = np.ones(count, np.int64)
+    parts[cut] = 4
+    firsts = np.cumsum(parts) - parts
+    points, steps = lattice.snap(cells)
+    centers = np.repeat(points, parts, axis=0)
     directions = rng.normal(size=(2, d))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    radii = np.sqrt(cells.sse / cells.weights)
-    nudges = _NUDGE * radii[cut, None, None] * np.vstack([directions, -directions])
-    quarters = cells.means[cut, None] + nudges
-    return np.vstack([np.delete(cells.means, cut, axis=0), quarters.reshape(-1, d)])
+    for quarter, direction in enumerate([*directions, *-directions]):
+        centers[firsts[cut] + quarter] += _NUDGE * steps[cut] * direction
+    return centers
 
 
 def _measure(source: Source, centers: np.ndarray) -> _Cells:

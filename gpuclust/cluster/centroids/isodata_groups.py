@@ -29,6 +29,9 @@ _NEAR_TARGET = 0.7
 #: k groups are decisive if a usual merge costs this many times, over k, what the best split saves. Data with
 #: no groups has up to 11, iris's two have 14, and three bells 6 deviations apart have 42.
 _DECISIVE = 20.0
+#: The way to K through too many clusters is taken if it saves this share of the SSE. The direct way keeps more
+#: of the start, and a choice between near equals would turn on single rows.
+_CLEARLY_BETTER = 0.005
 #: A small class stands apart if all other cells are this many usual cluster radii from it, and this share of
 #: its distance to its centre. On scenes, the cells of a thin tail get to one of these, and not to both.
 _ALOOF_RADII, _ALOOF_SHARE = 4.0, 0.6
@@ -57,18 +60,24 @@ class Goal(NamedTuple):
 def find_clusters(search: Search, start: np.ndarray, sample: np.ndarray, goal: Goal) -> Layout:
     """Split and merge from `start` to the distinct groups, or else to the target count."""
     first = search.begin(start)
-    layout = distinct_groups(search, first, sample, goal)
+    crowded = too_many(search, first, len(sample), goal)
+    layout = distinct_groups(search, crowded, sample, goal)
     if layout is None:
         room = int(search.weights.sum() // goal.min_size)
-        layout = search.reach(first, max(min(goal.target, room), goal.low))
+        count = max(min(goal.target, room), goal.low)
+        layout, roundabout = search.reach(first, count), search.reach(crowded, count)
+        if roundabout.k == count and roundabout.sse < (1 - _CLEARLY_BETTER) * layout.sse:
+            layout = roundabout
     return _with_small_classes(search, layout, sample, goal)
 
 
+def too_many(search: Search, layout: Layout, n_rows: int, goal: Goal) -> Layout:
+    """A quarter more clusters than there may be groups, so that none holds two; but two rows for each."""
+    return search.reach(layout, max(min(math.ceil(1.25 * goal.most_groups), n_rows // 2), 1))
+
+
 def distinct_groups(search: Search, layout: Layout, sample: np.ndarray, goal: Goal) -> Layout | None:
-    """Split into too many clusters, and merge those that touch. None if that leaves too few."""
-    # A quarter more than there may be groups, so that none need share a cluster; but two rows for each.
-    too_many = min(math.ceil(1.25 * goal.most_groups), len(sample) // 2)
-    layout = search.reach(layout, max(too_many, 1))
+    """From too many clusters, merge those that touch. None if that leaves too few."""
     while layout.k >= max(goal.low, 2):
         touching = _touching(layout, sample, goal.min_size)
         if not touching.any():
@@ -133,10 +142,13 @@ def _are_narrow(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _decisive(search: Search, layout: Layout) -> bool:
-    costs = search.merge_costs(layout)
-    np.fill_diagonal(costs, math.inf)
+    """Whether the usual group would cost far more to merge with its nearest than any would save by a split."""
+    squares = search.cells.backend.squared_distances(layout.centers, layout.centers)
+    np.fill_diagonal(squares, math.inf)
+    costs = search.merge_costs(layout)[np.arange(layout.k), squares.argmin(axis=1)]
+    usual = np.quantile(costs, 0.5, method="higher")
     saving = layout.sse - search.split(layout, 1).sse
-    return bool(np.median(costs.min(axis=1)) * layout.k >= _DECISIVE * saving)
+    return bool(usual * layout.k >= _DECISIVE * saving)
 
 
 def _with_small_classes(search: Search, layout: Layout, sample: np.ndarray, goal: Goal) -> Layout:

@@ -51,6 +51,11 @@ class Search:
     max_merges: int
     max_rounds: int
 
+    @classmethod
+    def on(cls, summary: np.ndarray, split_factor: float, max_merges: int, max_rounds: int) -> "Search":
+        """A search on the cells that `summarize` gives."""
+        return cls(on_host(summary[:, :-1], summary[:, -1].copy()), split_factor, max_merges, max_rounds)
+
     @property
     def weights(self) -> np.ndarray:
         return np.asarray(self.cells.block.weights)
