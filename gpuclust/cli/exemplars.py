@@ -24,7 +24,9 @@ def leader(
 
 def maxmin(
     *,
-    theta: Annotated[float, option("Stop at this share of the first distance.", min=0, metavar="T")] = 0.5,
+    theta: Annotated[
+        float | None, option("Stop at this share of the first distance; default 0.5.", min=0, metavar="T")
+    ] = None,
     first: Annotated[int, option("The row to start from, counted from 0.", min=0, metavar="ROW")] = 0,
     distance: Distance,
     job: Job,
@@ -33,7 +35,7 @@ def maxmin(
     """Max-min: the furthest row becomes the next centre, while it is far enough."""
     from gpuclust.cli.pipeline import cluster
 
-    cluster(job, "MaxMin", {"theta": theta, "first": first} | distance.params, names=names)
+    cluster(job, "MaxMin", given(theta=theta, first=first) | distance.params, names=names)
 
 
 def pam(

@@ -10,12 +10,16 @@ import pandas as pd
 
 from gpuclust import plots
 from gpuclust.cli.labelling import Census
+from gpuclust.data.spreads import Spreads
 from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT
 from gpuclust.io.outputs import check_suffix
 from gpuclust.plots.canvas import FORMATS
 
 Panel = Callable[..., Any]
+
+#: A cluster that reaches 20 times as far as those of nine rows in ten leaves them a twentieth of the axis.
+_FLATTENING, _USUAL_ROWS = 20, 0.9
 
 
 def check_plot(path: Path | None) -> None:
@@ -75,15 +79,34 @@ def _points(census: Census) -> Panel:
     return partial(plots.clusters, rows, np.concatenate(census.shown_labels), features, sizes=census.sizes)
 
 
+def _flattening(spreads: Spreads) -> np.ndarray:
+    """Which clusters reach so far that the curves of all others would be one line, as a fill value's does."""
+    if not spreads.counts.any():
+        return np.zeros(len(spreads.counts), bool)
+    usual = spreads.means[spreads.counts.argmax()]
+    reach = (np.abs(spreads.means - usual) + spreads.deviations).max(axis=1)
+    most = np.quantile(reach, _USUAL_ROWS, weights=spreads.counts, method="inverted_cdf")
+    return (most > 0) & (reach > _FLATTENING * most)
+
+
 def _profiles(census: Census) -> Panel:
     spreads, features = census.spreads, census.dataset.features
-    means = np.where(spreads.counts[:, None] > 0, spreads.means, np.nan)
+    counts = np.where(_flattening(spreads), 0, spreads.counts)
+    means = np.where(counts[:, None] > 0, spreads.means, np.nan)
+    left_out = " (without those of far rows)" * bool((counts != spreads.counts).any())
     if len(census.dataset.shape) == 2:
-        return partial(plots.profiles, means, spreads.deviations, features, unit="mean ± standard deviation")
+        return partial(
+            plots.profiles,
+            means,
+            spreads.deviations,
+            features,
+            title="Spectra" + left_out,
+            unit="mean ± standard deviation",
+        )
     # A table's columns have units of their own.
-    shares = spreads.counts / max(spreads.counts.sum(), 1)
+    shares = counts / max(counts.sum(), 1)
     middle = shares @ spreads.means
     scale = np.sqrt(shares @ (spreads.deviations**2 + (spreads.means - middle) ** 2))
     scale[scale == 0] = 1
-    labels = {"title": "Cluster means", "unit": "standard deviations from the mean of all rows"}
+    labels = {"title": "Cluster means" + left_out, "unit": "standard deviations from the mean of all rows"}
     return partial(plots.profiles, (means - middle) / scale, spreads.deviations / scale, features, **labels)

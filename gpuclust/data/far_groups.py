@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from gpuclust.data.sampling import even_sample, total_weight
+from gpuclust.data.sampling import even_sample, on_host, total_weight
 from gpuclust.data.source import Source
 from gpuclust.data.wild import Fence, find_fence
 
 #: The far rows that are searched for groups. Their distances to each other take 8 MB.
 _FAR_ROWS = 1_000
 #: A far group lies within this share of its distance from the middle, and so well clear of the other rows.
-_COMPACT = 0.25
+#: Two groups may spoil each other's halo at the first share, and then do not at the second.
+_COMPACT = (1 / 4, 1 / 10)
 #: And out to twice as far lies at most this share more. An even scatter has as much again, or more.
 _HALO = 0.25
 #: Two far rows may be one slip made twice, so a far group has this many however small the table.
@@ -50,6 +51,13 @@ def wild_fence(source: Source) -> Fence | None:
     return balls if not groups or total_weight(balls.inside(source))[1] < total_weight(source)[1] else None
 
 
+def tame_rows(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Which rows of a table on the host are not wild."""
+    source = on_host(rows, weights)
+    fence = wild_fence(source)
+    return np.ones(len(rows), bool) if fence is None else fence.holds(source.block)
+
+
 def far_groups(source: Source, fence: Fence, min_size: float, most: int = _FAR_ROWS) -> list[FarGroup] | None:
     """Up to `most` groups of `min_size` beyond the fence, the largest first. A rare fill value is none.
 
@@ -74,14 +82,17 @@ def far_groups(source: Source, fence: Fence, min_size: float, most: int = _FAR_R
 
 def _compact_sets(sample: np.ndarray, middle: np.ndarray, min_rows: float) -> list[tuple[np.ndarray, Fence]]:
     """The sets of `min_rows` that lie together and alone, the largest first: a mask and a ball for each."""
-    radii = _COMPACT * cdist(sample, middle[None])[:, 0]
-    near = cdist(sample, sample) <= radii[:, None]
-    free, found = np.ones(len(sample), bool), []
-    while (counts := (near & free).sum(axis=1) * free).max() >= min_rows:
-        seed = counts.argmax()
-        center = sample[near[seed] & free].mean(axis=0, keepdims=True)
-        around = cdist(sample, center)[:, 0] <= 2 * radii[seed]
-        if np.count_nonzero(around) <= (1 + _HALO) * counts[seed]:
-            found.append((around & free, Fence(center, 2 * radii[seed : seed + 1])))
-        free &= ~(around | near[seed])
-    return found
+    from_middle, distances = cdist(sample, middle[None])[:, 0], cdist(sample, sample)
+    taken, found = np.zeros(len(sample), bool), []
+    for share in _COMPACT:
+        radii = share * from_middle
+        near, untried = distances <= radii[:, None], ~taken
+        while (counts := (near & untried).sum(axis=1) * untried).max() >= min_rows:
+            seed = counts.argmax()
+            center = sample[near[seed] & untried].mean(axis=0, keepdims=True)
+            around = cdist(sample, center)[:, 0] <= 2 * radii[seed]
+            if np.count_nonzero(around) <= (1 + _HALO) * counts[seed]:
+                found.append((around & ~taken, Fence(center, 2 * radii[seed : seed + 1])))
+                taken |= around
+            untried &= ~(around | near[seed])
+    return sorted(found, key=lambda each: -np.count_nonzero(each[0]))

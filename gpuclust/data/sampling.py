@@ -5,7 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.data.source import Block, Source
+from gpuclust.backend.dispatch import get_backend
+from gpuclust.data.source import ArraySource, Block, Source
+
+
+def on_host(rows: np.ndarray, weights: np.ndarray | None = None) -> ArraySource:
+    """A small table on the CPU, which gives the bits of any backend and has no launches to wait for."""
+    return ArraySource(Block(get_backend("cpu"), np.ascontiguousarray(rows), weights))
 
 
 def total_weight(source: Source) -> tuple[float, int]:

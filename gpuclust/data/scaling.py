@@ -1,6 +1,7 @@
 """What the command line does to features before clustering, as a transformer that a model file can hold."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid
 from gpuclust.data.checks import check_choice, check_number
+from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.inputs import as_source
+from gpuclust.data.sampling import even_sample
 from gpuclust.data.source import Block, Source
 from gpuclust.data.spreads import exact_means, squares_about
+from gpuclust.data.wild import MIDDLE_ROWS, Fence, may_be_wild
 
 
 class Scaling(TransformerMixin, BaseEstimator):
@@ -22,7 +26,8 @@ class Scaling(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     method : "minmax", "zscore" or None
-        To the range 0 to 1, or to mean 0 and standard deviation 1. A constant feature becomes 0.
+        To the range 0 to 1, or to mean 0 and standard deviation 1. A constant feature becomes 0. A few
+        values far beyond all others of their feature, such as fill values, do not count, and stay far out.
     weights : one number per feature, or None
         What each scaled feature is multiplied by.
     binarize : float or None
@@ -57,7 +62,7 @@ class Scaling(TransformerMixin, BaseEstimator):
         self.offset_, span = np.zeros(d), np.ones(d)
         if self.method is not None:
             check_choice("method", self.method, ("minmax", "zscore"))
-            self.offset_, span = _moments(source) if self.method == "zscore" else _range(source)
+            self.offset_, span = _without_wild_values(source, self.method)
         self.factor_ = weights / np.where(span > 0, span, 1)
         return self
 
@@ -90,6 +95,33 @@ class Scaling(TransformerMixin, BaseEstimator):
         return rows
 
 
+def _without_wild_values(source: Source, method: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's offset and span. One fill value would squash all other values of its feature."""
+    least, ranges = _range(source)
+    offsets, spans = _moments(source) if method == "zscore" else (least.copy(), ranges.copy())
+    for feature, sample in enumerate(even_sample(source, MIDDLE_ROWS).T):
+        if may_be_wild(sample, least[feature], least[feature] + ranges[feature]):
+            column = source.transformed(partial(_column, feature))
+            if fence := wild_fence(column):
+                found = _moments(column, fence) if method == "zscore" else _range(_tamed(column, fence))
+                offsets[feature], spans[feature] = (each[0] for each in found)
+    return offsets, spans
+
+
+def _column(feature: int, block: Block) -> Array:
+    return block.backend.xp.astype(block.rows[:, feature : feature + 1], block.backend.xp.float64)
+
+
+def _tamed(column: Source, fence: Fence) -> Source:
+    """The column with its median in the place of each wild value."""
+
+    def values(block: Block) -> Array:
+        median = block.backend.asarray(fence.centers[:1])
+        return block.backend.xp.where(fence.holds(block)[:, None], block.rows, median)
+
+    return column.transformed(values)
+
+
 def _range(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's least value, and its greatest less that."""
 
@@ -102,17 +134,21 @@ def _range(source: Source) -> tuple[np.ndarray, np.ndarray]:
     return low, high - low
 
 
-def _moments(source: Source) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations from exact sums, so that they do not depend on the blocks."""
+def _moments(source: Source, fence: Fence | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Means and standard deviations of the rows inside the fence, from sums that no blocks change."""
 
-    def zeros(block: Block) -> Array:
-        return block.backend.zeros(block.rows.shape[0], block.backend.xp.int32)
+    def outside(block: Block) -> Array:
+        """A label for each row: 0 inside, and 1 outside."""
+        backend, xp = block.backend, block.backend.xp
+        if fence is None:
+            return backend.zeros(block.rows.shape[0], xp.int32)
+        return xp.astype(~fence.holds(block), xp.int32)
 
-    backend, extent, n = source.backend, source.extent, source.n_rows
+    backend, extent = source.backend, source.extent
     grid = Grid.covering(extent.union(ONES))
-    sums = source.reduce(lambda block: block.backend.sum_by_label(block.rows, zeros(block), 1, None, grid))
-    means = exact_means(sums)
+    sums = source.reduce(lambda block: block.backend.sum_by_label(block.rows, outside(block), 2, None, grid))
+    means, count = exact_means(sums), float(sums.values(backend)[0, -1])
     squares = source.reduce(
-        lambda block: squares_about(block.backend, block.rows, zeros(block), means, extent)
+        lambda block: squares_about(block.backend, block.rows, outside(block), means, extent)
     )
-    return means[0], np.sqrt(backend.to_host(squares.values(backend))[0] / n)
+    return means[0], np.sqrt(backend.to_host(squares.values(backend))[0] / count)

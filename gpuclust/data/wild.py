@@ -28,7 +28,7 @@ _FEW_SHARE, _FEW_ROWS = 0.01, 3
 #: or with a tenth of what lies beyond it: any tail that thins out has more in the gap than beyond.
 _STRAY_SHARE, _STRAY_ROWS, _STRAYS_TO_WILD = 1 / 500, 10, 0.1
 #: The middle is taken from this many rows, which puts it within 3% of a standard deviation.
-_MIDDLE_ROWS = 2_000
+MIDDLE_ROWS = 2_000
 
 
 class Fence(NamedTuple):
@@ -59,7 +59,7 @@ class Fence(NamedTuple):
 
 def find_fence(source: Source) -> Fence | None:
     """A ball that holds all rows but the wild ones; None if none is. It takes a pass. Weights count rows."""
-    sample = even_sample(source, _MIDDLE_ROWS)
+    sample = even_sample(source, MIDDLE_ROWS)
     middle = np.median(sample, axis=0)
     furthest = 2 * source.extent.peak * math.sqrt(source.n_features)
     edges = _ring_edges(_lengths(sample - middle), furthest)
@@ -91,6 +91,15 @@ def wild_beyond(distances: np.ndarray) -> float:
     return _first_break(edges, counts, len(distances))
 
 
+def may_be_wild(sample: np.ndarray, least: float, greatest: float) -> bool:
+    """A quick test, from a sample and the range, that lets pass nearly every feature with no wild value."""
+    middle = np.median(sample)
+    distances = np.abs(sample - middle)
+    # A gap holds under 1% of the rows, so a fence stands a gap further out than the other 99%.
+    furthest = max(greatest - middle, middle - least)
+    return bool(furthest > _GAP * np.quantile(distances, 0.99)) or wild_beyond(distances) < math.inf
+
+
 def _distances(block: Block, center: np.ndarray) -> Array:
     backend = block.backend
     one_label = backend.zeros(block.rows.shape[0], backend.xp.int32)
@@ -105,7 +114,9 @@ def _ring_edges(distances: np.ndarray, furthest: float) -> np.ndarray:
     """Radii from that of the core to two gaps past `furthest`; none if every row lies at the middle."""
     if not distances.any():
         return np.empty(0)
-    core = max(np.quantile(distances, _CORE, method="inverted_cdf"), distances[distances > 0].min())
+    # Rows at the very middle, such as the zeros of sparse data, say nothing about how far the rest may lie.
+    core = np.quantile(distances, _CORE, method="inverted_cdf")
+    core = core or np.quantile(distances[distances > 0], _CORE, method="inverted_cdf")
     gaps = math.log(furthest, _GAP) - math.log(core, _GAP) + 2
     # Half a ring out, so that no rounding decides where the core's last row falls.
     return core * _GAP ** ((np.arange(math.ceil(gaps * _RINGS) + 1) + 0.5) / _RINGS)

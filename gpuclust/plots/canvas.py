@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.data.wild import wild_beyond
 from gpuclust.extras import require
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -38,8 +39,11 @@ def natural_colors(means: np.ndarray) -> np.ndarray:
 
     if len(means) > 256:
         return colors(len(means))
-    low, choices = means.min(axis=0), _table(_EARTH, max(len(means), len(_EARTH.split())))
-    looks = 0.2 + 0.75 * (means - low) / np.where(np.ptp(means, axis=0) > 0, np.ptp(means, axis=0), 1)
+    choices = _table(_EARTH, max(len(means), len(_EARTH.split())))
+    from_middle = np.abs(means - np.median(means, axis=0)).max(axis=1)
+    tame = means[from_middle <= wild_beyond(from_middle)]  # A fill value's class would make all others alike.
+    low, span = tame.min(axis=0), np.ptp(tame, axis=0)
+    looks = 0.2 + 0.75 * np.clip((means - low) / np.where(span > 0, span, 1), 0, 1)
     grey = looks.mean(axis=1, keepdims=True)
     looks = grey + 3 * (looks - grey)  # Real ground is much greyer than a palette.
     return choices[linear_sum_assignment(((looks[:, None] - choices / 255) ** 2).sum(axis=2))[1]]

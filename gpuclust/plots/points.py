@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import to_numpy
+from gpuclust.data.far_groups import tame_rows
 from gpuclust.plots.canvas import GREY, MOST_LISTED, axes, colors, legend, literal
 
 MOST_POINTS = 20_000
@@ -16,8 +17,9 @@ def clusters(
 ) -> Any:
     """A scatter of the rows by cluster: on their two features, or else on two principal components.
 
-    One feature gives a histogram. Rows labelled -1 are grey, and masked ones are not drawn. Of many rows,
-    `MOST_POINTS` are drawn. `sizes` gives the legend the clusters' sizes, if X is only a sample.
+    One feature gives a histogram. Rows labelled -1 are grey, and masked ones are not drawn. The axes leave
+    wild rows outside. Of many rows, `MOST_POINTS` are drawn. `sizes` gives the legend the clusters'
+    sizes, if X is only a sample.
     """
     labels, rows = to_numpy(labels), X if isinstance(X, np.ndarray) else to_numpy(X)
     if rows.ndim != 2 or labels.shape != rows.shape[:1]:
@@ -28,20 +30,34 @@ def clusters(
     drawn = thinned(labels, MOST_POINTS, np.random.default_rng(0))
     points = np.ma.filled(rows[drawn].astype(np.float64), np.nan)
     whole = np.isfinite(points).all(axis=1)
-    points, labels, ax = points[whole], labels[drawn][whole], axes(ax, "Clusters")
+    points, labels = points[whole], labels[drawn][whole]
+    tame = _tame(points)
+    ax = axes(ax, "Clusters" if tame.all() else "Clusters (some far rows lie outside the picture)")
     palette = np.vstack([colors(len(sizes)) / 255, [[0.6] * 3]])  # Label -1 finds grey at the end.
     if points.shape[1] == 1:
+        points, labels = points[tame], labels[tame]
         present = np.unique(labels)
         ax.hist([points[labels == each, 0] for each in present], 60, stacked=True, color=palette[present])
         names = [literal(features[0]), "rows"]
     else:
         points, names = (
-            (points, [literal(each) for each in features]) if points.shape[1] == 2 else _project(points)
+            (points, [literal(each) for each in features]) if points.shape[1] == 2 else _project(points, tame)
         )
         _scatter(ax, points, labels, palette)
+        if not tame.all():
+            ax.dataLim.update_from_data_xy(points[tame], ignore=True)
+            ax.autoscale_view()
     ax.set(xlabel=names[0], ylabel=names[1])
     legend(ax, sizes, 0, colors(len(sizes)))
     return ax
+
+
+def _tame(points: np.ndarray) -> np.ndarray:
+    """Which points would not squash the rest. Each of two features has an axis and a scale of its own."""
+    if not len(points):
+        return np.ones(0, bool)
+    tables = np.hsplit(points, 2) if points.shape[1] == 2 else [points]
+    return np.logical_and.reduce([tame_rows(table) for table in tables])
 
 
 def thinned(labels: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -64,18 +80,25 @@ def _scatter(ax: Any, points: np.ndarray, labels: np.ndarray, palette: np.ndarra
             if len(own) >= 10:  # At a row, because the middle of a ring is not in it.
                 middle = own[np.argmin(((own - np.median(own, axis=0)) ** 2).sum(axis=1))]
                 ax.text(
-                    *middle, label, ha="center", va="center", size=7, bbox=tag | {"edgecolor": palette[label]}
+                    *middle,
+                    label,
+                    ha="center",
+                    va="center",
+                    size=7,
+                    clip_on=True,
+                    bbox=tag | {"edgecolor": palette[label]},
                 )
 
 
-def _project(points: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _project(points: np.ndarray, tame: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """All points on the first two principal components of the `tame` ones."""
     from sklearn.utils.extmath import randomized_svd
 
-    centred = points - points.mean(axis=0)
-    left, values, _ = randomized_svd(centred, 2, random_state=0)
+    centred = points - points[tame].mean(axis=0)
+    components = randomized_svd(centred[tame], 2, random_state=0)[2]
     plane = np.zeros((len(points), 2))
-    plane[:, : len(values)] = left * values
-    shares = (plane**2).sum(axis=0) / ((centred**2).sum() or 1)
+    plane[:, : len(components)] = centred @ components.T
+    shares = (plane[tame] ** 2).sum(axis=0) / ((centred[tame] ** 2).sum() or 1)
     return plane, [
         f"principal component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(shares)
     ]

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris, make_blobs
 
-from gpuclust import ISODATA, KMeans
+from gpuclust import ISODATA, KMeans, stream
 from tests.centroids import naive
-from tests.reference import points, textbook
+from tests.reference import points, same_partition, textbook
 
 
 def events(model):
@@ -77,29 +77,132 @@ def test_defaults_are_the_same_on_every_backend(backend):
     assert ours.history_ == plain.history_
 
 
-def test_defaults_find_the_clusters_of_s1_in_any_units(data):
-    X = points(data, "s1")[0]
-    models = [ISODATA(target, random_state=seed).fit(X) for target in (10, 15, 20) for seed in range(10)]
-    assert sum(model.n_clusters_ == 15 and model.inertia_ < 8.91765e12 * 1.01 for model in models) >= 24
-    for model in models[::7]:
-        scaled = ISODATA(**model.get_params()).fit(X * 1024)
-        np.testing.assert_array_equal(scaled.labels_, model.labels_)
-        assert scaled.max_std_ == model.max_std_ * 1024
+@pytest.mark.parametrize(
+    ("name", "groups", "least_sse", "targets"),
+    [
+        ("s1", 15, 8.91765e12, (8, 10, 15, 20, 30)),
+        ("a3", 50, 2.89374e10, (30, 70)),
+        ("unbalance", 8, 2.14492e11, (4, 8, 16)),
+    ],
+)
+def test_distinct_groups_are_counted(data, name, groups, least_sse, targets):
+    X = points(data, name)[0]
+    for target in targets:
+        for init in ("auto", "random"):
+            model = ISODATA(target, init=init, random_state=target).fit(X)
+            assert model.n_clusters_ == groups
+            assert model.inertia_ < 1.01 * least_sse
+
+
+@pytest.mark.parametrize(("n", "d"), [(12, 2), (600, 1), (600, 8), (90, 300)])
+def test_three_groups_of_any_size_and_width(n, d):
+    truth = np.arange(n) % 3
+    X = np.random.default_rng(0).normal(size=(n, d)) + 15 * truth[:, None]
+    for target in (2, 3, 6):
+        assert same_partition(ISODATA(target).fit(X).labels_, truth)
+
+
+@pytest.mark.parametrize("shape", [(20, 2), (2000, 2), (60, 200)])
+def test_data_without_groups_gets_the_target(shape):
+    rng = np.random.default_rng(0)
+    assert [ISODATA(4).fit(draw(size=shape)).n_clusters_ for draw in (rng.normal, rng.uniform)] == [4, 4]
+
+
+def test_iris_keeps_its_target():
+    assert [ISODATA(k).fit(load_iris().data).n_clusters_ for k in (3, 4)] == [3, 4]
+
+
+def pixels(data, name):
+    with pytest.importorskip("rasterio").open(data / "rasters" / name) as scene:
+        return np.ma.compress_rows(scene.read(masked=True).reshape(scene.count, -1).T)
 
 
 @pytest.mark.parametrize("name", ["L7_ETMs.tif", "RGB.byte.tif"])
-@pytest.mark.parametrize("target", [5, 10])
-def test_defaults_suit_satellite_scenes(data, name, target):
-    with pytest.importorskip("rasterio").open(data / "rasters" / name) as scene:
-        X = scene.read(masked=True).reshape(scene.count, -1).T
-    for seed in range(6):
-        model = ISODATA(target, random_state=seed).fit(X)
-        assert abs(model.n_clusters_ - target) <= 0.3 * target
-        assert model.inertia_ <= 1.05 * KMeans(model.n_clusters_, n_init=3, random_state=0).fit(X).inertia_
+@pytest.mark.parametrize("target", [5, 16])
+def test_any_start_ends_near_the_best_classes_of_a_scene(data, name, target):
+    X = pixels(data, name)[::3]
+    best = KMeans(target, n_init=10, random_state=0).fit(X).inertia_
+    for init, first in [("auto", None), (X[: 3 * target], 3 * target), ("maxmin", 3)]:
+        model = ISODATA(target, init=init, initial_clusters=first, random_state=0).fit(X)
+        assert model.n_clusters_ == target
+        assert model.inertia_ <= 1.03 * best
+        assert model.labels_.min() == 0
+        splits, merges, drops = events(model)
+        assert (first or 1) + splits - merges - drops == target
+        assert len(model.history_) == model.n_iter_
 
 
-def test_luck_in_a_small_table_splits_nothing():
-    assert {ISODATA(4, random_state=seed).fit(load_iris().data).n_clusters_ for seed in range(4)} == {4}
+def test_units_and_the_order_of_rows_change_nothing(data):
+    X = pixels(data, "L7_ETMs.tif")[::5]
+    plain = ISODATA(12).fit(X)
+    for factor, offset in [(1024, 0), (1e-3, 0), (2.75e-5, -0.2)]:
+        model = ISODATA(12).fit(X * float(factor) + offset)
+        np.testing.assert_array_equal(model.labels_, plain.labels_)
+        assert model.max_std_ == pytest.approx(factor * plain.max_std_)
+    np.testing.assert_array_equal(ISODATA(12).fit(X[::-1]).labels_[::-1], plain.labels_)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_std": 0.6, "min_distance": 0.5}, {"init": "random"}], ids=str)
+def test_weights_count_rows(backend, options):
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(300, 2)), rng.integers(4, size=300)
+    X[np.flatnonzero(counts == 0)[:20]] += 8  # A group that is not there.
+    model = ISODATA(5, max_iter=20, random_state=0, **options)
+    repeated = vars(model.fit(np.repeat(X, counts, axis=0))).copy()
+    model.set_params(backend=backend).fit(X, sample_weight=counts)
+    np.testing.assert_array_equal(np.repeat(model.labels_, counts), repeated["labels_"])
+    np.testing.assert_allclose(model.cluster_centers_, repeated["cluster_centers_"], atol=1e-12)
+    assert model.inertia_ == pytest.approx(repeated["inertia_"])
+    assert model.history_ == repeated["history_"]
+
+
+def test_a_histogram_gives_the_classes_of_its_scene(data):
+    X = pixels(data, "RGB.byte.tif")[::4]
+    colors, counts = np.unique(X, axis=0, return_counts=True)
+    model = ISODATA(9).fit(stream(np.array_split(colors, 3)), sample_weight=counts)
+    np.testing.assert_array_equal(model.cluster_centers_, ISODATA(9).fit(X).cluster_centers_)
+
+
+def test_weights_that_add_up_to_one_are_shares():
+    X, truth = make_blobs(400, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+    model = ISODATA(5).fit(X, sample_weight=np.full(400, 1 / 400))
+    assert same_partition(model.labels_, truth)
+    assert model.inertia_ == pytest.approx(ISODATA(5).fit(X).inertia_ / 400)
+
+
+def test_a_range_needs_no_target(data):
+    ranged = ISODATA(min_clusters=5, max_clusters=20)
+    assert ranged.fit(points(data, "s1")[0]).n_clusters_ == 15
+    assert ranged.fit(np.random.default_rng(0).random((900, 3))).n_clusters_ == 10
+    assert ranged.fit(np.eye(7)).n_clusters_ >= 5
+    assert ISODATA(min_clusters=20, max_clusters=80).fit(points(data, "a3")[0]).n_clusters_ == 50
+
+
+def test_the_bounds_hold_whatever_else_is_asked():
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X = rng.choice([0.3, 2]) * rng.normal(size=(60, 2)) + 9 * rng.integers(2, size=(60, 2))
+        X = X[rng.integers(rng.choice([6, 60]), size=rng.choice([25, 300]))]
+        X[: rng.integers(4)] *= 1e4
+        low = int(rng.integers(1, 12))
+        high, count = low + int(rng.integers(3)), int(rng.integers(1, 25))
+        choices = {
+            "target_clusters": [None, 1, 4, 20],
+            "init": ["auto", "maxmin", X[:count], rng.normal(500, 1, (count, 2))],
+            "max_iter": [1, 2, 7, 30],
+            "tol": [0, 1e-3],
+            "min_size": [None, 1, 40, 1000],
+            "max_std": [None, 0, 1e9],
+            "min_distance": [None, 0, 1e9],
+            "max_merges": [None, 0, 1],
+        }
+        options = {name: values[rng.integers(len(values))] for name, values in choices.items()}
+        model = ISODATA(min_clusters=low, max_clusters=high, random_state=0, **options).fit(X)
+        assert min(low, len(np.unique(X, axis=0))) <= model.n_clusters_ <= high, seed
+        assert set(model.labels_) - {-1} == set(range(model.n_clusters_)), seed
+        assert model.history_[-1]["n_clusters"] == model.n_clusters_, seed
+        assert model.n_iter_ <= options["max_iter"], seed
+        np.testing.assert_array_equal(model.predict(X), model.labels_)
 
 
 def test_a_cycle_ends_early_on_settled_centres():

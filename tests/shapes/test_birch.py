@@ -105,7 +105,7 @@ def test_outliers_take_no_cluster(backend):
     rng = np.random.default_rng(0)
     truth = np.repeat([0, 1, -1], [300, 300, 4])
     X = np.concatenate([rng.normal(size=(600, 2)) + 8 * truth[:600, None], rng.uniform(300, 900, (4, 2))])
-    assert score(truth, Birch(2, max_subclusters=50).fit_predict(X)) < 0.1
+    assert score(truth, Birch(2, max_subclusters=50).fit_predict(X)) == 1  # They are wild.
     model = Birch(2, max_subclusters=50, remove_outliers=True, backend=backend).fit(X)
     assert (model.labels_[600:] == -1).all()
     assert score(truth, model.labels_) > 0.9

@@ -116,3 +116,10 @@ def test_a_fill_value_does_not_set_the_default_threshold():
     X = (100 + 100 * truth[:, None] + np.random.default_rng(0).normal(size=(200, 2))).astype(np.float32)
     X[9::10], truth[9::10] = -3.4e38, 2
     np.testing.assert_array_equal(Leader().fit_predict(X), truth)
+
+
+def test_a_default_that_makes_nearly_every_row_a_centre_is_refused():
+    noise = np.random.default_rng(0).normal(size=(500, 64))
+    with pytest.raises(ValueError, match="The default theta would make about"):
+        MaxMin().fit(noise)
+    assert MaxMin(0.5).fit(noise).n_clusters_ > 400

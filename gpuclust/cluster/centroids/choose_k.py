@@ -3,14 +3,18 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from gpuclust.backend import jobs
+from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids.kmeans import KMeans
 from gpuclust.data.checks import check_count, check_enough_rows, generator
+from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
 from gpuclust.measures.scores import silhouette
@@ -18,6 +22,8 @@ from gpuclust.progress import showing, task
 
 #: A bend is where the SSE falls this many times more slowly than just before.
 _SHARP = 2.0
+#: About how many passes a refined K-means takes, for the choice of backend.
+_PASSES = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Choice:
     #: How many rows the silhouettes were taken over.
     silhouette_rows: int
     backend: str
+    #: How many rows were left out as wild.
+    n_wild: int = 0
 
 
 def choose_k(
@@ -46,8 +54,9 @@ def choose_k(
 ) -> Choice:
     """Run a refined K-means for each K, and find the bend of log SSE against K.
 
-    The SSE is always that of all rows. The silhouette costs the square of the rows, so past
-    `silhouette_rows` it is taken over that many random ones (None: never); it plays no part in the choice.
+    The SSE is that of all rows but the wild ones, the few far beyond all others, each of which would add a
+    cluster or hide the bend. The silhouette costs the square of the rows, so past `silhouette_rows` it is
+    taken over that many random ones (None: never); it plays no part in the choice.
 
     Examples
     --------
@@ -60,9 +69,11 @@ def choose_k(
     tried = np.unique([check_count("Each of ks", k) for k in ks])
     if len(tried) < 3:
         raise ValueError(f"A bend takes three different ks or more, not {tried.tolist()}.")
-    rng, data = generator(random_state), in_memory(X, backend)
-    source = ArraySource(data.block, data.extent, native=True)  # Labels stay on the backend.
-    check_enough_rows(source.n_rows, int(tried[-1]), "max(ks)")
+    rng = generator(random_state)
+    job = partial(jobs.nearest_centers, k=int(tried.mean()), passes=_PASSES * len(tried))
+    data = in_memory(X, for_job(backend, job))
+    check_enough_rows(data.n_rows, int(tried[-1]), "max(ks)")
+    source = _without_wild(data, int(tried[-1]))
     size = min(
         source.n_rows,
         source.n_rows if silhouette_rows is None else check_count("silhouette_rows", silhouette_rows, 3),
@@ -76,10 +87,23 @@ def choose_k(
             model = KMeans(k, refine=True, random_state=rng).fit(source)
             labels = source.backend.to_host(xp.take(model.labels_, source.backend.asarray(chosen)))
             errors.append(model.inertia_)
-            scores.append(silhouette(sample, labels) if 1 < len(np.unique(labels)) < size else np.nan)
+            scores.append(
+                silhouette(sample, labels, "minkowski") if 1 < len(np.unique(labels)) < size else np.nan
+            )
             advance()
     sse = np.array(errors)
-    return Choice(bend(tried, sse, source.n_rows), tried, sse, np.array(scores), size, source.backend.name)
+    k, n_wild = bend(tried, sse, source.n_rows), data.n_rows - source.n_rows
+    return Choice(k, tried, sse, np.array(scores), size, source.backend.name, n_wild)
+
+
+def _without_wild(data: ArraySource, least_rows: int) -> ArraySource:
+    """The rows that are not wild, if enough are left, in a source whose labels stay on the backend."""
+    fence = wild_fence(data)
+    if fence is not None:
+        tame = np.flatnonzero(data.backend.to_host(fence.holds(data.block)))
+        if len(tame) >= least_rows:
+            return ArraySource(Block(data.backend, data.take(tame)), native=True)
+    return ArraySource(data.block, data.extent, native=True)
 
 
 def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> int | None:

@@ -253,9 +253,11 @@ class ISODATA(CentroidClusterer):
             sample = even_sample(source, SAMPLE_ROWS)
             layout = find_clusters(search(), start, sample, goal)
             if max_std is None and min_distance is None:
-                start, course.settling = layout.centers, True
-                for events in layout.rounds:
-                    course.record(events, layout.sizes.sum())
+                course.settling = True
+                if len(layout.rounds) < self.max_iter:  # With max_iter=1 there is no round to spare.
+                    start = layout.centers
+                    for events in layout.rounds:
+                        course.record(events, layout.sizes.sum())
             found_std, found_distance = thresholds_of(layout.centers, sample)
             max_std = found_std if max_std is None else max_std
             min_distance = found_distance if min_distance is None else min_distance

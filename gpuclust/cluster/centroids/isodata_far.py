@@ -11,9 +11,10 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.cluster.centroids.isodata_cells import means_and_weights, summarize
 from gpuclust.cluster.centroids.isodata_groups import Goal, distinct_groups, too_many
-from gpuclust.cluster.centroids.isodata_search import Search, on_host
+from gpuclust.cluster.centroids.isodata_search import Search
 from gpuclust.cluster.centroids.passes import Assignment, tally
 from gpuclust.data.far_groups import LEAST_ROWS, MANY, FarGroup, far_groups
+from gpuclust.data.sampling import on_host
 from gpuclust.data.source import Block, Source
 from gpuclust.data.wild import Fence
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.cluster.centroids.isodata_search import Layout, Search, on_host
+from gpuclust.cluster.centroids.isodata_search import Layout, Search
+from gpuclust.data.sampling import on_host
 
 #: Rows for judging gaps: 1% of them are still 200, which shows a density to within 7%.
 SAMPLE_ROWS = 20_000
@@ -29,8 +30,8 @@ _NEAR_TARGET = 0.7
 #: k groups are decisive if a usual merge costs this many times, over k, what the best split saves. Data with
 #: no groups has up to 11, iris's two have 14, and three bells 6 deviations apart have 42.
 _DECISIVE = 20.0
-#: The way to K through too many clusters is taken if it saves this share of the SSE. The direct way keeps more
-#: of the start, and a choice between near equals would turn on single rows.
+#: The way to K through too many clusters is taken if it saves this share of the SSE. The direct way keeps
+#: more of the start, and a choice between near equals would turn on single rows.
 _CLEARLY_BETTER = 0.005
 #: A small class stands apart if all other cells are this many usual cluster radii from it, and this share of
 #: its distance to its centre. On scenes, the cells of a thin tail get to one of these, and not to both.
@@ -142,7 +143,7 @@ def _are_narrow(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _decisive(search: Search, layout: Layout) -> bool:
-    """Whether the usual group would cost far more to merge with its nearest than any would save by a split."""
+    """Whether the usual group costs far more to merge with its nearest than any saves by a split."""
     squares = search.cells.backend.squared_distances(layout.centers, layout.centers)
     np.fill_diagonal(squares, math.inf)
     costs = search.merge_costs(layout)[np.arange(layout.k), squares.argmin(axis=1)]

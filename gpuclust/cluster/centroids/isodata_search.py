@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.centroids.isodata_steps import Events, disjoint_pairs, halves, joined
 from gpuclust.cluster.centroids.lloyd import Means
-from gpuclust.data.source import ArraySource, Block
+from gpuclust.data.sampling import on_host
+from gpuclust.data.source import ArraySource
 
 #: Lloyd's steps on the cells after each round. Nearly all rounds come to rest in under 30.
 _MOST_STEPS = 100
@@ -35,11 +36,6 @@ class Layout(NamedTuple):
     @property
     def k(self) -> int:
         return len(self.centers)
-
-
-def on_host(rows: np.ndarray, weights: np.ndarray | None = None) -> ArraySource:
-    """A small table on the CPU, which gives the bits of any backend and has no launches to wait for."""
-    return ArraySource(Block(get_backend("cpu"), np.ascontiguousarray(rows), weights))
 
 
 @dataclass(frozen=True)
@@ -105,10 +101,10 @@ class Search:
         return layout
 
     def split(self, layout: Layout, most: int) -> Layout:
-        """Split the clusters that have the most SSE along one feature."""
+        """Split the clusters that have the most SSE along one feature. With none, it gives `layout`."""
         gaps = self.cells.rows - layout.centers[layout.labels]
-        squares = np.zeros_like(layout.centers)
-        np.add.at(squares, layout.labels, self.weights[:, None] * gaps**2)
+        members = csr_array((self.weights, (layout.labels, np.arange(len(gaps)))), (layout.k, len(gaps)))
+        squares = members @ gaps**2
         several = np.flatnonzero(np.bincount(layout.labels, minlength=layout.k) > 1)
         chosen = np.sort(several[np.argsort(-squares[several].max(axis=1), kind="stable")][:most])
         if not len(chosen):

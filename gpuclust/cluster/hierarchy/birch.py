@@ -15,7 +15,10 @@ from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
 from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
 from gpuclust.cluster.hierarchy.tree import cut
 from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
+from gpuclust.data.far_groups import wild_fence
+from gpuclust.data.sampling import on_host
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.wild import Fence
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import cftree
 from gpuclust_cpu.sequential.cftree import Entries, Tree
@@ -71,6 +74,15 @@ def without_sparse(entries: Entries, k: int) -> Entries:
     return Entries(*(column[entries.counts >= least] for column in entries))
 
 
+def without_wild(entries: Entries, k: int) -> tuple[Entries, Fence | None]:
+    """The subclusters that are not wild, if `k` are left, and the fence around them."""
+    means = on_host(entries.means, entries.counts)
+    fence = wild_fence(means)
+    if fence is None or np.count_nonzero(tame := fence.holds(means.block)) < k:
+        return entries, None
+    return Entries(*(column[tame] for column in entries)), fence
+
+
 def unite(entries: Entries, labels: np.ndarray) -> Entries:
     """The unions of the subclusters with each label that occurs."""
     _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
@@ -118,7 +130,8 @@ class Birch(Clusterer):
 
     One pass puts the rows into subclusters, held in a CF-tree. Whenever there are too many, the tree is
     rebuilt under a larger threshold. The subclusters are then clustered by Ward's method and K-means, both
-    weighted by their counts, and a few more passes over the rows refine the centres.
+    weighted by their counts, and a few more passes over the rows refine the centres. A few rows far
+    beyond all others take no cluster and move no centre.
 
     Parameters
     ----------
@@ -191,7 +204,10 @@ class Birch(Clusterer):
             check_enough_rows(source.n_rows, self.n_clusters or 1)
             tree = grow(self._new_tree(source), source, most)
             n_passes = 0 if self.n_clusters is None else self.n_passes
-            self._keep(source, tree, refine(source, self._cluster(tree, source.backend), n_passes))
+            balls, fence = self._cluster(tree, source.backend)
+            # Wild rows are out of any reach, but without one they would pull a centre away.
+            tame = fence.inside(source) if fence and balls.reach is None else source
+            self._keep(source, tree, refine(tame, balls, n_passes))
         cause = "Lower threshold or raise max_subclusters." if tree.limit else "X has too few distinct rows."
         warn_of_fewer(self.n_clusters_, self.n_clusters or 0, cause)
         return self
@@ -203,7 +219,7 @@ class Birch(Clusterer):
             source = self._source(X, fitting=not started)
             tree = cftree.copy(Tree(**self.tree_)) if started else self._new_tree(source)
             tree = grow(tree, source, most)
-            self._keep(source, tree, self._cluster(tree, source.backend))
+            self._keep(source, tree, self._cluster(tree, source.backend)[0])
         return self
 
     def predict(self, X: Any) -> Any:
@@ -227,13 +243,16 @@ class Birch(Clusterer):
         branching = min(int(self.branching_factor), self._check_parameters() + 4)  # No node gets fuller.
         return cftree.empty(source.n_features, branching, float(self.threshold or 0) ** 2)
 
-    def _cluster(self, tree: Tree, backend: Backend) -> Balls:
-        entries = cftree.subclusters(tree)
+    def _cluster(self, tree: Tree, backend: Backend) -> tuple[Balls, Fence | None]:
+        """The clusters of the tree, and the fence if wild subclusters were left out of them."""
+        entries, fence = cftree.subclusters(tree), None
+        if self.n_clusters is not None:
+            entries, fence = without_wild(entries, self.n_clusters)
         if self.remove_outliers:
             entries = without_sparse(entries, self.n_clusters or 1)
         clusters = cluster_globally(entries, self.n_clusters or len(entries.counts), backend)
         reach = OUTLIER_RADII**2 * clusters.deviations / clusters.counts
-        return Balls(clusters.means, reach if self.remove_outliers else None)
+        return Balls(clusters.means, reach if self.remove_outliers else None), fence
 
     def _keep(self, source: Source, tree: Tree, balls: Balls) -> None:
         self.labels_, entries = source.map(balls.labels), cftree.subclusters(tree)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csr_array
 
+from gpuclust.backend import jobs
 from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.backend.metrics import EUCLIDEAN
 from gpuclust.backend.portable import Backend
@@ -17,7 +18,10 @@ from gpuclust.cluster.hierarchy.agglomerative import linkage
 from gpuclust.cluster.hierarchy.distinct import Distinct, distinct_rows, warn_of_fewer
 from gpuclust.cluster.hierarchy.tree import components
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.data.far_groups import tame_rows
 from gpuclust.extras import require
+from gpuclust.measures.effort import require_search_time
+from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces, settle
 
@@ -42,6 +46,21 @@ class Graph(NamedTuple):
     closeness: csr_array
     #: The closeness of a row to itself, which gives a part of one row something to compare with.
     loops: np.ndarray
+
+
+def without_wild(backend: Backend, distinct: Distinct, k: int) -> Distinct:
+    """The rows that are not wild, if `k` are left. A wild row goes with its nearest, and adds no weight.
+
+    Rows that share a fill value are each other's neighbours, and would be a cluster.
+    """
+    tame = tame_rows(distinct.rows, distinct.counts.astype(np.float64))
+    if tame.all() or tame.sum() < k:
+        return distinct
+    rows, wild = distinct.rows[tame], distinct.rows[~tame]
+    stands_for = np.cumsum(tame) - 1
+    nearest = backend.nearest_center(backend.asarray(wild), backend.asarray(rows.astype(np.float64)))
+    stands_for[~tame] = backend.to_host(nearest)
+    return Distinct(rows, distinct.counts[tame], stands_for[distinct.inverse])
 
 
 def neighbor_graph(backend: Backend, distinct: Distinct, k: int) -> Graph:
@@ -212,7 +231,13 @@ class Chameleon(Clusterer):
         metis = require("pymetis", "chameleon", "CHAMELEON")
         source = self._in_memory(X, fitting=True)
         check_enough_rows(source.n_rows, k)
-        backend, distinct = source.backend, distinct_rows(source.backend.to_host(source.rows))
+        backend = source.backend
+        distinct = without_wild(backend, distinct_rows(backend.to_host(source.rows)), k)
+        require_search_time(
+            Items(source, EUCLIDEAN, backend.asarray(distinct.rows)),
+            f"CHAMELEON on {len(distinct.rows):,} distinct rows",
+            "Cluster a sample, or use Birch or CURE.",
+        )
         self.n_neighbors_, size = self._scales(len(distinct.rows), k)
         labels = parts = np.arange(len(distinct.rows))
         if len(parts) > k:
@@ -230,6 +255,9 @@ class Chameleon(Clusterer):
         self.n_parts_, self.n_clusters_ = int(parts.max()) + 1, int(labels.max()) + 1
         warn_of_fewer(self.n_clusters_, k, "X has too few distinct rows.")
         return self
+
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        return jobs.neighbor_searches(rows)
 
     def _scales(self, n: int, k: int) -> tuple[int, int]:
         """The neighbours of a row, and the size of a part: small enough to give `k` parts or more."""

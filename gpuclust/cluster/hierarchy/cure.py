@@ -14,6 +14,7 @@ from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
 from gpuclust.cluster.hierarchy.distinct import distinct_rows, warn_of_fewer
 from gpuclust.cluster.hierarchy.tree import components, cut
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
+from gpuclust.data.far_groups import tame_rows
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import representatives
@@ -142,6 +143,12 @@ def weed(labels: np.ndarray, sizes: np.ndarray, limit: float, k: int, islands: n
     return keep_only(labels, kept)
 
 
+def without_wild(sample: Sample, k: int) -> Sample:
+    """The sample less its wild points, if `k` are left. A few with one fill value pass for a cluster."""
+    tame = tame_rows(*sample)
+    return Sample(sample.points[tame], sample.weights[tame]) if tame.sum() >= k else sample
+
+
 def partition(m: int, count: int | None, k: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Random parts of `m` points. As the paper advises, each ends its stage with 3k clusters or more."""
     count = min(count or -(-m // PARTITION_SIZE), max(1, m // (3 * k * REDUCTION)))
@@ -211,8 +218,8 @@ class CURE(Clusterer):
         The sample is split at random, and each part is merged on its own until a third as many clusters as
         points are left. By default a part has at most 10,000 points; none has under 9 for each cluster.
     remove_outliers : bool, default=True
-        Drop the sample's clusters that have one or two points at that stage, and the very small ones near
-        the end. Their rows are still labelled.
+        Drop the sample's wild rows, its clusters that have one or two points at that stage, and the very
+        small ones near the end. Their rows are still labelled.
     ward_starts : bool, default=True
         Also merge from Ward's clusters of the sample, at three levels, and keep the result that parts the
         fewest nearest neighbours. False runs the paper's method alone.
@@ -273,6 +280,8 @@ class CURE(Clusterer):
             source = self._source(X, fitting=True)
             check_enough_rows(source.n_rows, k)
             backend, sample = source.backend, self._sample(source, k, c, rng)
+            if self.remove_outliers:
+                sample = without_wild(sample, k)
             m, merger = len(sample.points), Merger(backend, c, shrink)
             first = first_stage(merger, sample, partition(m, n_partitions, k, rng), k)
             points, owners, _ = cure(merger, sample, first, k, self.remove_outliers, self.ward_starts)

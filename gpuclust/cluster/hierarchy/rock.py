@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.graphs import WORD_BITS
@@ -248,7 +248,9 @@ class ROCK(Clusterer):
         """Cluster a DataFrame, array, sparse matrix or list of sets. `y` is ignored."""
         k = check_count("n_clusters", self.n_clusters)
         min_size = None if self.min_size is None else check_count("min_size", self.min_size)
-        theta, backend = check_number("theta", self.theta, 0, 1, above=True), get_backend(self.backend, X)
+        theta = check_number("theta", self.theta, 0, 1, above=True)
+        X = with_dlpack(X)
+        backend = get_backend(self._backend_for(fitting=True), X)
         if isinstance(X, Source) or is_dask(X):
             raise ValueError("ROCK fits a table in memory. Fit it on a sample, and give the rest to predict.")
         baskets = _read(X, check_choice("kind", self.kind, KINDS), self.missing_values)
@@ -283,12 +285,14 @@ class ROCK(Clusterer):
     def predict(self, X: Any) -> Any:
         """Label rows as `fit` labels those outside the sample. A sampled row may so get another label."""
         check_is_fitted(self)
+        X = with_dlpack(X)
         with showing(self.verbose):
             if isinstance(X, Source) or is_dask(X):
                 label = partial(_label_block, self._labeller(), self.kind_, self.missing_values)
                 return self._source(X, fitting=False).map(label)
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-            baskets, backend = _read(X, self.kind_, self.missing_values), get_backend(self.backend, X)
+            baskets = _read(X, self.kind_, self.missing_values)
+            backend = get_backend(self._backend_for(fitting=False), X)
             if baskets.n_features != self.n_features_in_:
                 raise ValueError(
                     f"X has {baskets.n_features} features, but ROCK is expecting {self.n_features_in_} "

@@ -4,36 +4,47 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_number
+from gpuclust.data.wild import wild_beyond
+from gpuclust.measures.effort import MANY_CENTERS, check_centers
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential.leaders import elect
 
 #: The most rows of one window that may be far from all older centres; their distances form a square.
 _CANDIDATES = 1024
+#: The default threshold is a mean over so many rows, which puts it within about 2% of that over all.
+_THRESHOLD_ROWS = 512
 
 
-def lead(items: Items, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """The centres and the labels that taking the rows one by one gives, found a window of rows at a time."""
+def lead(items: Items, threshold: float, default: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The centres and the labels that taking the rows one by one gives, found a window of rows at a time.
+
+    `default` says that the user did not choose the threshold.
+    """
     backend, n = items.backend, items.n
     centers, labels = np.zeros(1, np.int64), np.zeros(n, np.int32)
-    start, window = 1, _CANDIDATES
+    most = min(_CANDIDATES, math.isqrt(backend.block_elements))  # A crowded card has room for fewer.
+    start, window = 1, most
     with task("Leader", n - 1) as advance:
         while start < n:
             nearest, distances = _on_host(items, items.nearest(slice(start, min(start + window, n)), centers))
             candidates = start + np.flatnonzero(distances > threshold)
-            stop = int(candidates[_CANDIDATES]) if len(candidates) > _CANDIDATES else start + len(nearest)
+            stop = int(candidates[most]) if len(candidates) > most else start + len(nearest)
             labels[start:stop] = nearest[: stop - start]
-            if len(candidates := candidates[:_CANDIDATES]):
+            if len(candidates := candidates[:most]):
                 new = candidates[elect(backend.to_host(items.block(candidates, candidates) <= threshold))]
                 nearest, to_new = _nearest_earlier(items, np.arange(start, stop), new)
                 closer = np.flatnonzero(to_new < distances[: stop - start])
                 labels[start + closer] = len(centers) + nearest[closer]
+                if len(centers) <= MANY_CENTERS < len(centers) + len(new):
+                    check_centers(items, threshold, "threshold", default)
                 centers = np.concatenate([centers, new])
             advance(stop - start)
             start, window = stop, min(2 * (stop - start), backend.block_elements)
@@ -64,10 +75,12 @@ def _on_host(items: Items, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mean_distance(items: Items) -> float:
-    """The mean distance between up to 512 evenly spaced items, less those that only a fill value explains."""
-    distances = items.subset(np.unique(np.linspace(0, items.n - 1, 512).astype(np.int64))).condensed()
-    if distances.any():
-        distances = distances[distances <= 1000 * np.median(distances[distances > 0])]
+    """The mean distance between some evenly spaced items, less the wild ones."""
+    chosen = np.unique(np.linspace(0, items.n - 1, _THRESHOLD_ROWS).astype(np.int64))
+    matrix = squareform(items.subset(chosen).condensed())
+    from_middle = matrix[np.median(matrix, axis=1).argmin()]
+    tame = from_middle <= wild_beyond(from_middle)
+    distances = squareform(matrix[np.ix_(tame, tame)], checks=False)
     return math.fsum(distances) / max(len(distances), 1)
 
 
@@ -81,7 +94,8 @@ class Leader(ExemplarClusterer):
     Parameters
     ----------
     threshold : float, optional
-        T, in the units of the metric. By default, the mean distance between up to 512 evenly spaced rows.
+        T, in the units of the metric. By default, the mean distance between up to 512 evenly spaced rows,
+        without the few that lie far beyond all others.
     metric : str
         A metric of `cdist`, or "precomputed".
     metric_params : dict, optional
@@ -128,6 +142,6 @@ class Leader(ExemplarClusterer):
         with showing(self.verbose):
             items = self._items(X)
             self.threshold_ = mean_distance(items) if threshold is None else threshold
-            centers, labels = lead(items, self.threshold_)
+            centers, labels = lead(items, self.threshold_, default=threshold is None)
         self.center_indices_ = self._keep(X, items, centers, labels)
         return self

@@ -9,19 +9,22 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_count, check_number
+from gpuclust.measures.effort import MANY_CENTERS, check_centers
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
 
 #: The most rows that contend to be centres between two passes over all rows.
 _CONTENDERS = 512
+#: The θ of the textbook's example.
+_USUAL_THETA = 0.5
 
 
-def max_min(items: Items, theta: float, first: int) -> tuple[np.ndarray, Array, float]:
+def max_min(items: Items, theta: float | None, first: int) -> tuple[np.ndarray, Array, float]:
     """The centres, the labels, and the threshold θ·‖Z1 − Z2‖. One pass over the rows serves many centres."""
     backend, xp, centers = items.backend, items.backend.xp, [first]
     nearest = items.block(None, slice(first, first + 1))[:, 0]
     labels = backend.zeros(items.n, xp.int32)
-    threshold = theta * float(xp.max(nearest))
+    threshold = (_USUAL_THETA if theta is None else theta) * float(xp.max(nearest))
     new = [int(xp.argmax(nearest))] if float(xp.max(nearest)) else []
     with task("Max-min centres") as advance:
         while new:
@@ -29,6 +32,8 @@ def max_min(items: Items, theta: float, first: int) -> tuple[np.ndarray, Array, 
             closer = found.distances[:, 0] < nearest
             labels = xp.where(closer, xp.astype(found.indices[:, 0], xp.int32) + len(centers), labels)
             nearest = xp.where(closer, found.distances[:, 0], nearest)
+            if len(centers) <= MANY_CENTERS < len(centers) + len(new):
+                check_centers(items, threshold, "theta", default=theta is None)
             centers += new
             advance(len(new))
             # The contenders' own distances must cost no more than the pass that follows.
@@ -62,8 +67,9 @@ class MaxMin(ExemplarClusterer):
 
     Parameters
     ----------
-    theta : float from 0 to 1
-        θ. The smaller, the more clusters.
+    theta : float from 0 to 1, optional
+        θ. The smaller, the more clusters. By default 0.5, which is refused if it would make centres of over
+        a quarter of the rows, and of over 100.
     first : int
         The row that is the first centre. If it is masked, the next one that is not.
     metric : str
@@ -94,7 +100,7 @@ class MaxMin(ExemplarClusterer):
 
     def __init__(
         self,
-        theta: float = 0.5,
+        theta: float | None = None,
         *,
         first: int = 0,
         metric: str = "euclidean",
@@ -111,7 +117,8 @@ class MaxMin(ExemplarClusterer):
 
     def fit(self, X: Any, y: Any = None) -> "MaxMin":
         """Cluster the rows of X. `y` is ignored."""
-        theta, first = check_number("theta", self.theta, 0, 1), check_count("first", self.first, 0)
+        theta = None if self.theta is None else check_number("theta", self.theta, 0, 1)
+        first = check_count("first", self.first, 0)
         with showing(self.verbose):
             items = self._items(X)
             if items.source.kept is not None:

@@ -1,0 +1,129 @@
+"""A few rows far beyond all others change no other row's class, unless the algorithm says so."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from gpuclust import CURE, ISODATA, Birch, Chameleon, Leader, choose_k, load, plots, save, stream
+from gpuclust.data.far_groups import tame_rows
+from gpuclust.data.scaling import Scaling
+from tests.reference import same_partition
+
+#: Each spoils some rows: the share of them (at least one), the columns, and their values.
+SPOILERS = {
+    "one fill cell": (0, [0], lambda rng, shape: -9999),
+    "a slipped point": (0, [1], lambda rng, shape: 250),
+    "whole fill rows": (0.03, [0, 1], lambda rng, shape: -3.4e38),
+    "saturated cells": (0.03, [1], lambda rng, shape: 65535),
+    "all different": (
+        0.03,
+        [0, 1],
+        lambda rng, shape: rng.normal(size=shape) * 10 ** rng.uniform(6, 30, shape),
+    ),
+}
+
+
+def four_groups(n):
+    truth = np.arange(n) % 4
+    corners = np.array([[20, 20], [30, 20], [20, 30], [30, 30]])
+    return corners[truth] + np.random.default_rng(0).normal(size=(n, 2)), truth
+
+
+def spoiled(X, spoiler):
+    """X with wild rows, the first among them, and their numbers."""
+    share, columns, values = SPOILERS[spoiler]
+    rng, X = np.random.default_rng(1), X.copy()
+    rows = np.append(0, 1 + np.sort(rng.choice(len(X) - 1, min(int(share * len(X)), 100), replace=False)))
+    X[np.ix_(rows, columns)] = values(rng, (len(rows), len(columns)))
+    return X, rows
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+@pytest.mark.parametrize("n", [20, 2000, 21_000])
+def test_isodata_gives_the_bits_of_the_other_rows_alone(n, spoiler):
+    X, rows = spoiled(np.random.default_rng(0).uniform(20, 30, (n, 2)), spoiler)
+    model, clean = ISODATA(4).fit(X), ISODATA(4).fit(np.delete(X, rows, axis=0))
+    assert_array_equal(np.flatnonzero(model.labels_ < 0), rows)
+    assert_array_equal(np.delete(model.labels_, rows), clean.labels_)
+    assert_allclose(model.cluster_centers_, clean.cluster_centers_, rtol=1e-15)
+    assert model.inertia_ == pytest.approx(clean.inertia_) == -model.score(X)
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_std": 2, "min_distance": 4}], ids=str)
+def test_isodata_on_every_backend_streamed_and_saved(backend, options, tmp_path):
+    X, truth = four_groups(200)
+    X[[7, 150], [0, 1]] = -9999, -3.4e38
+    truth[[7, 150]] = -1
+    model = ISODATA(5, random_state=0, backend=backend, **options).fit(stream(np.array_split(X, 2)))
+    assert same_partition(model.labels_, truth)
+    assert model.n_clusters_ == 4
+    save(model, tmp_path / "model.npz")
+    assert_array_equal(load(tmp_path / "model.npz").predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("away", [15, 60, 100, 1e4])
+@pytest.mark.parametrize("n", [2000, 100_000])
+def test_isodata_finds_small_classes_that_stand_apart(n, away):
+    X, truth = four_groups(n)
+    X[:25] += [-away, 20] - np.round(X[:25], -1) + [20, 0]
+    X[25:50] = X[:25] + np.array([0, 14 if away == 60 else 40])
+    X[50] = -3.4e38
+    truth[:25], truth[25:50], truth[50] = 4, 5, -1
+    assert same_partition(ISODATA(4).fit(X).labels_, truth)
+
+
+def test_a_large_far_group_counts_toward_the_target():
+    X = np.random.default_rng(0).random((1000, 2))
+    X[:100] += 500
+    model = ISODATA(3).fit(X)
+    assert (model.n_clusters_, np.count_nonzero(model.labels_ == model.labels_[0])) == (3, 100)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [Birch(4), CURE(4, random_state=0), Chameleon(4), Leader()],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_other_estimators(model, spoiler):
+    X, rows = spoiled(four_groups(400)[0], spoiler)
+    labels = np.delete(clone(model).fit(X).labels_, rows)
+    assert same_partition(labels, clone(model).fit(np.delete(X, rows, axis=0)).labels_)
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_choose_k(spoiler):
+    X, rows = spoiled(four_groups(200)[0], spoiler)
+    choice = choose_k(X, range(1, 8))
+    assert (choice.k, choice.n_wild) == (4, len(rows))
+
+
+@pytest.mark.parametrize("method", ["minmax", "zscore"])
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_scaling_goes_by_the_other_values(method, spoiler):
+    X, rows = spoiled(four_groups(400)[0], spoiler)
+    wide = np.linspace(0, 1e6, 400)[:, None]  # Beside it, no row is far.
+    ours, clean = Scaling(method).fit(np.hstack([X, wide])), Scaling(method).fit(np.delete(X, rows, axis=0))
+    columns = SPOILERS[spoiler][1]
+    assert_allclose(ours.offset_[columns], clean.offset_[columns])
+    assert_allclose(ours.factor_[columns], clean.factor_[columns])
+
+
+@pytest.mark.parametrize("spoiler", SPOILERS)
+def test_a_scatter_shows_the_other_rows(spoiler):
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    X, truth = four_groups(200)
+    ax = plots.clusters(spoiled(X, spoiler)[0], truth, ax=figure.add_subplot())
+    assert 10 < min(*ax.get_xlim(), *ax.get_ylim()) < max(*ax.get_xlim(), *ax.get_ylim()) < 40
+    assert "outside" in ax.get_title("left")
+
+
+def test_long_tails_sparse_values_and_far_populations_are_not_wild():
+    rng = np.random.default_rng(0)
+    sparse = rng.normal(100, 30, (5000, 1)) * (rng.random((5000, 1)) < 0.03)
+    sparse[0] = 1
+    population = np.vstack([rng.normal(size=(900, 2)), rng.uniform(-1000, 1000, (100, 2))])
+    for X in (rng.lognormal(size=(5000, 3)), rng.exponential(size=(300, 1)), sparse, population):
+        assert tame_rows(X).all()
