@@ -1,7 +1,12 @@
 """How kernels are compiled: without the GIL, cached on disk, and with a notice the first time."""
 
+import hashlib
 import logging
+import re
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -13,9 +18,26 @@ Kernel = Callable[..., Any]
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source, and that of all which it imports from this package."""
+    text = Path(str(sys.modules[module].__file__)).read_text("utf-8")
+    imported = []
+    for origin, names in re.findall(rf"^from ({__package__}[\w.]*) import (.*)", text, re.MULTILINE):
+        candidates = [origin, *(f"{origin}.{name}" for name in names.split(", "))]
+        imported += [name for name in candidates if name in sys.modules]
+    return hashlib.sha256("".join([text, *map(_digest, imported)]).encode()).hexdigest()[:12]
+
+
+def _cached(function: Kernel, **options: Any) -> Kernel:
+    """Numba's cache does not see a change to a callee in another file, so the kernel's name has to."""
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    return numba.njit(cache=True, **options, **_COMMON)(function)
+
+
 def kernel(function: Kernel) -> Kernel:
     """Compile a function that Python calls. Arithmetic is IEEE's, in the order written."""
-    return numba.njit(cache=True, **_COMMON)(function)
+    return _cached(function)
 
 
 def helper(function: Kernel) -> Kernel:
@@ -25,12 +47,12 @@ def helper(function: Kernel) -> Kernel:
 
 def lean_kernel(function: Kernel) -> Kernel:
     """A `kernel` that allocates nothing. It counts no references, which in a loop cost atomic operations."""
-    return numba.njit(cache=True, _nrt=False, **_COMMON)(function)
+    return _cached(function, _nrt=False)
 
 
 def lean_helper(function: Kernel) -> Kernel:
     """A `helper` that allocates nothing."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_COMMON)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=False, _nrt=False, **_COMMON)(function)
 
 
 def inline(function: Kernel) -> Kernel:
