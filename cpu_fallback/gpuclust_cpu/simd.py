@@ -20,8 +20,14 @@ _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 
+
+def has_feature(name: str) -> bool:
+    """Whether the code is compiled for a processor with this extension, as LLVM names it."""
+    return f"+{name}" in _FEATURES.split(",")
+
+
 #: AVX-512 has registers of 64 bytes and AVX2 of 32. NEON has twice as many of 16, used in pairs.
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32
+REGISTER_BYTES = 64 if has_feature("avx512f") else 32
 LANES32 = REGISTER_BYTES // 4
 LANES64 = REGISTER_BYTES // 8
 I32 = ir.IntType(32)
@@ -67,6 +73,22 @@ def emit_shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
+def emit_evens_and_odds(builder: Any, vectors: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The even lanes of each two vectors in turn, and their odd lanes."""
+    pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+    lanes = 2 * vectors[0].type.count
+    evens = [emit_shuffle(builder, a, b, range(0, lanes, 2)) for a, b in pairs]
+    return evens, [emit_shuffle(builder, a, b, range(1, lanes, 2)) for a, b in pairs]
+
+
+def emit_transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Of m vectors that hold rows of m values, one after another: a vector for each of the m columns."""
+    for _ in range(len(vectors).bit_length() - 1):
+        evens, odds = emit_evens_and_odds(builder, vectors)
+        vectors = evens + odds
+    return vectors
+
+
 def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, I32(0))
     return emit_shuffle(builder, single, single, [0] * lanes)
@@ -80,8 +102,16 @@ def emit_address(context: Any, builder: Any, signature: Any, args: Any, lanes: i
     return builder.bitcast(address, ir.VectorType(element, lanes).as_pointer()) if lanes else address
 
 
-def _emit_convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
-    if source == target:
+def emit_partial_load(builder: Any, address: Any, count: Any) -> Any:
+    """The vector at `address`. Lanes from the int32 `count` on are 0, and are not read."""
+    kind = address.type.pointee
+    limit = emit_splat(builder, count, kind.count)
+    mask = builder.icmp_signed("<", ir.Constant(limit.type, list(range(kind.count))), limit)
+    return emit_call(builder, "masked.load", kind, address, I32(1), mask, ir.Constant(kind, None))
+
+
+def emit_convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    if context.get_value_type(source) == context.get_value_type(target):
         return value
     kind = ir.VectorType(context.get_value_type(target), value.type.count)
     if isinstance(source, types.Integer):
@@ -132,16 +162,25 @@ def load(typer: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_some(typer: Any, array: Any, offset: Any, count: Any) -> Any:
+    """As `load`, but lanes from `count` on are 0, and are not read."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = emit_address(context, builder, signature, args, vector.lanes)
+        return emit_partial_load(builder, address, context.cast(builder, args[2], count, types.int32))
+
+    return vector(array, offset, count), emit
+
+
+@intrinsic
 def load64(typer: Any, array: Any, offset: Any, count: Any) -> Any:
     """Up to `LANES64` elements of any type, as float64. Lanes from `count` on are 0, and are not read."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = emit_address(context, builder, signature, args, LANES64)
-        kind = ir.VectorType(context.get_data_type(array.dtype), LANES64)
-        limit = emit_splat(builder, context.cast(builder, args[2], count, types.int32), LANES64)
-        mask = builder.icmp_signed("<", ir.Constant(limit.type, list(range(LANES64))), limit)
-        stored = emit_call(builder, "masked.load", kind, address, I32(1), mask, ir.Constant(kind, None))
-        return _emit_convert(context, builder, stored, array.dtype, types.float64)
+        stored = emit_partial_load(builder, address, context.cast(builder, args[2], count, types.int32))
+        return emit_convert(context, builder, stored, array.dtype, types.float64)
 
     return Vector(types.float64)(array, offset, count), emit
 
@@ -151,7 +190,7 @@ def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write every lane, converted to the array's type."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        value = _emit_convert(context, builder, args[2], vector.dtype, array.dtype)
+        value = emit_convert(context, builder, args[2], vector.dtype, array.dtype)
         builder.store(value, emit_address(context, builder, signature, args, vector.lanes), align=1)
 
     return types.void(array, offset, vector), emit
@@ -159,15 +198,62 @@ def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def add_whole(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
-    """Add floats that are whole numbers of at most 31 bits to an int64 array."""
+    """Add floats under 2³¹ in size, cut toward zero, to an int64 array."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = emit_address(context, builder, signature, args, vector.lanes)
-        whole = _emit_convert(context, builder, args[2], vector.dtype, types.int32)  # AVX2 has no wider one.
         before = builder.load(address, align=1)
-        builder.store(builder.add(before, builder.sext(whole, before.type)), address, align=1)
+        if has_feature("avx2") and not has_feature("avx512dq"):  # It converts to nothing wider.
+            whole = builder.sext(
+                emit_convert(context, builder, args[2], vector.dtype, types.int32), before.type
+            )
+        else:
+            whole = builder.fptosi(args[2], before.type)
+        builder.store(builder.add(before, whole), address, align=1)
 
     return types.void(array, offset, vector), emit
+
+
+@intrinsic
+def lanes_at_most(typer: Any, a: Any, b: Any) -> Any:
+    """A whole number whose bit i is set if a ≤ b in lane i."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.fcmp_ordered("<=", *args), ir.IntType(a.lanes))
+        return builder.zext(mask, cgutils.intp_t)
+
+    return types.intp(a, b), emit
+
+
+@intrinsic
+def lanes_unequal(typer: Any, a: Any, b: Any) -> Any:
+    """As `lanes_at_most`, for the lanes in which two vectors of integers differ."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.bitcast(builder.icmp_signed("!=", *args), ir.IntType(a.lanes))
+        return builder.zext(mask, cgutils.intp_t)
+
+    return types.intp(a, b), emit
+
+
+@intrinsic
+def lowest_lane(typer: Any, lanes: Any) -> Any:
+    """The first of `lanes_at_most`; `lanes &= lanes - 1` then removes it."""
+    return lanes(lanes), lambda c, b, s, a: b.cttz(a[0], cgutils.true_bit)
+
+
+def _emit_set_lanes(builder: Any, mask: Any, bits: Any) -> Any:
+    """A vector that begins with the numbers of the mask's set lanes."""
+    kind = ir.VectorType(I32, mask.type.count)
+    if has_feature("avx512f"):
+        return emit_call(
+            builder, "x86.avx512.mask.compress", kind, kind(list(range(kind.count))), kind(None), mask
+        )
+    # The others have no such instruction, so look the answer up.
+    packed = ir.VectorType(ir.IntType(8), kind.count)
+    answers = [packed(sorted(range(8), key=lambda lane: ~bits >> lane & 1)) for bits in range(256)]
+    table = cgutils.global_constant(builder, "set_lanes", ir.ArrayType(packed, 256)(answers))
+    return builder.zext(builder.load(builder.gep(table, [I32(0), bits])), kind)
 
 
 @intrinsic
@@ -179,11 +265,11 @@ def append_at_most(typer: Any, array: Any, offset: Any, a: Any, b: Any, first: A
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         mask = builder.fcmp_ordered("<=", args[2], args[3])
+        bits = builder.zext(builder.bitcast(mask, ir.IntType(a.lanes)), cgutils.intp_t)
         start = emit_splat(builder, context.cast(builder, args[4], first, types.int32), a.lanes)
-        numbers = builder.add(start, ir.Constant(start.type, list(range(a.lanes))))
-        address = emit_address(context, builder, signature, args)
-        emit_call(builder, "masked.compressstore", ir.VoidType(), numbers, address, mask)
-        count = builder.zext(builder.ctpop(builder.bitcast(mask, ir.IntType(a.lanes))), cgutils.intp_t)
+        address = emit_address(context, builder, signature, args, a.lanes)
+        builder.store(builder.add(start, _emit_set_lanes(builder, mask, bits)), address, align=1)
+        count = builder.ctpop(bits)
         return builder.add(context.cast(builder, args[1], offset, types.intp), count)
 
     return types.intp(array, offset, a, b, first), emit
@@ -236,6 +322,12 @@ def maximum(typer: Any, x: Any, y: Any) -> Any:
 def where_less(typer: Any, x: Any, y: Any, then: Any, otherwise: Any) -> Any:
     """`then` where x < y, else `otherwise`."""
     return then(x, x, then, then), lambda c, b, s, a: b.select(b.fcmp_ordered("<", *a[:2]), *a[2:])
+
+
+@intrinsic
+def as_float32(typer: Any, whole: Any) -> Any:
+    vector = Vector(types.float32)
+    return vector(whole), lambda c, b, s, a: emit_convert(c, b, a[0], whole.dtype, types.float32)
 
 
 def _fold(combine: Callable[[Any, Any, Any], Any]) -> Any:

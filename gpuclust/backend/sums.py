@@ -74,6 +74,11 @@ class Grid(NamedTuple):
         """The inverse of the highest place's unit."""
         return math.ldexp(1.0, _OFFSET - DIGIT_BITS * self.top)
 
+    @property
+    def unit(self) -> float:
+        """The lowest place's unit."""
+        return math.ldexp(1.0, DIGIT_BITS * (self.top - self.places + 1) - _OFFSET)
+
 
 def _place(size: float) -> int:
     if size == 0:
@@ -91,7 +96,7 @@ class Sums:
     def values(self, backend: Arrays) -> Array:
         """The sums as float64, of shape (..., labels, columns): the same bits on every backend."""
         xp, last = backend.xp, self.grid.places - 1
-        unit = math.ldexp(1.0, DIGIT_BITS * (self.grid.top - last) - _OFFSET)
+        unit = self.grid.unit
         total = xp.astype(self.digits[..., last, :], xp.float64)
         total *= unit
         for place in reversed(range(last)):

@@ -1,4 +1,4 @@
-"""The bounds that the CPU's int16 screen leaves, held to true distances on rows built to sit on them.
+"""The CPU's searches in each of their modes, and the bounds that they leave, held to true distances.
 
 Labels alone would not show a bound that is a little too tight: few rows are that close to a tie.
 """
@@ -6,34 +6,107 @@ Labels alone would not show a bound that is a little too tight: few rows are tha
 import numpy as np
 import pytest
 
-from gpuclust.backend.cpu.assigner import NO_WEIGHTS
-from gpuclust.backend.cpu.searches import PrunedSearch
-from gpuclust_cpu.simd import aligned
+from gpuclust.backend.cpu import strip_search
+from gpuclust.backend.cpu.direct_search import DirectSearch
+from gpuclust.backend.cpu.strip_search import StripSearch
+from gpuclust_cpu.compiling import read_only
+from gpuclust_cpu.simd import LANES32, aligned
+from tests.backend.test_centroids import blobs, brute_distances, hard_rows
 
 
-def badly_rounded(rng, n, d, reach):
+def badly_rounded(rng, n, d, peak):
     """Vectors whose codes have a step of 1, and whose other features all lose nearly half a step, along the
     line that joins them.
     """
+    reach = min(peak - 1, 30_000 // d)
     along = rng.integers(-reach, reach, n) + rng.choice([-0.499, 0.499], n)
-    return np.c_[np.full(n, 32767.0), np.repeat(along[:, None], d - 1, axis=1)]
+    return np.c_[np.full(n, float(peak)), np.repeat(along[:, None], d - 1, axis=1)]
 
 
-@pytest.mark.parametrize(("d", "reach"), [(2, 300), (2, 30_000), (64, 1000)])
-def test_bounds_hold(d, reach):
+def leads(X, centers, search):
+    """By how much each centre is further than the row's own, in the frame."""
+    squares = brute_distances(X, centers)
+    np.testing.assert_array_equal(search.labels(), squares.argmin(axis=1))
+    distances = np.sqrt(squares) * search._frame.scale
+    return distances - distances.min(axis=1, keepdims=True)
+
+
+def check_slacks(X, centers, search):
+    """Returns the share of the slacks that are positive."""
+    rows, true = search._rows, leads(X, centers, search)
+    if not len(rows.slack):
+        return 0
+    least = np.minimum.reduceat(true[rows.order], np.arange(0, len(X), rows.band * LANES32))
+    slack = rows.slack[:, : len(centers)] * rows.tick
+    assert (slack <= least).all()
+    return (slack > 0).mean()
+
+
+@pytest.mark.parametrize(("d", "peak"), [(2, 32767), (64, 32767), (64, 127)])
+def test_slacks_hold_where_codes_round_worst(d, peak):
     rng = np.random.default_rng(d)
-    X, near = badly_rounded(rng, 1000, d, reach), badly_rounded(rng, 5, d, reach)
-    search = PrunedSearch(X, 11, aligned)
-    for nudge in (0, 0, 3, -7):
-        centers = np.vstack([near + nudge * (np.arange(d) > 0), np.zeros((6, d))])  # The frame's origin is 0.
-        search.step(centers, NO_WEIGHTS, np.zeros((1, search.capacity, 0, 0), np.int64), 1.0)
-        distances = np.linalg.norm(X[:, None] - centers, axis=2) * search.slots.scale
-        state, labels = search._state, search.chosen[: len(X)]
-        upper, lower, blur = (
-            each.ravel()[: len(X)].astype(float)
-            for each in (state.upper, state.lower.min(axis=1), state.blur)
+    X = np.repeat(badly_rounded(rng, 60, d, peak), LANES32, axis=0)  # No other row hides one's error.
+    near = badly_rounded(rng, 60, d, peak)
+    search = StripSearch(X, 250, aligned)
+    for nudge in (0, 0, 0, 3, -7):
+        centers = np.vstack([near + nudge * (np.arange(d) > 0), np.zeros((190, d))])  # The origin is then 0.
+        search.step(read_only(centers))
+        pruned = check_slacks(X, centers, search)
+    assert pruned > 0.5
+
+
+def lloyd_steps(X, search, k, steps):
+    centers = X[:k].astype(np.float64)
+    for _ in range(steps):
+        before = search.labels()
+        moves = search.step(read_only(centers))
+        labels = search.labels()
+        moved = np.flatnonzero(labels != before)
+        assert moves.total == len(moved)
+        if moves.listed is not None:
+            assert sorted(moves.listed.tolist()) == np.c_[moved, before[moved], labels[moved]].tolist()
+        yield centers
+        members = [X[labels == label] for label in range(k)]
+        centers = np.array(
+            [rows.mean(0, float) if len(rows) else old for rows, old in zip(members, centers, strict=True)]
         )
-        np.testing.assert_array_equal(labels, distances.argmin(axis=1))
-        best, second = np.sort(distances, axis=1)[:, :2].T
-        assert (upper - blur >= best).all()
-        assert (lower - blur <= second).all()
+
+
+@pytest.mark.parametrize("kind", ["plain", "map", "fill", "lattice", "epoch", "tiny", "huge", "outlier"])
+@pytest.mark.parametrize(("d", "room"), [(3, 0), (70, 0), (70, 1e9)])
+def test_strips_with_and_without_room(monkeypatch, kind, d, room):
+    """With no room, rows are encoded anew at each step, and strips share their slacks."""
+    monkeypatch.setattr(strip_search, "_room", lambda *_: room)
+    X = hard_rows(kind, np.random.default_rng(d), 901, d)
+    search = StripSearch(X, 130, aligned)
+    assert (search._rows.band > 1) == (len(search._rows.fine.words) == 0) == (room == 0)
+    pruned = [check_slacks(X, centers, search) for centers in lloyd_steps(X, search, 130, 6)]
+    assert kind != "plain" or pruned[-1] > 0.5
+
+
+def test_rows_that_have_strayed_are_sorted_again():
+    X = np.random.default_rng(0).random((6000, 12), np.float32)
+    search, orders = StripSearch(X, 40, aligned), set()
+    for centers in lloyd_steps(X, search, 40, 14):
+        check_slacks(X, centers, search)
+        orders.add(search._rows.order.tobytes())
+    assert len(orders) > 2
+
+
+@pytest.mark.parametrize("kind", ["plain", "map", "fill", "epoch", "tiny", "outlier"])
+def test_deadlines_hold(kind):
+    X = hard_rows(kind, np.random.default_rng(1), 5001, 4)
+    search = DirectSearch(X, aligned)
+    for centers in lloyd_steps(X, search, 11, 8):
+        left = search._deadlines[: len(X)] - np.float64(search._clock)
+        assert (left <= np.sort(leads(X, centers, search), axis=1)[:, 1]).all()
+    assert (left > 0).mean() > 0.4
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_one_search_of_many_centres(dtype):
+    X = blobs(np.random.default_rng(2), 333, 101, dtype)
+    search = StripSearch(X, 150, None)
+    centers = X[:150].astype(float) + 0.25
+    search.step(read_only(centers))
+    np.testing.assert_array_equal(search.labels(), brute_distances(X, centers).argmin(axis=1))

@@ -11,14 +11,18 @@ import numpy as np
 from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.simd import (
     LANES64,
+    REGISTER_BYTES,
     add_whole,
     at,
     greatest,
     least,
     load,
     load64,
+    load_some,
     maximum,
     minimum,
+    prefetch,
+    put,
     splat,
     total,
     trunc,
@@ -37,11 +41,11 @@ def add_digits(digits: np.ndarray, label: int, column: int, rest: Any) -> None:
     """Add a vector of terms, already times `scale`, to the columns from `column` on."""
     _, places, width = digits.shape
     offset = label * places * width + column
-    for _ in range(places):
-        digit = trunc(rest)
-        add_whole(digits, offset, digit)
-        rest = (rest - digit) * splat(2.0**31)
+    add_whole(digits, offset, rest)
+    for _ in range(1, places):
+        rest = (rest - trunc(rest)) * splat(2.0**31)
         offset += width
+        add_whole(digits, offset, rest)
 
 
 @inline
@@ -58,14 +62,35 @@ def add_row(digits: np.ndarray, label: int, X: np.ndarray, row: int, weight: flo
 
 
 @inline
-def move_row(
-    digits: np.ndarray, old: int, new: int, X: np.ndarray, row: int, weights: np.ndarray, scale: float
+def note_move(moves: np.ndarray, count: int, row: int, old: int, new: int) -> None:
+    """Write a row and its two labels after the `count` moves so far. The last place takes any overflow."""
+    offset = 3 * min(count, len(moves) - 1)
+    put(moves, offset, row)
+    put(moves, offset + 1, old)
+    put(moves, offset + 2, new)
+
+
+@lean_kernel
+def sum_listed_rows(
+    X: np.ndarray,
+    weights: np.ndarray,
+    entries: np.ndarray,
+    scale: float,
+    digits: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Move a row from one label's sums to another's. An `old` past the last label means that it had none."""
-    weight = at(weights, row) if len(weights) else 1.0
-    add_row(digits, new, X, row, weight, scale)
-    if old < len(digits):
-        add_row(digits, old, X, row, -weight, scale)
+    """Add rows to sums, or take them out. An entry is label × 2³³ + row × 2, plus 1 to take the row out."""
+    d, line = X.shape[1], 64 // X.itemsize
+    ahead = max(1, 2048 // (d * X.itemsize))  # Rows come in no order, so fetch about 2 KB in advance.
+    for place in range(start, stop):
+        later = (at(entries, min(place + ahead, stop - 1)) >> 1 & 0xFFFFFFFF) * d
+        for offset in range(later, later + d + line - 1, line):
+            prefetch(X, min(offset, later + d - 1))
+        entry = at(entries, place)
+        row = entry >> 1 & 0xFFFFFFFF
+        weight = at(weights, row) if len(weights) else 1.0
+        add_row(digits, entry >> 33, X, row, weight * (1 - 2 * (entry & 1)), scale)
 
 
 @lean_kernel
@@ -104,24 +129,14 @@ def sum_squared_gaps(
 
 
 @lean_kernel
-def gather_digits(parts: np.ndarray, labels: np.ndarray, out: np.ndarray) -> None:
-    """out[i] = the sum over the workers' parts of the digits of labels[i], without their padding."""
-    for i, label in enumerate(labels):
-        for place in range(out.shape[1]):
-            summed = out[i, place]
-            for part in parts:
-                digits = part[label, place]
-                for column in range(len(summed)):
-                    summed[column] += digits[column]
-
-
-@lean_kernel
 def size_range(values: np.ndarray, start: int, stop: int) -> tuple[float, float]:
     """The largest size (NaN if a value is not finite) and the least non-zero size in values[start:stop]."""
-    zero, none = splat(0.0), splat(np.inf)
+    lanes = REGISTER_BYTES // values.itemsize
+    zero, none = splat(values.dtype.type(0)), splat(values.dtype.type(np.inf))
     peak, floor, poison = zero, none, zero
-    for offset in range(start, stop, LANES64):
-        size = abs(load64(values, offset, min(stop - offset, LANES64)))
+    for offset in range(start, stop, lanes):
+        size = abs(load_some(values, offset, min(stop - offset, lanes)))
+        prefetch(values, offset + 32 * lanes)
         peak = maximum(size, peak)
         floor = minimum(where_less(zero, size, size, none), floor)
         poison += size * zero

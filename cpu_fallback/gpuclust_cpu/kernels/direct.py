@@ -1,9 +1,6 @@
-"""Lloyd's step with no bounds: every row against every centre, with a vector of rows at a time.
+"""The search for few features and centres: a float32 screen of a strip of rows against every centre.
 
-With few features and centres this costs less than keeping bounds would, and it needs no memory but the
-labels. It also serves any search that is made only once.
-
-Rows and centres are rounded to float32 in the frame. The *score* of a row x and a centre c is
+The *score* of a row x and a centre c, in the frame, is
 
     (1 - E)|c|² - 2 x·c + (1 - E)|x|² - TINY,    E = exp((2d + 32) u) - 1,  u = 2⁻²⁴.
 
@@ -14,48 +11,52 @@ d·u·|x|², and the roundings of x, of c and of the remaining operations by und
     score ≤ D² ≤ (score + 6E|x|² + 2·TINY) / (1 - 4E).
 
 A row whose second score is not above that bound for its best is decided in float64.
+
+Between steps a row keeps one number (Hamerly, 2010). A *clock* adds up the two largest moves of the centres
+in each step, which is the most by which any row's second centre can gain on its first. A row's *deadline* is
+the time at which its lead may be used up, and until then the row is not even read.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
-from gpuclust_cpu.kernels.digits import move_row
-from gpuclust_cpu.kernels.slots import FAR, TINY, WILD, Slots, exact_search, seat
+from gpuclust_cpu.compiling import inline, lean_kernel
+from gpuclust_cpu.kernels.deciding import nearest_of_all
+from gpuclust_cpu.kernels.digits import note_move
+from gpuclust_cpu.kernels.frame import DISTANT, DOWN, FAR, TINY, UP, WILD, Frame, stage
+from gpuclust_cpu.kernels.products import TILE, tile
 from gpuclust_cpu.simd import (
     LANES32,
-    LANES64,
     append_at_most,
     at,
-    emit_address,
-    emit_shuffle,
     fma,
     load,
-    load64,
     maximum,
     minimum,
     prefetch,
     put,
     splat,
+    sqrt,
     store,
     where_less,
 )
 
-#: Rows at a time.
-RUN = 128
+#: Rows whose deadlines are read at a time: enough that the few which are due fill some strips.
+RUN = 2048
+#: How many bytes ahead of the rows in hand to fetch.
+_AHEAD = 2048
 
 
 class Scratch(NamedTuple):
-    """One worker's space."""
+    """One worker's space. Arrays by row are as long as a run and two vectors."""
 
-    strip: np.ndarray  # float32 (RUN, LANES64): a few features of each row
-    columns: np.ndarray  # float32 (RUN / LANES32, padded d, LANES32)
-    winner: np.ndarray  # int32 by row
-    listed: np.ndarray  # int32, with a vector to spare
-    exact: np.ndarray  # float64: one block's reference distances
+    strip: np.ndarray  # float32 (padded d, LANES32)
+    every: np.ndarray  # int32: 0, 1, 2, … for each row of the table
+    due: np.ndarray  # int32: the rows to screen, counted from the run's first
+    doubtful: np.ndarray  # int32: places in `due`
+    winner: np.ndarray  # int32, beside `due`
+    deadline: np.ndarray  # float32, beside `due`
 
 
 @inline
@@ -64,161 +65,116 @@ def _error(d: int) -> np.float32:
 
 
 @lean_kernel
-def pack(centers: np.ndarray, slots: Slots, blocks: np.ndarray) -> float:
-    """Seat the centres, and fill `blocks` (blocks, d + 1, LANES32) with -2c and then (1 - E)|c|².
-
-    Returns the largest |c|².
-    """
-    d, largest = centers.shape[1], 0.0
-    for slot in range(len(slots.label) - 1):
-        seat(centers, slots, slot)
-        label, norm = slots.label[slot], 0.0
-        for feature in range(d):
-            value = (centers[label, feature] - slots.shift[feature]) * slots.scale if label >= 0 else 0.0
-            blocks[slot // LANES32, feature, slot % LANES32] = -2 * value
+def pack(centers: np.ndarray, frame: Frame, table: np.ndarray) -> None:
+    """Give each centre a row of -2c and then (1 - E)|c|². The table's other rows can never win."""
+    k, d = centers.shape
+    for label in range(len(table)):
+        norm = 0.0 if label < k else np.inf
+        for feature in range(d if label < k else 0):
+            value = (centers[label, feature] - frame.shift[feature]) * frame.scale
+            table[label, feature] = -2 * value
             norm += value * value
-        blocks[slot // LANES32, d, slot % LANES32] = (1 - _error(d)) * norm if label >= 0 else FAR
-        largest = max(largest, norm)
-    return largest
-
-
-@intrinsic
-def _transpose(typer: Any, source: Any, start: Any, target: Any, offset: Any) -> Any:
-    """Turn LANES32 rows of LANES64 features into LANES64 vectors of rows, by parting evens from odds."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = emit_address(context, builder, signature, args, LANES32)
-        into = emit_address(context, builder, types.void(target, offset), args[2:], LANES32)
-        vectors = [builder.load(builder.gep(first, [args[1].type(i)]), align=1) for i in range(LANES64)]
-        for _ in range(LANES64.bit_length() - 1):
-            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
-            vectors = [
-                emit_shuffle(builder, a, b, range(odd, 2 * LANES32, 2)) for odd in (0, 1) for a, b in pairs
-            ]
-        for i, vector in enumerate(vectors):
-            builder.store(vector, builder.gep(into, [args[1].type(i)]), align=1)
-
-    return types.void(source, start, target, offset), emit
-
-
-@lean_helper
-def _stage(X: np.ndarray, start: int, count: int, slots: Slots, scratch: Scratch) -> None:
-    d, padded, scale = X.shape[1], scratch.columns.shape[1], splat(slots.scale)
-    for feature in range(0, d, LANES64):
-        shift = load(slots.shift, feature)
-        for row in range(count):
-            store(
-                scratch.strip,
-                row * LANES64,
-                (load64(X, (start + row) * d + feature, d - feature) - shift) * scale,
-            )
-        for row in range(0, count, LANES32):
-            _transpose(scratch.strip, row * LANES64, scratch.columns, row * padded + feature * LANES32)
+        table[label, d] = (1 - _error(d)) * norm
+        if not norm < DISTANT:
+            for feature in range(d):
+                table[label, feature] = 0
+            table[label, d] = FAR
 
 
 @inline
-def _rank(ranking: tuple[Any, Any, Any], score: Any, slot: int) -> tuple[Any, Any, Any]:
-    best, second, slots = ranking
-    slots = where_less(score, best, splat(np.float32(slot)), slots)
-    return minimum(best, score), minimum(second, maximum(best, score)), slots
+def _screen(table: np.ndarray, error: np.float32, scratch: Scratch) -> tuple[Any, Any]:
+    """The best centre of each row of the strip, and by how much it leads all others at least."""
+    zero = splat(np.float32(0))
+    norms = zero
+    for feature in range(table.shape[1] - 1):
+        values = load(scratch.strip, feature * LANES32)
+        norms = fma(values, values, norms)
+    best = second = splat(FAR)
+    winner = splat(np.int32(0))
+    for first in range(0, len(table), TILE):
+        scores = tile(scratch.strip, 0, table, scratch.every, first)
+        for i in range(TILE):
+            winner = where_less(scores[i], best, splat(at(scratch.every, first + i)), winner)
+            second = minimum(second, maximum(best, scores[i]))
+            best = minimum(best, scores[i])
+    own = norms - splat(error) * norms - splat(TINY)
+    widen = np.float32(1 / max(1 - 5 * np.float64(error), 1e-9))
+    upper = (best + own + splat(np.float32(7 * error)) * norms + splat(np.float32(3 * TINY))) * splat(widen)
+    lead = sqrt(maximum(second + own, zero)) * splat(DOWN) - sqrt(maximum(upper, zero)) * splat(UP)
+    return winner, where_less(norms, splat(WILD), lead, zero)
 
 
 @inline
-def _eight_centers(ranking: Any, columns: np.ndarray, first: int, blocks: np.ndarray, slot: int) -> Any:
-    d = blocks.shape[1] - 1
-    base = (slot & -LANES32) * (d + 1) + (slot & (LANES32 - 1))
-    c = base + d * LANES32
-    a0, a1, a2, a3 = (
-        splat(at(blocks, c)),
-        splat(at(blocks, c + 1)),
-        splat(at(blocks, c + 2)),
-        splat(at(blocks, c + 3)),
-    )
-    a4, a5, a6, a7 = (
-        splat(at(blocks, c + 4)),
-        splat(at(blocks, c + 5)),
-        splat(at(blocks, c + 6)),
-        splat(at(blocks, c + 7)),
-    )
-    for feature in range(d):
-        rows, c = load(columns, first + feature * LANES32), base + feature * LANES32
-        a0, a1 = fma(rows, splat(at(blocks, c)), a0), fma(rows, splat(at(blocks, c + 1)), a1)
-        a2, a3 = fma(rows, splat(at(blocks, c + 2)), a2), fma(rows, splat(at(blocks, c + 3)), a3)
-        a4, a5 = fma(rows, splat(at(blocks, c + 4)), a4), fma(rows, splat(at(blocks, c + 5)), a5)
-        a6, a7 = fma(rows, splat(at(blocks, c + 6)), a6), fma(rows, splat(at(blocks, c + 7)), a7)
-    ranking = _rank(_rank(_rank(_rank(ranking, a0, slot), a1, slot + 1), a2, slot + 2), a3, slot + 3)
-    return _rank(_rank(_rank(_rank(ranking, a4, slot + 4), a5, slot + 5), a6, slot + 6), a7, slot + 7)
-
-
-@lean_helper
-def _screen(
-    blocks: np.ndarray, used: int, error: np.float32, scratch: Scratch, count: int, X: np.ndarray, ahead: int
-) -> int:
-    """Find each row's best slot below `used`, list the rows in doubt, and fetch X from row `ahead`."""
-    d, padded = blocks.shape[1] - 1, scratch.columns.shape[1]
-    zero, far, widen = (
-        splat(np.float32(0)),
-        splat(FAR),
-        splat(np.float32(1 / max(1 - 5 * np.float64(error), 1e-9))),
-    )
-    listed = 0
-    for row in range(0, count, LANES32):
-        norms, ranking = zero, (far, far, zero)
-        for feature in range(d):
-            values = load(scratch.columns, row * padded + feature * LANES32)
-            norms = fma(values, values, norms)
-            prefetch(X, (ahead + row) * d + feature * LANES32)
-        for slot in range(0, used, 8):
-            ranking = _eight_centers(ranking, scratch.columns, row * padded, blocks, slot)
-        best, second, slots = ranking
-        own = norms - splat(error) * norms - splat(TINY)
-        upper = (best + own + splat(np.float32(7 * error)) * norms + splat(np.float32(3 * TINY))) * widen
-        lower = where_less(norms, splat(WILD), second + own, zero - far)
-        store(scratch.winner, row, slots)
-        listed = append_at_most(scratch.listed, listed, lower, minimum(upper, far), row)
-    return listed
+def _search(
+    run: np.ndarray,
+    count: int,
+    frame: Frame,
+    centers: np.ndarray,
+    table: np.ndarray,
+    clock: np.float32,
+    scratch: Scratch,
+) -> None:
+    """Find the winners and the next deadlines of the `count` rows that are due."""
+    d, error = run.shape[1], _error(run.shape[1])
+    store(scratch.due, count, splat(at(scratch.due, 0)))
+    store(scratch.due, count + LANES32, splat(at(scratch.due, 0)))
+    doubts = 0
+    for first in range(0, count, LANES32):
+        for place in range(first + LANES32, first + 2 * LANES32):
+            prefetch(run, at(scratch.due, place) * d + _AHEAD // run.itemsize)
+        stage(run, scratch.due, first, frame, scratch.strip)
+        winner, lead = _screen(table, error, scratch)
+        store(scratch.winner, first, winner)
+        store(scratch.deadline, first, (lead + splat(clock)) * splat(DOWN))
+        doubts = append_at_most(scratch.doubtful, doubts, lead, splat(np.float32(0)), first)
+    for place in scratch.doubtful[:doubts]:
+        label, best, second = nearest_of_all(run, np.intp(at(scratch.due, place)), centers)
+        exact_lead = (np.sqrt(second) * DOWN - np.sqrt(best) * UP) * frame.scale - np.sqrt(TINY)
+        put(scratch.winner, place, label)
+        put(scratch.deadline, place, (min(exact_lead, np.sqrt(FAR)) + clock) * DOWN)
 
 
 @lean_kernel
 def assign(
     X: np.ndarray,
-    weights: np.ndarray,
-    slots: Slots,
-    blocks: np.ndarray,
-    chosen: np.ndarray,
+    frame: Frame,
+    centers: np.ndarray,
+    table: np.ndarray,
+    labels: np.ndarray,
+    deadlines: np.ndarray,
+    clock: np.float32,
     scratch: Scratch,
-    digits: np.ndarray,
-    digit_scale: float,
+    moves: np.ndarray,
     start: int,
     stop: int,
 ) -> int:
-    """One step for these rows. Returns how many changed slot; with no `digits`, it only writes `chosen`."""
-    used, error, moved = len(slots.label) - 1, _error(X.shape[1]), 0
-    while slots.label[used - 1] < 0:
-        used -= 1
+    """Label the rows that are due, or all if there are no deadlines. `start` is a multiple of LANES32.
+
+    Returns how many changed label, and notes them in `moves`. Deadlines past the last row are NaN.
+    """
+    moved, kept = 0, len(deadlines) > 0
     for first in range(start, stop, RUN):
-        count = min(RUN, stop - first)
-        _stage(X, first, count, slots, scratch)
-        for i in range(_screen(blocks, used, error, scratch, count, X, first + RUN)):
-            row = at(scratch.listed, i)
-            if row < count:
-                put(scratch.winner, row, exact_search(X, first + row, slots, 0, used, scratch.exact)[0])
-        changed = 0
+        run = X[first : min(first + RUN, stop)]
+        count = 0 if kept else len(run)
         for row in range(count):
-            put(scratch.listed, changed, row)
-            changed += at(scratch.winner, row) != at(chosen, first + row)
-        for i in range(changed):
-            row = at(scratch.listed, i)
-            if len(digits):
-                move_row(
-                    digits,
-                    at(chosen, first + row),
-                    at(scratch.winner, row),
-                    X,
-                    first + row,
-                    weights,
-                    digit_scale,
-                )
-            put(chosen, first + row, at(scratch.winner, row))
-        moved += changed
+            put(scratch.due, row, row)
+        for row in range(0, len(run) if kept else 0, LANES32):
+            count = append_at_most(scratch.due, count, load(deadlines, first + row), splat(clock), row)
+            prefetch(labels, first + row)
+        _search(run, count, frame, centers, table, clock, scratch)
+        if not kept:
+            for row in range(count):
+                put(labels, first + row, at(scratch.winner, row))
+            continue
+        changed = 0
+        for place in range(count):
+            row = first + at(scratch.due, place)
+            put(deadlines, row, at(scratch.deadline, place))
+            put(scratch.doubtful, changed, place)
+            changed += at(labels, row) != at(scratch.winner, place)
+        for place in scratch.doubtful[:changed]:
+            row = first + at(scratch.due, place)
+            note_move(moves, moved, row, at(labels, row), at(scratch.winner, place))
+            put(labels, row, at(scratch.winner, place))
+            moved += 1
     return moved

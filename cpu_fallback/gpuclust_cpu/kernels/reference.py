@@ -4,12 +4,29 @@ Vectors run across centres, never along the features, so each lane adds in that 
 pass, which hides the latency of the additions. A *panel* is LANES64 centres, feature by feature.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from gpuclust_cpu.compiling import inline, lean_kernel
-from gpuclust_cpu.simd import LANES64, add_whole, aligned, at, load, minimum, put, splat, store, trunc
+from gpuclust_cpu.compiling import inline, kernel, lean_kernel
+from gpuclust_cpu.simd import (
+    I32,
+    LANES64,
+    aligned,
+    at,
+    emit_address,
+    emit_transpose,
+    lane,
+    load,
+    load64,
+    prefetch,
+    put,
+    splat,
+    store,
+)
 
 
 def as_panels(centers: np.ndarray) -> np.ndarray:
@@ -45,17 +62,6 @@ def four_rows(
     return a0, a1, a2, a3
 
 
-@inline
-def one_row(X: np.ndarray, row: int, panels: np.ndarray, panel: int) -> tuple[Any, Any]:
-    """Distances from one row to a panel and to the next."""
-    d = X.shape[1]
-    low = high = splat(0.0)
-    for feature in range(d):
-        low = _add_square(low, X, row * d + feature, load(panels, (panel * d + feature) * LANES64))
-        high = _add_square(high, X, row * d + feature, load(panels, (panel * d + d + feature) * LANES64))
-    return low, high
-
-
 @lean_kernel
 def distance_matrix(X: np.ndarray, panels: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     """`out` has a column for every lane of the panels."""
@@ -65,53 +71,39 @@ def distance_matrix(X: np.ndarray, panels: np.ndarray, out: np.ndarray, start: i
                 store(out, min(row + i, stop - 1) * out.shape[1] + panel * LANES64, distances)
 
 
-@lean_kernel
+@intrinsic
+def _add_in_order(typer: Any, sums: Any, squares: Any) -> Any:
+    """To lane i of `sums` add the lanes of vector i of `squares`, one after another."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = emit_address(context, builder, types.void(squares, types.int32), [args[1], I32(0)], LANES64)
+        rows = [builder.load(builder.gep(first, [I32(i)]), align=1) for i in range(LANES64)]
+        return reduce(builder.fadd, emit_transpose(builder, rows), args[0])
+
+    return sums(sums, squares), emit
+
+
+@kernel
 def own_distances(
     X: np.ndarray, centers: np.ndarray, labels: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     """The distance of each row to the centre of its label."""
-    d = X.shape[1]
-    for first in range(start, stop, 2):
-        second = min(first + 1, stop - 1)
-        c0, c1 = at(labels, first) * d, at(labels, second) * d
-        a0 = a1 = 0.0
-        for feature in range(d):
-            g0 = np.float64(at(X, first * d + feature)) - at(centers, c0 + feature)
-            g1 = np.float64(at(X, second * d + feature)) - at(centers, c1 + feature)
-            a0 += g0 * g0
-            a1 += g1 * g1
-        put(out, first, a0)
-        put(out, second, a1)
-
-
-@lean_kernel
-def try_centers(
-    X: np.ndarray,
-    panels: np.ndarray,
-    closest: np.ndarray,
-    worth: np.ndarray,
-    after: np.ndarray,
-    totals: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """k-means++ trials, for the (restart, row) pairs from `start` to `stop`.
-
-    after[restart, row, trial] = min(closest, distance); totals[restart, trial] += trunc(after × worth),
-    which must be under 2³¹ for each row.
-    """
-    n, per_restart = len(X), panels.shape[1]
-    for restart in range(start // n, (stop - 1) // n + 1):
-        first, last = max(start - restart * n, 0), min(stop - restart * n, n) - 1
-        for row in range(first, last + 1, 4):
-            for panel in range(per_restart):
-                four = four_rows(X, row, last, panels, restart * per_restart + panel)
-                for i in range(min(4, last + 1 - row)):
-                    pair = restart * n + row + i
-                    nearer = minimum(four[i], splat(at(closest, pair)))
-                    store(after, (pair * per_restart + panel) * LANES64, nearer)
-                    cost = trunc(nearer * splat(at(worth, pair)))
-                    add_whole(totals, (restart * per_restart + panel) * LANES64, cost)
+    d, squares = X.shape[1], np.empty(LANES64 * LANES64)
+    for first in range(start, stop, LANES64):
+        sums = splat(0.0)
+        for feature in range(0, d, LANES64):
+            for i in range(LANES64):
+                row = min(first + i, stop - 1)
+                prefetch(X, (row + LANES64) * d + feature)
+                center = load64(centers, at(labels, row) * d + feature, d - feature)
+                gap = load64(X, row * d + feature, d - feature) - center
+                store(squares, i * LANES64, gap * gap)
+            sums = _add_in_order(sums, squares)
+        if first + LANES64 <= stop:
+            store(out, first, sums)
+        else:
+            for row in range(first, stop):
+                put(out, row, lane(sums, row - first))
 
 
 @lean_kernel

@@ -1,109 +1,73 @@
-"""The CPU's assigner: which kernel runs, and which centre goes to which slot."""
-
-import math
+"""Which search serves a job, and the CPU's assigner: a search, with sums that follow the rows that move."""
 
 import numpy as np
 
-from gpuclust.backend.cpu.searches import DirectSearch, PrunedSearch, Search
-from gpuclust.backend.portable.centroids import Allocate, Centroids, Tally
+from gpuclust.backend.cpu.direct_search import DirectSearch
+from gpuclust.backend.cpu.search import Search
+from gpuclust.backend.cpu.strip_search import StripSearch
+from gpuclust.backend.cpu.summing import add_moves, add_rows, empty_digits
+from gpuclust.backend.portable.centroids import Allocate, Tally
 from gpuclust.backend.sums import Grid, Sums
 from gpuclust_cpu.compiling import read_only
-from gpuclust_cpu.kernels import digits
+from gpuclust_cpu.kernels.deciding import label_rows
 from gpuclust_cpu.simd import aligned
-
-NO_WEIGHTS = read_only(np.empty(0))
+from gpuclust_cpu.threads import grain_for, run
 
 
 def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """One search, which keeps no bounds and no sums."""
-    search = DirectSearch(X, len(centers), aligned)
-    search.step(centers, NO_WEIGHTS, np.empty((search.workers, 0, 0, 0), np.int64), 1.0)
-    return search.chosen[: len(X)]
+    (n, d), k = X.shape, len(centers)
+    X, centers = read_only(X), read_only(centers)
+    # Packing the centres costs as much as a few rows, and setting a screen up as 5,000 short distances.
+    if n <= 4 or n * k * (d + 32) <= 200_000:
+        labels = np.empty(n, np.int32)
+        run(lambda _, start, stop: label_rows(X, centers, labels, start, stop), n, grain_for(n, centers.size))
+        return labels
+    # Codes save half of the products or more, and cost as much as 25 centres and 300 operations a row.
+    search = StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 else DirectSearch(X, None)
+    search.step(centers)
+    return search.labels()
 
 
-def _bounds_pay(k: int, d: int) -> bool:
-    """Fitted to the two kernels' times at 2 to 128 features."""
-    return (k + 40) * (d + 0.5) > 2000
+def _strips_pay(k: int, d: int) -> bool:
+    """For a run of steps. Fitted to the two searches' times at 2 to 128 features."""
+    return k * (d + 5) > 800
 
 
 class CpuAssigner:
-    """Keeps each row's slot, the sums, and bounds where they pay, from step to step."""
+    """See `Assigner`."""
 
     _search: Search
 
     def __init__(
-        self,
-        backend: Centroids,
-        X: np.ndarray,
-        weights: np.ndarray | None,
-        grid: Grid,
-        allocate: Allocate | None,
+        self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None
     ) -> None:
-        self._backend, self._X, self._grid, self._allocate = backend, X, grid, allocate or aligned
-        self._weights = NO_WEIGHTS if weights is None else read_only(weights)
-        self._centers = np.empty((0, X.shape[1]))
-        self._capacity = 0
+        self._X, self._weights, self._grid, self._allocate = X, weights, grid, allocate or aligned
+        self._digits = np.empty((0, 0, 0), np.int64)
 
     def step(self, centers: np.ndarray) -> Tally:
-        if len(centers) > self._capacity:
-            self._start(centers)
-        elif len(centers) != len(self._centers):
-            self._seat(self._inherited_slots(centers))
-        self._centers = centers.copy()
-        moved = self._search.step(centers, self._weights, self._digits, self._grid.scale)
-        sums = np.zeros((len(centers), self._grid.places, centers.shape[1] + 1), np.int64)
-        digits.gather_digits(self._digits, self._slot_of, sums)
-        return Tally(Sums(self._grid, sums), moved)
+        k, d = centers.shape
+        fresh = k > len(self._digits)
+        if fresh:
+            self._start(k)
+        moves = self._search.step(read_only(centers))
+        if fresh or moves.listed is None:
+            self._digits.fill(0)
+            add_rows(self._digits, self._X, self._weights, self.labels(), self._grid)
+        else:
+            add_moves(self._digits, self._X, self._weights, moves.listed, self._grid)
+        return Tally(Sums(self._grid, self._digits[:k, :, : d + 1]), moves.total)
 
     def labels(self) -> np.ndarray:
-        labels = np.empty(len(self._X), np.int32)
-        for piece in self._backend.pieces(len(labels), 16):  # `take` widens its indices to int64.
-            self._search.slots.label.take(self._search.chosen[piece], out=labels[piece], mode="clip")
-        return labels
+        return self._search.labels()
 
-    def _start(self, centers: np.ndarray) -> None:
-        k, d = centers.shape
-        if self._capacity:
+    def _start(self, k: int) -> None:
+        """Make room for k centres, and for a few more if their number has grown before."""
+        X, d = self._X, self._X.shape[1]
+        if len(self._digits):
             del self._search  # Free the old before making the new.
-        self._search = (PrunedSearch if _bounds_pay(k, d) else DirectSearch)(self._X, k, self._allocate)
-        self._capacity = self._search.capacity
-        shape = self._capacity, self._grid.places, digits.digit_width(d + 1)
-        workers = sum_workers(self._X, shape, self._search.workers)
-        self._digits = np.asarray(self._allocate((workers, *shape), np.int64))
-        self._seat(np.argsort(_grouped(centers, self._search.group_slots)))
-
-    def _seat(self, slot_of: np.ndarray) -> None:
-        self._slot_of = slot_of
-        self._search.slots.label.fill(-1)
-        self._search.slots.label[slot_of] = np.arange(len(slot_of))
-
-    def _inherited_slots(self, centers: np.ndarray) -> np.ndarray:
-        """Each centre takes the slot, and so the bounds, of its nearest forerunner; or else a free slot."""
-        parents = nearest_center(centers, self._centers)
-        order = np.argsort(self._backend.squared_errors(centers, self._centers, parents), kind="stable")
-        heirs = order[np.unique(parents[order], return_index=True)[1]]
-        slot_of = np.full(len(centers), -1)
-        slot_of[heirs] = self._slot_of[parents[heirs]]
-        free = np.setdiff1d(np.arange(self._capacity), slot_of)
-        slot_of[slot_of < 0] = free[: len(centers) - len(heirs)]
-        return slot_of
-
-
-def sum_workers(X: np.ndarray, shape: tuple[int, ...], workers: int) -> int:
-    """How many workers get sums of their own: no more than take half the memory of X, or 16 MB."""
-    return min(workers, max(1, max(X.nbytes // 2, 1 << 24) // (8 * math.prod(shape))))
-
-
-def _grouped(centers: np.ndarray, size: int) -> np.ndarray:
-    """An order of the centres in which each run of `size` lies close together: halve along the main axis."""
-    if len(centers) <= size:
-        return np.arange(len(centers))
-    offsets = centers - centers.mean(axis=0)
-    offsets /= np.abs(offsets).max() or 1.0
-    axis = offsets[np.einsum("ij,ij->i", offsets, offsets).argmax()]
-    for _ in range(4):  # Power iteration. BLAS would leave its threads spinning on our cores.
-        along = np.einsum("ij,j->i", offsets, axis)
-        axis = np.einsum("ij,i->j", offsets, along)
-    order = np.argsort(along, kind="stable")
-    parts = np.split(order, [-(-len(centers) // size) // 2 * size])
-    return np.concatenate([part[_grouped(centers[part], size)] for part in parts])
+            k += k // 2
+        self._digits = empty_digits(k, d + 1, self._grid, self._allocate)
+        self._search = (
+            StripSearch(X, k, self._allocate) if _strips_pay(k, d) else DirectSearch(X, self._allocate)
+        )

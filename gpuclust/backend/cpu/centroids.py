@@ -4,34 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust.backend.cpu.assigner import NO_WEIGHTS, CpuAssigner, nearest_center, sum_workers
+from gpuclust.backend.cpu.assigner import CpuAssigner, nearest_center
+from gpuclust.backend.cpu.summing import NO_WEIGHTS, add_in_copies, add_rows, empty_digits
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust_cpu.compiling import read_only
-from gpuclust_cpu.kernels import digits, reference, restarts
+from gpuclust_cpu.kernels import digits, reference, restarts, updating
 from gpuclust_cpu.simd import LANES64, aligned
-from gpuclust_cpu.threads import grain_for, run, thread_count
+from gpuclust_cpu.threads import grain_for, run
 
 
 def _in_pieces(kernel: Callable[..., None], n: int, cost: float, *arguments: object) -> None:
     run(lambda _, start, stop: kernel(*arguments, start, stop), n, grain_for(n, cost))
 
 
-def _summed(
-    kernel: Callable[..., None],
-    X: np.ndarray,
-    other: np.ndarray,
-    labels: np.ndarray,
-    shape: tuple[int, int],
-    grid: Grid,
-) -> Sums:
-    """Run a kernel of `digits` with sums of `shape` (labels, columns) for each worker, and add those."""
-    padded = shape[0], grid.places, digits.digit_width(shape[1])
-    grain = grain_for(len(X), 8 * padded[1] * padded[2])
-    parts = aligned((sum_workers(X, padded, min(thread_count(), -(-len(X) // grain))), *padded), np.int64)
-    inputs = read_only(X), read_only(other), read_only(labels.astype(np.int32, copy=False)), grid.scale
-    run(lambda worker, start, stop: kernel(*inputs, parts[worker], start, stop), len(X), grain, len(parts))
-    return Sums(grid, parts.sum(axis=0)[..., : shape[1]])
+def _with_padding(sums: np.ndarray) -> np.ndarray:
+    """Digits as a C-contiguous array: with no copy, if they are the first columns of one."""
+    k, places, _ = sums.shape
+    width = sums.strides[1] // 8
+    if sums.strides != (places * width * 8, width * 8, 8) or width < sums.shape[2]:
+        return read_only(sums)
+    return np.lib.stride_tricks.as_strided(sums, (k, places, width), writeable=False)
 
 
 class CpuCentroids(Centroids):
@@ -67,21 +60,34 @@ class CpuCentroids(Centroids):
     def sum_by_label(
         self, X: np.ndarray, labels: np.ndarray, n_labels: int, weights: np.ndarray | None, grid: Grid
     ) -> Sums:
-        weights = NO_WEIGHTS if weights is None else weights
-        return _summed(digits.sum_rows, X, weights, labels, (n_labels, X.shape[1] + 1), grid)
+        sums = empty_digits(n_labels, X.shape[1] + 1, grid)
+        add_rows(sums, X, weights, labels, grid)
+        return Sums(grid, sums[..., : X.shape[1] + 1])
+
+    def move_centers(
+        self, sums: Sums, centers: np.ndarray, unit: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        means, report = np.empty(centers.shape), np.empty((2, len(centers)))
+        inputs = _with_padding(sums.digits), sums.grid.unit, read_only(centers), unit
+        _in_pieces(updating.move_centers, len(centers), 20 * centers.shape[1], *inputs, means, report)
+        return means, report
 
     def spread_by_label(
         self, X: np.ndarray, centers: np.ndarray, labels: np.ndarray, grid: Grid, root_grid: Grid
     ) -> tuple[Sums, Sums]:
         errors = self.squared_errors(X, centers, labels)
         roots = self.sum_by_label(np.sqrt(errors, out=errors)[:, None], labels, len(centers), None, root_grid)
-        squares = _summed(digits.sum_squared_gaps, X, centers, labels, centers.shape, grid)
-        return squares, Sums(root_grid, roots.digits[..., :1])
+        squares = empty_digits(len(centers), X.shape[1], grid)
+        inputs = map(read_only, (X, centers, labels.astype(np.int32, copy=False)))
+        add_in_copies(squares, digits.sum_squared_gaps, len(X), *inputs, grid.scale)
+        return Sums(grid, squares[..., : X.shape[1]]), Sums(root_grid, roots.digits[..., :1])
 
     def assigner(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None = None
     ) -> Assigner:
-        return CpuAssigner(self, X, weights, grid, allocate)
+        if X.size <= 2000:  # Bounds would cost more calls than they save arithmetic.
+            return super().assigner(X, weights, grid)
+        return CpuAssigner(X, weights, grid, allocate)
 
     def assign_many(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, centers: np.ndarray
@@ -95,22 +101,12 @@ class CpuCentroids(Centroids):
         _in_pieces(restarts.assign_restarts, r, len(X) * (panels[0].size + 100), *inputs, sums, errors)
         return Sums(grid, sums.reshape(r, k, grid.places, -1)[..., : d + 1]), errors
 
-    def _best_trial(
-        self, X: np.ndarray, trials: np.ndarray, closest: np.ndarray, worth: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        (r, t), n, panels = trials.shape, len(X), reference.as_panels(X[trials])
-        lanes = panels.shape[1] * LANES64
-        after, totals = np.empty((r, n, lanes)), aligned((thread_count(), r + 1, lanes), np.int64)
-        inputs = read_only(X), panels, read_only(closest), read_only(worth), after
-        grain = grain_for(r * n, panels[0].size + 30)
-        run(
-            lambda worker, *piece: reference.try_centers(*inputs, totals[worker], *piece),
-            r * n,
-            grain,
-            len(totals),
-        )
-        restart, best = np.arange(r), totals.sum(axis=0)[:r, :t].argmin(axis=1)
-        return trials[restart, best], after[restart, :, best]
+    def plus_plus(self, X: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        r, k, _ = uniforms.shape
+        chosen = np.empty((r, k), np.int64)
+        inputs = map(read_only, (X, weights, uniforms))
+        _in_pieces(restarts.plus_plus, r, k * len(X) * (8 * X.shape[1] + 50), *inputs, chosen)
+        return chosen
 
     def lottery(
         self, stakes: np.ndarray, first_row: int, seed: int, count: int

@@ -86,6 +86,12 @@ class Centroids(Arrays):
             total += gap * gap
         return total
 
+    def keep_nearer(self, kept: tuple[Array, Array], labels: Array, errors: Array, offset: int) -> None:
+        """In place: where `errors` are less than the `kept` ones, keep them, and `labels` + `offset`."""
+        # By arithmetic, which is faster than a choice that cannot be predicted.
+        kept[0][...] += (labels + offset - kept[0]) * self.xp.astype(errors < kept[1], self.xp.int32)
+        kept[1][...] = self.xp.minimum(errors, kept[1])
+
     def sum_by_label(self, X: Array, labels: Array, n_labels: int, weights: Array | None, grid: Grid) -> Sums:
         """Per label, the sums of weight × feature (a float64 product) and, last, of the weights.
 

@@ -1,0 +1,68 @@
+"""The bounds of the strip search, as uint16 counts of a small *tick*, so that a vector holds twice as many.
+
+A band's slack for a centre is a lower bound on how much further that centre is than each row's own (Elkan's
+bounds, 2003, shared by the rows). Slacks are rounded down and moves up. A slack skips work only when it is
+positive, so a tie is never skipped.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gpuclust_cpu.compiling import inline
+from gpuclust_cpu.simd import LANES32, at, emit_call, load, lowest_lane, put, splat, store
+
+LANES16 = 2 * LANES32
+MOST_TICKS = 65535
+
+
+@intrinsic
+def _less(typer: Any, ticks: Any, taken: Any) -> Any:
+    """The differences, or 0 where they would be negative."""
+    return ticks(ticks, ticks), lambda c, b, s, a: emit_call(b, "usub.sat", a[0].type, *a)
+
+
+@intrinsic
+def _zero_lanes(typer: Any, ticks: Any) -> Any:
+    """As `simd.lanes_at_most`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zeros = builder.icmp_unsigned("==", args[0], args[0].type(None))
+        return builder.zext(builder.bitcast(zeros, ir.IntType(LANES16)), cgutils.intp_t)
+
+    return types.intp(ticks), emit
+
+
+@inline
+def loosen(slack: np.ndarray, drift: np.ndarray, own_drift: np.uint16, k: int, listed: np.ndarray) -> int:
+    """Take the moves of the k centres, and the largest of the rows' own centres, from a band's slacks.
+
+    Lists the centres whose slack has run out, and returns their number. That is 0 if no label can change:
+    if there is only one such centre, or none of them has moved.
+    """
+    count = stirred = 0
+    for first in range(0, k, LANES16):
+        moves = load(drift, first)
+        left = _less(_less(load(slack, first), moves), splat(own_drift))
+        store(slack, first, left)
+        spent = _zero_lanes(left) & ((1 << min(k - first, LANES16)) - 1)
+        stirred |= spent & ~_zero_lanes(moves)
+        while spent:
+            put(listed, count, first + lowest_lane(spent))
+            spent &= spent - 1
+            count += 1
+    return count if stirred and count > 1 else 0
+
+
+@inline
+def largest_drift(drift: np.ndarray, labels: np.ndarray, start: int, stop: int) -> np.uint16:
+    """Among the centres that labels[start:stop] name, which are whole vectors."""
+    largest = np.uint16(0)
+    for first in range(start, stop, LANES32):
+        for row in range(first, first + LANES32):
+            largest = max(largest, at(drift, at(labels, row)))
+    return largest

@@ -1,0 +1,248 @@
+"""The search for many features or centres: strips of like rows, with a bound for each strip and centre.
+
+The rows are sorted by cluster, so those of a strip have the same few centres near them. Where memory is
+short, a *band* of several strips shares its bounds. A step does this:
+
+1. List the centres whose `slack` has run out. The rows' own centres have none, so they are always listed.
+2. If the list is long and the rows have int8 codes, shorten it with a *coarse* screen on those.
+3. Screen the rest with the *fine* int16 codes (see `screening`). Both screens give new slacks.
+4. Decide in float64 each pair of a row and a centre that the fine screen leaves in doubt.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
+from gpuclust_cpu.kernels.codes import TERMS, Codebook, Codes, encode
+from gpuclust_cpu.kernels.deciding import beats, nearest_of_all
+from gpuclust_cpu.kernels.digits import note_move
+from gpuclust_cpu.kernels.frame import FAR, Frame, stage
+from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
+from gpuclust_cpu.kernels.screening import Sheet, screen, within_reach
+from gpuclust_cpu.kernels.slack import MOST_TICKS, largest_drift, loosen
+from gpuclust_cpu.simd import (
+    LANES32,
+    at,
+    lanes_at_most,
+    lanes_unequal,
+    load,
+    lowest_lane,
+    maximum,
+    minimum,
+    prefetch,
+    put,
+    splat,
+    store,
+)
+
+#: The coarse screen halves the work of a centre, and leaves about a dozen for the fine one.
+_LONG_LIST = 32
+
+
+class Rows(NamedTuple):
+    """What the rows keep between steps. They are in the strips' order, and the last one fills its strip."""
+
+    order: np.ndarray  # uint32: the number of each row in X; empty for the order of X
+    labels: np.ndarray  # int32
+    reach: np.ndarray  # float32: about how far its centre was when it was last screened; may be empty
+    coarse: Codes  # With no words, there is no coarse screen.
+    fine: Codes  # With one strip, both are a worker's space, and rows are encoded whenever they are screened.
+    slack: np.ndarray  # uint16 (bands, k padded to whole vectors); may have no bands
+    band: int  # The strips in a band.
+    tick: float  # The unit of slack, in the frame: a power of two.
+
+
+class Centers(NamedTuple):
+    exact: np.ndarray  # float64
+    coarse: Codebook
+    fine: Codebook
+    drift: np.ndarray  # uint16, padded as the slack: their moves in ticks; empty if the slacks do not count
+
+
+class Scratch(NamedTuple):
+    """One worker's space. Lists have a vector to spare."""
+
+    values: np.ndarray  # float32 (padded d, LANES32)
+    numbers: np.ndarray  # int64 (LANES32): a strip's rows in X
+    winners: np.ndarray  # int32 (LANES32)
+    listed: np.ndarray  # int32: centres
+    finalists: np.ndarray  # int32: what the coarse screen leaves of them
+    ticks: np.ndarray  # int32, beside a list
+    sheet: Sheet
+    scored: np.ndarray  # int64 (1): how many centres the strips have listed
+
+
+@inline
+def _row_at(order: np.ndarray, place: int, n: int) -> Any:
+    place = min(place, n - 1)
+    return np.intp(at(order, place)) if len(order) else place
+
+
+@lean_helper
+def _encode(
+    X: np.ndarray, frame: Frame, rows: Rows, strip: int, into: int, values: np.ndarray, numbers: np.ndarray
+) -> None:
+    n, d = X.shape
+    for i in range(LANES32):
+        put(numbers, i, _row_at(rows.order, strip * LANES32 + i, n))
+        ahead = _row_at(rows.order, (strip + 1) * LANES32 + i, n) * d
+        for offset in range(0, min(d + 1, 256 // X.itemsize), 64 // X.itemsize):
+            prefetch(X, ahead + offset)
+    stage(X, numbers, 0, frame, values)
+    encode(values, d, rows.fine.words[into], rows.fine.terms[into])
+    if MULTIPLIES_BYTES and rows.coarse.words.shape[1]:
+        encode(values, d, rows.coarse.words[into], rows.coarse.terms[into])
+
+
+@inline
+def _fetch(rows: Rows, strip: int) -> None:
+    """Start fetching a strip's first codes and slacks. The processor sees by itself that the rest follow."""
+    words, slacks = rows.fine.words.shape[1], rows.slack.shape[1]
+    for word in range(min(words, 16)):
+        prefetch(rows.fine.words, (strip * words + word) * LANES32)
+    for offset in range(0, TERMS, LANES32):
+        prefetch(rows.fine.terms, strip * TERMS + offset)
+    for offset in range(0, min(slacks, 256), 32):
+        prefetch(rows.slack, (strip + 1) * slacks + offset)
+
+
+@inline
+def _keep_gaps(slack: np.ndarray, tick: float, listed: np.ndarray, count: int, scratch: Scratch) -> None:
+    """Lower the listed centres' slacks to the gaps of the last screen, where that is not 0."""
+    for first in range(0, count, LANES32):
+        ticks = load(scratch.sheet.gaps, first) * splat(np.float32(1 / tick))
+        store(
+            scratch.ticks, first, minimum(maximum(ticks, splat(np.float32(0))), splat(np.float32(MOST_TICKS)))
+        )
+    for place in range(count):
+        label = at(listed, place)
+        put(slack, label, min(at(slack, label), at(scratch.ticks, place)))
+
+
+@inline
+def _narrow(words: np.ndarray, terms: np.ndarray, book: Codebook, count: int, scratch: Scratch) -> int:
+    """Step 2. Returns the number of finalists. Their gaps become inf: the fine screen will give those."""
+    sheet = scratch.sheet
+    _, reach, contested = screen(words, terms, book, scratch.listed, count, sheet)
+    finalists = 0
+    for i in range(contested):
+        place = at(sheet.contested, i)
+        if within_reach(place, reach, terms, sheet):
+            put(scratch.finalists, finalists, at(scratch.listed, place))
+            put(sheet.gaps, place, np.inf)
+            finalists += 1
+    return finalists
+
+
+@inline
+def _decide(
+    X: np.ndarray,
+    order: np.ndarray,
+    first: int,
+    centers: np.ndarray,
+    terms: np.ndarray,
+    listed: np.ndarray,
+    found: Any,
+    scratch: Scratch,
+) -> None:
+    """Step 4, from what the fine screen has `found`. Leaves the labels in `scratch.winners`."""
+    winners, reach, contested = found
+    store(scratch.winners, 0, winners)
+    wild = lanes_at_most(splat(FAR), reach)
+    for i in range(contested):
+        place = at(scratch.sheet.contested, i)
+        label = at(listed, place)
+        doubtful = (
+            within_reach(place, reach, terms, scratch.sheet) & lanes_unequal(winners, splat(label)) & ~wild
+        )
+        while doubtful:
+            lane = lowest_lane(doubtful)
+            doubtful &= doubtful - 1
+            row = _row_at(order, first + lane, len(X))
+            if beats(X, row, centers, np.intp(label), np.intp(at(scratch.winners, lane))):
+                put(scratch.winners, lane, label)
+    while wild:
+        lane = lowest_lane(wild)
+        wild &= wild - 1
+        put(scratch.winners, lane, nearest_of_all(X, _row_at(order, first + lane, len(X)), centers)[0])
+
+
+@inline
+def _label_strip(
+    X: np.ndarray, rows: Rows, strip: int, coded: int, centers: Centers, count: int, scratch: Scratch
+) -> None:
+    """Steps 2 to 4. The strip's codes are number `coded` of the rows'."""
+    listed, bounded = scratch.listed, len(rows.slack) > 0
+    slack = rows.slack[strip // rows.band if bounded else 0]
+    if MULTIPLIES_BYTES and rows.coarse.words.shape[1] and count > _LONG_LIST:
+        finalists = _narrow(
+            rows.coarse.words[coded], rows.coarse.terms[coded], centers.coarse, count, scratch
+        )
+        if bounded:
+            _keep_gaps(slack, rows.tick, listed, count, scratch)
+        listed, count = scratch.finalists, finalists
+    terms = rows.fine.terms[coded]
+    found = screen(rows.fine.words[coded], terms, centers.fine, listed, count, scratch.sheet)
+    if bounded:
+        _keep_gaps(slack, rows.tick, listed, count, scratch)
+    if len(rows.reach):
+        store(rows.reach, strip * LANES32, found[1])
+    _decide(X, rows.order, strip * LANES32, centers.exact, terms, listed, found, scratch)
+
+
+@inline
+def _relabel(rows: Rows, first: int, n: int, winners: np.ndarray, moves: np.ndarray, moved: int) -> int:
+    """Give the strip's rows their winners. Returns the number of moves so far."""
+    changed = lanes_unequal(load(winners, 0), load(rows.labels, first)) & ((1 << min(LANES32, n - first)) - 1)
+    while changed:
+        lane = lowest_lane(changed)
+        changed &= changed - 1
+        note_move(
+            moves,
+            moved,
+            _row_at(rows.order, first + lane, n),
+            at(rows.labels, first + lane),
+            at(winners, lane),
+        )
+        moved += 1
+    store(rows.labels, first, load(winners, 0))
+    return moved
+
+
+@lean_kernel
+def assign(
+    X: np.ndarray,
+    frame: Frame,
+    centers: Centers,
+    encoded: bool,
+    rows: Rows,
+    scratch: Scratch,
+    moves: np.ndarray,
+    start: int,
+    stop: int,
+) -> int:
+    """Label the rows from `start`, which begins a band. Rows that keep codes are `encoded`, or else will be.
+
+    Returns how many changed label, and notes them in `moves`.
+    """
+    k, size, kept = len(centers.exact), rows.band * LANES32, len(rows.fine.words) > 1
+    moved, count = 0, k
+    for label in range(k):
+        put(scratch.listed, label, label)
+    for first in range(start, stop, size):
+        last = min(first + size, len(rows.labels))
+        slack = rows.slack[first // size]
+        if len(centers.drift):
+            own_drift = largest_drift(centers.drift, rows.labels, first, last)
+            count = loosen(slack, centers.drift, own_drift, k, scratch.listed)
+        for place in range(count if len(rows.slack) else 0):
+            put(slack, at(scratch.listed, place), MOST_TICKS)
+        for strip in range(first // LANES32, last // LANES32 if count else 0):
+            if not (kept and encoded):
+                _encode(X, frame, rows, strip, strip * kept, scratch.values, scratch.numbers)
+            _fetch(rows, strip + 1)
+            _label_strip(X, rows, strip, strip * kept, centers, count, scratch)
+            moved = _relabel(rows, strip * LANES32, len(X), scratch.winners, moves, moved)
+            scratch.scored[0] += count
+    return moved
