@@ -19,7 +19,7 @@ from gpuclust.cluster.centroids.passes import (
     tally,
 )
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.covariances import exact_means
+from gpuclust.data.spreads import exact_means
 from gpuclust.progress import task
 
 

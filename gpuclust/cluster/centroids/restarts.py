@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.cluster.centroids.lloyd import Step, lloyd, means_of
 from gpuclust.cluster.centroids.passes import Assignment
-from gpuclust.data.inputs import in_memory
+from gpuclust.data.inputs import gathered
 from gpuclust.data.source import ArraySource, Source
 
 #: Up to this many rows × centres × features, a step costs less than the calls that it takes.
@@ -20,12 +20,12 @@ def is_small(source: Source, k: int) -> bool:
 
 def most_promising(source: Source, starts: Array, max_iter: int, tolerance: float) -> int:
     """Which of the (r, k, d) starts leads to the lowest SSE; the first in a tie."""
-    small = in_memory(source, source.backend)
+    small = gathered(source, row_bytes=32)
     backend, xp, (r, k, d) = small.backend, small.backend.xp, starts.shape
     totals = []
     for batch in backend.pieces(r, max(small.n_rows, k * d) * 4):
         model = _ManyMeans(small, tolerance, batch.stop - batch.start)
-        lloyd(model, starts[batch, ...], max_iter, 0.0)
+        lloyd(model, backend.asarray(starts[batch, ...]), max_iter, 0.0)
         _, errors = backend.assign_many(
             small.rows, small.block.weights, small.grid, backend.asarray(model.centers)
         )

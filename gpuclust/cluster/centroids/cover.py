@@ -1,0 +1,90 @@
+"""Draws of rows that are far from the centres so far, and a summary of all rows by such draws."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from uuid import uuid4
+
+import numpy as np
+
+from gpuclust.backend.arrays import Array
+from gpuclust.backend.sums import Grid, Sums
+from gpuclust.cluster.centroids.passes import one_cluster, pick_rows
+from gpuclust.data.source import Block, Source
+from gpuclust.progress import task
+
+#: Exact sums take 24 bytes or more for each cell and feature. Past this, and past a byte for each value of
+#: the rows, they are taken a few features at a time.
+_SUM_BYTES = 1 << 23
+
+
+@dataclass(frozen=True)
+class Cover:
+    """A set of centres that only grows, so that a block need only look at the new ones."""
+
+    centers: Array
+    run: str = field(default_factory=lambda: uuid4().hex)
+
+    def measure(self, block: Block) -> tuple[Array, Array]:
+        backend, k = block.backend, self.centers.shape[0]
+        run, seen, state = block.memo.pop("centroids", (None, 0, None))
+        if run != self.run or seen > k:
+            seen, state = 0, None
+        if seen < k:
+            new = backend.asarray(self.centers[seen:, :])
+            labels = backend.nearest_center(block.rows, new) if k - seen > 1 else one_cluster(block)
+            errors = backend.squared_errors(block.rows, new, labels)
+            if state is None:
+                state = block.keep(labels), block.keep(errors)
+            else:
+                backend.keep_nearer(state, labels, errors, seen)
+        block.memo["centroids"] = self.run, k, state
+        return state
+
+    def plus(self, source: Source, rows: Array) -> "Cover":
+        return Cover(source.backend.xp.concat([self.centers, rows]), self.run)
+
+
+def draw(source: Source, cover: Cover | None, most: int, rng: np.random.Generator) -> Array:
+    """Up to `most` rows, with chances that follow weight × squared distance to the cover."""
+    seed = int(rng.integers(2**63))
+
+    def choose(block: Block) -> tuple[Array, Array, Array]:
+        labels, stakes = cover.measure(block) if cover else (one_cluster(block), block.weights)
+        if cover and block.weights is not None:
+            stakes = stakes * block.weights
+        return *block.backend.lottery(stakes, block.start, seed, most), labels
+
+    return pick_rows(source, choose, most).rows
+
+
+def summarize(
+    source: Source, first: Array, rounds: int, per_round: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """k-means|| (Bahmani and others, 2012): draw rows in rounds, and give each one's cell's mean and weight.
+
+    Every row is measured in every round, and a far one is all but sure to be drawn, however small its group.
+    The means are on the host, and as precise as the rows: float64 or float32.
+    """
+    backend, cover = source.backend, Cover(first)
+    with task("k-means||", rounds + 1) as advance:
+        for _ in range(rounds):
+            cover = cover.plus(source, draw(source, cover, per_round, rng))
+            advance()
+        drawn = backend.to_host(cover.centers)
+        precise = source.take(np.zeros(1, np.int64)).dtype == backend.xp.float64
+        means = np.empty(drawn.shape, np.float64 if precise else np.float32)
+        room = max(_SUM_BYTES, source.n_rows * source.n_features)
+        width = max(room // (8 * source.grid.places * len(drawn)), 16)
+        for start in range(0, source.n_features, width):
+            columns = slice(start, min(start + width, source.n_features))
+            sums = source.reduce(partial(_sum_cells, cover, columns, source.grid))
+            found, report = backend.move_centers(sums, backend.asarray(drawn[:, columns]))
+            means[:, columns] = backend.to_host(found)
+    return means, backend.to_host(report)[0]
+
+
+def _sum_cells(cover: Cover, columns: slice, grid: Grid, block: Block) -> Sums:
+    rows = block.backend.asarray(block.rows[:, columns])
+    return block.backend.sum_by_label(
+        rows, cover.measure(block)[0], cover.centers.shape[0], block.weights, grid
+    )
