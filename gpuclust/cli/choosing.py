@@ -34,8 +34,10 @@ def run_choose_k(job: Job, least: int, most: int) -> None:
     scores = [None if math.isnan(score) else score for score in choice.silhouette.tolist()]
     summary |= {"k": choice.k, "ks": choice.ks.tolist(), "sse": choice.sse.tolist(), "silhouette": scores}
     summary["notes"] += [f"Worked on a sample of {n:,}."] * loaded.sampled
+    if choice.n_wild:
+        summary["notes"].append(f"Left out as far beyond all others: {counted(choice.n_wild, 'row')}.")
     summary["notes"] += [f"Silhouettes are of {choice.silhouette_rows:,} random rows."] * (
-        choice.silhouette_rows < n
+        choice.silhouette_rows < n - choice.n_wild
     )
     if job.out.json:
         print_json(summary)
