@@ -108,14 +108,9 @@ class Dataset(ABC):
         if not self.chosen:
             raise ValueError(f"{self.name} has no {noun} left to cluster.")
 
-    def _masked(
-        self, rows: np.ndarray, start: int, nodata: Sequence[float], missing: np.ndarray | None = None
-    ) -> np.ndarray:
-        """`rows`, masked where `missing`, NaN or one of `nodata`. The rest must be finite."""
+    def _masked(self, rows: np.ndarray, start: int, missing: np.ndarray | None = None) -> np.ndarray:
+        """`rows`, masked where `missing` or NaN. The rest must be finite."""
         missing = np.zeros(len(rows), bool) if missing is None else missing
-        for value in nodata:
-            for feature in rows.T:
-                missing |= marked(feature, value)
         if rows.dtype.kind == "f" and rows.size:
             limit = min(LARGEST_VALUE, float(np.finfo(rows.dtype).max))
             if not -limit <= rows.min() <= rows.max() <= limit:  # NaN fails this too.

@@ -52,7 +52,7 @@ class StripDataset(Dataset):
 
     def _block(self, strip: Strip, top: int) -> np.ndarray:
         missing = None if strip.lacking is None else np.logical_or.reduce(strip.lacking)
-        return self._masked(strip.rows, top * self.line_length, (), missing)
+        return self._masked(strip.rows, top * self.line_length, missing)
 
     def blocks(self) -> Iterator[np.ndarray]:
         """After the last, it refuses if gaps in some of the features have cost most of the rows."""

@@ -39,6 +39,7 @@ def beside_xy(name, cells):
         ("dose (mg)", range(1, 13)),
         ("Sales to date", [25_000 + 1_713 * n for n in SHUFFLED]),
         ("balance at due date", [25_000 + 1_713 * n for n in SHUFFLED]),
+        ("due date balance", [25_000 + 1_713 * n for n in SHUFFLED]),
         ("Bedroom No", SHUFFLED),
         ("Room No", [2, 3, 3, 2, 4, 1, 2, 3, 5, 2, 3, 4]),
         ("salary", [100_037 + 61_007 * n for n in SHUFFLED]),

@@ -33,8 +33,11 @@ _CODE = re.compile(
 #: Names that a measurement may have too: "Bedroom No" is a count, and "No" may be votes.
 _MAYBE_IDENTIFIER = re.compile(rf"(.+ )?({_NUMBER}|code|key)|id\w+|\w+(nummer|nr)")
 _MAYBE_ROW_NUMBER = re.compile(rf"{THINGS}|(.+ )?(index|idx)|number|nummer|numero|[in]|序号")
-#: In "sales to date" the date only says when.
-_DATE = re.compile(r"(?!.+ (to|at|by|on|per|since) )(.+ )?(date|datum|datetime|timestamp|fecha)( .+)?|.*日期")
+#: In "sales to date" and "due date balance" the date only says when.
+_DAY = "date|datum|datetime|timestamp|fecha"
+_DATE = re.compile(
+    rf"(?!.+ (to|at|by|on|per|since) )(.+ )?({_DAY})( time| utc| m?s| \(.*)?|({_DAY}) .+|.*日期"
+)
 TIME = re.compile(r"time|year|month|week|day|hour|period|when|ts|dt|dob|(start|end) time|.+ed (at|on)")
 #: Measurements that often go in steps of one, or into millions. A single letter is a variable.
 _MEASURE = re.compile(
@@ -97,6 +100,7 @@ def _unmeasured(values: np.ndarray, name: str, first: bool, categories: bool) ->
     counts = consecutive and least in (0, 1)
     dense = n_distinct >= _LEAST_COUNT and most - least < 2 * n_distinct
     digits = len(str(most)) if least > 0 and len(str(least)) == len(str(most)) else 0
+    # The less a name says, the more its values have to show.
     if re.fullmatch(f"{_NUMBER}|index", name) and (rising or dense or name in ("#", "index")):
         return NUMBERS_THE_ROWS
     if _MAYBE_ROW_NUMBER.fullmatch(name) and (counts or (dense and len(name) > 1 and " " not in name)):
@@ -107,7 +111,7 @@ def _unmeasured(values: np.ndarray, name: str, first: bool, categories: bool) ->
         return None
     if (consecutive and TIME.fullmatch(name)) or (counts and first and not name):
         return NUMBERS_THE_ROWS
-    if _MEASURE.fullmatch(name):
+    if _MEASURE.fullmatch(name):  # Past here, only the values speak.
         return None
     if counts or (consecutive and least >= 1000):
         return DOUBTFUL

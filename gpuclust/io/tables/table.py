@@ -168,7 +168,7 @@ class Table(Dataset):
         if self.reading.cells == "matrix" and len(rows) == len(self.chosen):  # It may be a triangle.
             rows = np.where(np.isnan(rows), rows.T, rows)
             np.fill_diagonal(rows, np.nan_to_num(rows.diagonal()))
-        return self._masked(rows, start, ())
+        return self._masked(rows, start)
 
     def _values(self, column: pd.Series) -> np.ndarray:
         """A column's numbers, or its vectors as rows, with NaN where missing. Any other cell is an error."""
