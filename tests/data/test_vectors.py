@@ -69,3 +69,11 @@ def test_under_dtw_the_vectors_are_series_of_any_length():
 def test_a_bad_cell_is_named(cells, message):
     with pytest.raises(ValueError, match=message):
         KMeans(1).fit(pd.DataFrame({"e": cells}))
+
+
+def test_a_model_knows_a_vector_by_the_names_of_its_entries():
+    flat = pd.DataFrame(X, columns=["year", *(f"embedding[{entry}]" for entry in range(3))])
+    model = KMeans(3, random_state=0).fit(flat)
+    np.testing.assert_array_equal(model.predict(FORMS["beside"]), model.labels_)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(FORMS["beside"][["embedding", "year"]])
