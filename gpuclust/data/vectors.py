@@ -8,11 +8,10 @@ import pandas as pd
 
 def spread_vectors(X: Any, name: str = "X") -> Any:
     """X as a DataFrame with a column for each entry of its vectors, or X itself if it holds none."""
-    columns = _columns(X)
-    if not any(_holds_vectors(column) for column in columns):
+    if not any(map(_holds_vectors, _columns(X))):
         return X
-    columns = [_as_pandas(column) for column in columns]
-    return pd.concat([_spread(each, name) if _holds_vectors(each) else each for each in columns], axis=1)
+    parts = [_spread(each, name) if _holds_vectors(each) else each for each in _pandas_columns(X)]
+    return pd.concat(parts, axis=1).rename(columns=str)
 
 
 def with_feature_names(X: Any) -> Any:
@@ -26,7 +25,7 @@ def as_frame(X: Any) -> Any:
     """A table of polars or Arrow as a DataFrame of pandas, with every value kept. Any other X is returned."""
     if not _has_schema(X):
         return X
-    return pd.concat([_as_pandas(column) for column in _columns(X)], axis=1)
+    return pd.concat(_pandas_columns(X), axis=1)
 
 
 def _has_schema(X: Any) -> bool:
@@ -44,6 +43,13 @@ def _columns(X: Any) -> list[Any]:
     if isinstance(X, np.ndarray):
         return [X] if X.ndim == 1 and X.dtype == object else []
     return [X] if hasattr(X, "to_numpy") and len(getattr(X, "shape", [0])) == 1 else []
+
+
+def _pandas_columns(X: Any) -> list[pd.Series]:
+    columns = [_as_pandas(column) for column in _columns(X)]
+    if hasattr(type(X), "column_names"):  # Arrow's columns do not know their own.
+        return [column.rename(title) for column, title in zip(columns, X.column_names, strict=True)]
+    return columns
 
 
 def _as_pandas(column: Any) -> pd.Series:
@@ -74,5 +80,5 @@ def _spread(column: pd.Series, name: str) -> pd.DataFrame:
         if vector.shape != shape:
             held = f"a vector of {vector.size} values" if vector.ndim else "no vector"
             raise ValueError(f"Row {row} of {where} holds {held}, but the first vector has {shape[0]}.")
-    titles = [f"{column.name or ''}[{entry}]" for entry in range(shape[0])]
+    titles = [f"{'' if column.name is None else column.name}[{entry}]" for entry in range(shape[0])]
     return pd.DataFrame(np.stack(vectors), columns=titles, copy=False)

@@ -18,6 +18,7 @@ FORMS = {
     "alone": pd.DataFrame({"embedding": list(X)}),
     "beside": pd.DataFrame({"year": X[:, 0], "embedding": list(X[:, 1:])}, index=[0] * 30),
     "two": pd.DataFrame({"a": list(map(tuple, X[:, :2])), "b": list(X[:, 2:])}),
+    "unnamed": pd.DataFrame({0: list(X[:, :3]), 1: X[:, 3]}),
     "arrow-backed": pd.Series(X.tolist(), dtype=pd.ArrowDtype(pa.list_(pa.float64()))),
     "polars lists": pl.DataFrame({"year": X[:, 0], "embedding": X[:, 1:].tolist()}),
     "polars arrays": pl.DataFrame({"year": X[:, 0], "embedding": X[:, 1:]}),
