@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Check this machine: doctor, the tests and the benchmark, with their records left in a folder.
-# It is the image's entry point, and also runs outside Docker wherever gpuclust[test,bench] is installed.
+# It is the image's entry point, and also runs outside Docker wherever gpuclust[test,bench-cuda13] is installed.
 #
 #   docker/run.sh [gpu|cpu] [FOLDER] [options of `gpuclust bench`...]
 set -euo pipefail

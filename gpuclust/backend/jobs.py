@@ -6,6 +6,9 @@ The counts are rough. Those that the algorithm does not fix come from the CPU's 
 import math
 from typing import Any, NamedTuple
 
+_STORING_LINKAGES = ("complete", "average", "weighted")
+_TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
+
 
 class Rows(NamedTuple):
     """The shape of a job's input."""
@@ -64,7 +67,9 @@ def nearest_centers(rows: Rows, k: int, passes: int = 1) -> Job:
     values = passes * rows.n * rows.d
     work = Work(values=values, screened_terms=values * k)
     state_bytes = rows.n * (2 * rows.d + 64)  # The screens' copy of a row, its bounds, and temporaries.
-    return Job(work, work, rows.nbytes + 4 * rows.n, rows.nbytes + state_bytes, passes, passes)
+    centers_bytes = 256 * k * rows.d  # A start has five times the centres, each with exact sums.
+    held_bytes = rows.nbytes + state_bytes + centers_bytes
+    return Job(work, work, rows.nbytes + 4 * rows.n, held_bytes, passes, passes)
 
 
 def distances(rows: Rows, columns: float, metric: Any = "euclidean", returned: bool = False) -> Job:
@@ -75,12 +80,15 @@ def distances(rows: Rows, columns: float, metric: Any = "euclidean", returned: b
     terms_per_pair = rows.d**2 if metric == "dtw" else rows.d
     work = Work(values=pairs, float64_terms=pairs * terms_per_pair)
     result_bytes = 8 * (pairs if returned else rows.n)
-    return Job(work, work, rows.nbytes + result_bytes, _prepared_bytes(rows) + 8 * columns * rows.d)
+    held_bytes = (rows.n + columns) * _prepared_bytes(rows)
+    return Job(work, work, rows.nbytes + result_bytes, held_bytes)
 
 
 def likelihoods(rows: Rows, k: int, passes: int = 1) -> Job:
     """Each row's Mahalanobis distance to k classes, which takes a product with a d × d matrix for each."""
-    return distances(rows, passes * k * rows.d)._replace(waits=passes, passes=passes)
+    work = Work(values=passes * rows.n * k, float64_terms=passes * rows.n * k * rows.d**2)
+    held_bytes = rows.n * _prepared_bytes(rows) + 64 * k * rows.d**2  # With each class's matrices and sums.
+    return Job(work, work, rows.nbytes + 4 * rows.n, held_bytes, passes, passes)
 
 
 def medoid_swaps(rows: Rows, k: int, metric: Any) -> Job:
@@ -118,10 +126,6 @@ def linkage(rows: Rows, method: str, metric: Any) -> Job:
     return Job(work, work, matrix.copied_bytes, matrix.card_bytes + _TRIANGLE_BYTES * entries, waits=1000)
 
 
-_STORING_LINKAGES = ("complete", "average", "weighted")
-_TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
-
-
 def _prepared_bytes(rows: Rows) -> int:
-    """The rows, a float64 copy with two temporaries as large, and a few numbers for each row."""
-    return rows.nbytes + rows.n * (24 * rows.d + 256)
+    """For one row: itself, a float64 copy with two temporaries as large, and a few numbers."""
+    return rows.d * (rows.item_bytes + 24) + 256

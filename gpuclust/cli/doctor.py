@@ -52,7 +52,9 @@ def _examine(choice: str) -> dict[str, Any]:
     if choice != "auto" or setting not in (None, "", "auto"):
         why = f"--backend is {choice}." if choice != "auto" else f"GPUCLUST_BACKEND is {setting}."
     else:
-        why = f"{card.name} works." if card.usable else str(card.cause)
+        why = (
+            f"{card.name} works. It gets the jobs that it would speed up." if card.usable else str(card.cause)
+        )
     versions = {"gpuclust": gpuclust.__version__, "Python": platform.python_version()}
     return {
         "backend": chosen and chosen.name,

@@ -12,6 +12,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
 from gpuclust.measures.categories import needs_words
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, as_items, queries
 from gpuclust.measures.metrics import prepare
 from gpuclust.measures.series import is_table, unpack_series
@@ -66,6 +67,8 @@ class ExemplarClusterer(MetricClusterer):
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
         items = queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        pairs = items.n * len(self.prepared_centers_)
+        require_time(items, pairs, f"Labelling {items.n:,} rows", "Label fewer at a time.")
         return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
 
     def _job(self, rows: Rows, fitting: bool) -> Job:

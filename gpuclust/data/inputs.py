@@ -16,7 +16,7 @@ from gpuclust.data.checks import check_values, host_rows, native_rows, stored_ty
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.spill import Spill, map_behind
 from gpuclust.data.stream_source import StreamSource, checked
-from gpuclust.data.vectors import with_feature_names
+from gpuclust.data.vectors import spread_vectors, with_feature_names
 
 #: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
 FEW_VALUES = 1 << 16
@@ -26,7 +26,8 @@ _ADVICE = "KMeans, ISODATA, Birch, CURE and CLARA work block by block; for the r
 
 def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None) -> Source:
     """X, checked, for an algorithm that can work block by block. A plain "auto" means a job of one pass."""
-    X, backend = with_dlpack(X), for_job(backend)
+    X = _as_table(X, "X")
+    backend = for_job(backend)
     source: Source
     if isinstance(X, Source):
         source = _moved(X, backend)
@@ -45,7 +46,8 @@ def in_memory(
     X: Any, backend: str | Backend = "auto", sample_weight: Any = None, name: str = "X"
 ) -> ArraySource:
     """All of X, checked, as one block on the backend."""
-    X, backend = with_dlpack(X), for_job(backend)
+    X = _as_table(X, name)
+    backend = for_job(backend)
     if isinstance(X, ArraySource):
         source = _moved(X, backend)
     elif isinstance(X, Source) or is_dask(X):
@@ -104,6 +106,11 @@ def header(X: Any) -> Any:
     if isinstance(X, StreamSource) and X.header is not None:
         return X.header
     return X._meta if is_dask(X) else with_feature_names(X)
+
+
+def _as_table(X: Any, name: str) -> Any:
+    """X with a shape from which the size of the job can be read."""
+    return spread_vectors(with_dlpack(X), name)
 
 
 def _rows_of(source: Source) -> Rows:

@@ -56,15 +56,29 @@ def pytest_collection_finish(session):
 
 
 @pytest.fixture
-def simulated():
+def simulated(monkeypatch):
     """The simulated card, plugged in. For tests marked `emulated`."""
     if _obstacle():
         refuse = pytest.fail if os.environ.get("CI") and not uses_real_card() else pytest.skip
         refuse(f"the simulated card cannot run: {_obstacle()}")
+    from gpuclust.backend.cuda.card import Card
     from tests.cuda.simulated.card import simulated_card
 
+    monkeypatch.setattr(Card, "launch", _checked(Card.launch))
     with simulated_card().plugged_in() as card:
         yield card
+
+
+def _checked(launch):
+    """The driver gets bare pointers, so it sees neither the number of arguments nor their strides."""
+
+    def checked(card, kernel, blocks, shared, arguments):
+        assert len(arguments) == len(kernel.parameters), f"{kernel.name} got {len(arguments)} arguments"
+        for position, argument in enumerate(arguments):
+            assert argument.flags.c_contiguous, f"Argument {position} of {kernel.name} is not contiguous"
+        launch(card, kernel, blocks, shared, arguments)
+
+    return checked
 
 
 @pytest.fixture

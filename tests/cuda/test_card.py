@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gpuclust
+from gpuclust.backend import dispatch
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.sums import Grid
@@ -25,7 +26,7 @@ def rows(n=600, d=24):
     return np.random.default_rng(0).normal(size=(n, d)).astype(np.float32)
 
 
-def labels_of(X, backend="auto"):
+def labels_of(X, backend):
     return gpuclust.KMeans(X.shape[0] // 400 + 5, max_iter=15, random_state=0, backend=backend).fit(X).labels_
 
 
@@ -91,9 +92,34 @@ def test_tensors_and_views_on_a_stream_of_the_users():
     np.testing.assert_array_equal(labels_of(cupy.asarray(X), "cpu"), expected)
 
 
+def test_an_array_of_halves():
+    """CuPy compiles its cast with a header of the runtime's, which the extras must therefore install."""
+    import cupy
+
+    X = rows().astype(np.float16)
+    np.testing.assert_array_equal(labels_of(cupy.asarray(X), "cuda").get(), labels_of(X, "cpu"))
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("d", [6, 70])
+def test_the_kernels_of_the_oldest_card_take_rows_from_another(simulated, d):
+    """sm_75 has neither asynchronous copies nor the larger `mma`, so its kernels are other code."""
+    import cupy
+
+    X = rows(400, d)
+    elsewhere, centers = cupy.asarray(X), X[:140].astype(np.float64)
+    simulated.settings.backwards = True
+    with cupy.cuda.Device(1) as device:
+        backend = get_backend("cuda")
+        labels = backend.nearest_center(backend.asarray(elsewhere), backend.asarray(centers))
+        assert (device.compute_capability, labels.device) == ("75", device)
+        np.testing.assert_array_equal(labels.get(), get_backend("portable").nearest_center(X, centers))
+
+
 def test_a_forked_child_finishes_on_the_cpu(monkeypatch):
     X = rows()
     expected = labels_of(X, "cuda")
     monkeypatch.delenv("GPUCLUST_BACKEND", raising=False)
+    monkeypatch.setattr(dispatch, "pays", lambda job: True)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_array_equal(pool.apply_async(labels_of, (X,)).get(timeout=300), expected)
+        np.testing.assert_array_equal(pool.apply_async(labels_of, (X, "auto")).get(timeout=300), expected)

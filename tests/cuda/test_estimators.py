@@ -63,8 +63,38 @@ def test_estimators_stay_on_the_card(card, name, parameters):
         )
 
 
+class Interface:
+    """Another library's array, which offers only `__cuda_array_interface__`, as Numba's do."""
+
+    def __init__(self, array):
+        self._owner = array
+        self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+
+@pytest.mark.parametrize(("name", "parameters"), dict(ESTIMATORS[::-1]).items())
+def test_estimators_take_the_cuda_array_interface(card, name, parameters):
+    X = (blobs(d=16) > 0).astype(np.uint8) if name == "ROCK" else blobs()
+    make, given = partial(getattr(gpuclust, name), **parameters), Interface(card.asarray(X))
+    ours, plain = make().fit(given), make(backend="portable").fit(X)
+    np.testing.assert_array_equal(ours.labels_.get(), plain.labels_)
+    if hasattr(ours, "predict"):
+        np.testing.assert_array_equal(ours.predict(given).get(), plain.predict(X))
+
+
+@pytest.mark.parametrize("backend_name", ["auto", "cpu"])
+@pytest.mark.parametrize("name", ["KMeans", "ISODATA"])
+def test_weights_and_starts_may_have_the_cuda_array_interface(card, name, backend_name):
+    def fit(convert, backend):
+        X, weights = blobs(), np.arange(150) % 4
+        model = getattr(gpuclust, name)(3, init=convert(X[:3]), backend=backend)
+        return card.to_host(model.fit(convert(X), sample_weight=convert(weights)).cluster_centers_)
+
+    found = fit(lambda array: Interface(card.asarray(array)), backend_name)
+    np.testing.assert_array_equal(found, fit(np.asarray, "portable"))
+
+
 MEASURES = {
-    "cdist": lambda X, labels, **on: gpuclust.cdist(X, X[:20, :], "correlation", **on),
+    "cdist": lambda X, labels, **on: gpuclust.cdist(X, X, "correlation", **on),
     "pdist": lambda X, labels, **on: gpuclust.pdist(X, "mahalanobis", **on),
     "linkage": lambda X, labels, **on: gpuclust.linkage(X, "complete", **on),
     "mahalanobis": lambda X, labels, **on: gpuclust.mahalanobis(X, np.zeros((1, 5)), np.eye(5)[None], **on),
@@ -75,8 +105,9 @@ MEASURES = {
 }
 
 
+@pytest.mark.parametrize("kind", [lambda array: array, Interface], ids=["CuPy", "interface"])
 @pytest.mark.parametrize("name", MEASURES)
-def test_measures_take_the_cards_arrays(card, name):
+def test_measures_take_the_cards_arrays(card, name, kind):
     X, labels = blobs().astype(np.float64), np.arange(150) % 3
-    found = MEASURES[name](card.asarray(X), card.asarray(labels), backend=card)
+    found = MEASURES[name](kind(card.asarray(X)), kind(card.asarray(labels)))
     np.testing.assert_allclose(card.to_host(found), MEASURES[name](X, labels, backend="portable"), rtol=1e-12)
