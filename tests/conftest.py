@@ -1,19 +1,10 @@
 """Fixtures for all tests: every backend, and the reference data."""
 
-import hashlib
 import os
 import signal
-import tempfile
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parent.parent
-
-# Numba's cache misses a change to a callee in another file, so each state of the kernels gets its own.
-_kernels = b"".join(path.read_bytes() for path in sorted((ROOT / "cpu_fallback").rglob("*.py")))
-_cache = Path(tempfile.gettempdir(), f"gpuclust-numba-{hashlib.sha256(_kernels).hexdigest()[:16]}")
-os.environ.setdefault("NUMBA_CACHE_DIR", str(_cache))
 
 pytest_plugins = ["tests.cuda.plugin"]
 
