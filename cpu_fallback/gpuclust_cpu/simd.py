@@ -4,6 +4,7 @@ A vector is a value inside compiled code. It has `+ - * /`, `abs` and the functi
 lane and rounded as IEEE says. Memory is addressed by flat offsets into C-contiguous arrays, unchecked.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -53,7 +54,7 @@ def aligned(shape: int | tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array of zeros that starts on a cache line, so that no whole vector straddles two."""
     size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64  # A fifth of `raw.ctypes.data`'s time.
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 

@@ -38,8 +38,15 @@ def grain_for(n: int, cost: float, multiple: int = 1) -> int:
     Ctrl-C through. It depends on the thread count, so no result may depend on where pieces end.
     """
     cost = max(cost, 1.0)
-    items = min(max(n / (4 * thread_count()), 2e6 / cost), 4e9 / cost)
+    items = 2e6 / cost
+    if items < n:
+        items = min(max(n / (4 * thread_count()), items), 4e9 / cost)
     return max(1, -int(-items // multiple)) * multiple
+
+
+def workers_for(n: int, grain: int) -> range:
+    """The workers that `run` can keep busy."""
+    return range(1 if n <= grain else min(thread_count(), -(-n // grain)))
 
 
 def run(work: Callable[[int, int, int], object], n: int, grain: int, workers: int | None = None) -> None:
@@ -48,6 +55,9 @@ def run(work: Callable[[int, int, int], object], n: int, grain: int, workers: in
     `worker` is below `workers` (default `thread_count()`) and no two calls at one time share it, so it
     can index scratch space. The calling thread is worker 0.
     """
+    if 0 < n <= grain:  # On a small table, the rest of this function would take longer than the work.
+        work(0, 0, n)
+        return
     starts = iter(range(0, n, grain))
 
     def drain(worker: int) -> None:

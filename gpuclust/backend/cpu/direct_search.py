@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gpuclust.backend.cpu.search import Moves, Search, frame_of, padded, workers_for
+from gpuclust.backend.cpu.search import Moves, Search, frame_of, padded
 from gpuclust.backend.portable.centroids import Allocate
 from gpuclust_cpu.kernels import direct
 from gpuclust_cpu.kernels.frame import UP
 from gpuclust_cpu.kernels.products import TILE
 from gpuclust_cpu.simd import LANES32, aligned
-from gpuclust_cpu.threads import grain_for
+from gpuclust_cpu.threads import grain_for, workers_for
 
 
 class DirectSearch(Search):

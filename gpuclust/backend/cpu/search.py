@@ -11,7 +11,7 @@ from gpuclust.backend.portable.centroids import Allocate
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels.frame import Frame, follow
 from gpuclust_cpu.simd import LANES64, aligned
-from gpuclust_cpu.threads import run, thread_count
+from gpuclust_cpu.threads import run
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -27,10 +27,6 @@ class Moves(NamedTuple):
 
 def padded(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
-
-
-def workers_for(n: int, grain: int) -> range:
-    return range(min(thread_count(), -(-n // grain)))
 
 
 def frame_of(centers: np.ndarray, dtype: np.dtype) -> Frame:

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from gpuclust.backend.cpu.search import Moves, Search, frame_of, padded, workers_for
+from gpuclust.backend.cpu.search import Moves, Search, frame_of, padded
 from gpuclust.backend.portable.centroids import Allocate
 from gpuclust_cpu.kernels import codes, sorting, strips
 from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
 from gpuclust_cpu.kernels.screening import Sheet
 from gpuclust_cpu.kernels.slack import LANES16, MOST_TICKS
 from gpuclust_cpu.simd import LANES32, aligned
-from gpuclust_cpu.threads import grain_for, run
+from gpuclust_cpu.threads import grain_for, run, workers_for
 
 #: Below these, a coarse screen saves less than its codes and a second screen cost.
 _COARSE_FEATURES, _COARSE_CENTERS = 64, 100

@@ -13,7 +13,7 @@ from gpuclust.backend.sums import Grid
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels import digits as kernels
 from gpuclust_cpu.simd import aligned
-from gpuclust_cpu.threads import grain_for, run, thread_count
+from gpuclust_cpu.threads import grain_for, run, workers_for
 
 NO_WEIGHTS = read_only(np.empty(0))
 #: Half of a usual L2 cache.
@@ -30,7 +30,7 @@ def empty_digits(n_labels: int, columns: int, grid: Grid, allocate: Allocate = a
 def add_in_copies(digits: np.ndarray, kernel: Callable[..., None], n: int, *inputs: object) -> None:
     """Run `kernel(*inputs, sums, start, stop)` on pieces of n items. The copies take at most 16 MB."""
     grain = grain_for(n, 8 * digits[0].size)
-    workers = min(thread_count(), -(-n // grain), 1 + (1 << 24) // digits.nbytes)
+    workers = min(len(workers_for(n, grain)), 1 + (1 << 24) // digits.nbytes)
     copies = [digits, *(aligned(digits.shape, np.int64) for _ in range(workers - 1))]
     run(lambda worker, start, stop: kernel(*inputs, copies[worker], start, stop), n, grain, len(copies))
     for copy in copies[1:]:

@@ -111,23 +111,12 @@ class Means:
         before = last and last.partition
         assignment = before.then(state) if isinstance(before, Assignment) else Assignment(state)
         sums = tally(self.source, assignment).sums
-        means, report = self._move(sums, state)
+        means, report = move_centers(self.source, sums, state, self.spherical)
         sizes, moves = self.source.backend.to_host(report)  # The iteration's only read-back.
         if not sizes.all() and (refilled := self._refill(assignment, sums, np.flatnonzero(sizes == 0))):
-            return Step(assignment, sizes, self._move(refilled, state)[0], math.inf)
+            means, _ = move_centers(self.source, refilled, state, self.spherical)
+            return Step(assignment, sizes, means, math.inf)
         return Step(assignment, sizes, means, float(moves.sum()))
-
-    def _move(self, sums: Sums, centers: Array) -> tuple[Array, Array]:
-        """As `Backend.move_centers`."""
-        backend, xp = self.source.backend, self.source.backend.xp
-        means, report = backend.move_centers(sums, centers, self.spherical)
-        if self.source.extent.peak <= 2.0**53:
-            return means, report
-        # A second rounding at this size outweighs ordinary rows. Rows of length 1 never get here.
-        sizes = report[0, :]
-        means = backend.asarray(xp.where(sizes[:, None] > 0, backend.asarray(exact_means(sums)), centers))
-        own = xp.astype(backend.arange(centers.shape[0]), xp.int32)
-        return means, xp.stack([sizes, backend.squared_errors(means, centers, own)])
 
     def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:
         """The sums once each empty cluster has taken one of the furthest rows; None if no row is apart."""
@@ -140,6 +129,19 @@ class Means:
         return (
             sums + taken + backend.sum_by_label(picks.rows, picks.labels, k, -picks.weights, self.source.grid)
         )
+
+
+def move_centers(source: Source, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
+    """As `Backend.move_centers`, but right also beside values as large as a fill value."""
+    backend, xp = source.backend, source.backend.xp
+    means, report = backend.move_centers(sums, centers, unit)
+    if source.extent.peak <= 2.0**53:
+        return means, report
+    # A second rounding at this size outweighs ordinary rows. Rows of length 1 never get here.
+    sizes = report[0, :]
+    means = backend.asarray(xp.where(sizes[:, None] > 0, backend.asarray(exact_means(sums)), centers))
+    own = xp.astype(backend.arange(centers.shape[0]), xp.int32)
+    return means, xp.stack([sizes, backend.squared_errors(means, centers, own)])
 
 
 def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
