@@ -11,7 +11,7 @@ import pytest
 
 from gpuclust.backend.cuda.diagnosis import diagnose
 from gpuclust.backend.dispatch import get_backend
-from gpuclust.bench import runner
+from gpuclust.bench import blas, runner
 from gpuclust.bench.machine import Limits
 from gpuclust.bench.workload import Job, Workload
 from gpuclust.bench.workloads import kmeans
@@ -65,6 +65,31 @@ def test_crossover(monkeypatch, overhead, verdict):
 
     monkeypatch.setattr(runner, "_sample", lambda seconds, card: seconds)
     assert runner.crossover(Workload("toy", make), 1, "cpu", "card").startswith(verdict)
+
+
+def test_a_peer_gets_the_blas_setting_with_which_it_is_fastest(monkeypatch):
+    """The peer counts as slow where the setting is "Haswell", whatever this process has."""
+
+    def make(size):
+        def peer():
+            setting = os.environ["OPENBLAS_CORETYPE"]
+            runner.timed = lambda job, card: (9 if setting == "Haswell" else 2, job())
+            return lambda: len(setting)
+
+        return Job("shape", dict, {"peer": peer}, lambda result: {"letters": result}, blas={"peer": "numpy"})
+
+    monkeypatch.setattr(blas, "settings", lambda: ["Haswell", ""])
+    [entry] = runner.run_workload(Workload("toy", make), 1, [], {}, repeats=1).entries
+    assert (entry.seconds, entry.checks) == (2, {"letters": 0})
+    assert entry.blas
+
+
+def test_a_workload_without_its_data_is_skipped_with_the_reason(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert main(["bench", "tokens", "--backend", "portable"]) == 0
+    assert "skipped. The weights of distilbert/distilgpt2 could not be had" in " ".join(
+        capsys.readouterr().out.split()
+    )
 
 
 def test_the_check_counts_wrong_labels():

@@ -16,6 +16,8 @@ import psutil
 
 from gpuclust.backend.cuda.diagnosis import diagnose
 from gpuclust.backend.portable import Backend
+from gpuclust.extras import MissingExtraError
+from gpuclust_cpu.simd import has_feature
 from gpuclust_cpu.threads import run, thread_count
 
 _PACKAGES = "gpuclust numpy numba scipy scikit-learn faiss-cpu superkmeans kmedoids fastcluster dtaidistance"
@@ -41,13 +43,18 @@ def describe() -> dict[str, Any]:
     return {
         "processor": processor,
         "threads": thread_count(),
+        "vectors": "AVX-512"
+        if has_feature("avx512f")
+        else "AVX2"
+        if has_feature("avx2")
+        else platform.machine(),
         "card": card.name if card.usable else None,
         "versions": {"python": platform.python_version(), **versions, **card.versions},
     }
 
 
 def measure_limits(backend: Backend) -> Limits:
-    """The product is in float32 on the host and in float16 on a card, as the K-means screens are."""
+    """The product is in float32 on the host and in float16 on a card, as the fastest peers' are."""
     xp, on_card = backend.xp, backend.name == "cuda"
     source, target = (backend.full(2**27 if on_card else 2**26, 1, xp.float32) for _ in range(2))
     square = backend.full(
@@ -60,7 +67,11 @@ def measure_limits(backend: Backend) -> Limits:
         else:
             run(lambda _, start, stop: np.copyto(target[start:stop], source[start:stop]), len(source), 2**24)
 
-    seconds = [min(timed(job, backend)[0] for _ in range(4)) for job in (copy, lambda: square @ square)]
+    try:
+        seconds = [min(timed(job, backend)[0] for _ in range(4)) for job in (copy, lambda: square @ square)]
+    except ImportError as error:  # CuPy loads cuBLAS at the first product.
+        remedy = 'In the gpuclust folder, run: pip install ".[bench-cuda13]" (or bench-cuda12)'
+        raise MissingExtraError(f"Timing a card needs cuBLAS. {remedy}") from error
     return Limits(2 * source.nbytes / seconds[0], 2 * len(square) ** 3 / seconds[1])
 
 

@@ -38,6 +38,7 @@ def table(result: Result) -> Table:
         if entry.seconds is not None:
             speed = f"{entry.speedup:.2f}×" if entry.speedup else ""
             checks = ", ".join(f"{name} {value:.7g}" for name, value in entry.checks.items())
+            checks += f"; BLAS: {entry.blas}" if entry.blas else ""
             cells = [
                 _duration(entry.seconds),
                 speed,
@@ -76,6 +77,7 @@ def write_record(path: Path, heading: dict[str, Any], results: list[Result]) -> 
 
 def draw(path: Path, results: list[Result], hardware: str) -> None:
     """A panel of bars for each workload, ours in colour."""
+    results = [result for result in results if result.entries] or results
     columns = min(len(results), 3)
     rows = -(-len(results) // columns)
     bars = max(len(result.entries) for result in results)

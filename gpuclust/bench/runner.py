@@ -6,20 +6,22 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from gpuclust.backend.portable import Backend
-from gpuclust.bench import workloads
+from gpuclust.bench import blas, workloads
 from gpuclust.bench.machine import Limits, peak_memory, timed
-from gpuclust.bench.workload import Job, Workload
+from gpuclust.bench.workload import Job, NoDataError, Workload
 from gpuclust.progress import task
 
 #: Ends the name of a contestant whose time includes moving the data to the card.
 TRANSFER = " + transfer"
 _WARM_UP_SIZE = 0.02
+_TRIAL_SIZE = 0.1
 _LONG_RUN = 10  # Seconds.
 _SHORTEST_SAMPLE = 0.1  # Seconds. A quicker job is run over and over for this long.
 
@@ -42,6 +44,8 @@ class Entry:
     bandwidth_share: float | None = None
     arithmetic_share: float | None = None
     checks: dict[str, float] = field(default_factory=dict)
+    #: The BLAS kernel with which a peer was fastest, as threadpoolctl names it.
+    blas: str | None = None
     #: Why there are no figures.
     absent: str | None = None
 
@@ -52,10 +56,62 @@ class Result(NamedTuple):
     entries: list[Entry]
 
 
-class _Contestant(NamedTuple):
-    entry: Entry
-    prepare: Callable[[], Callable[[], Any]]
-    card: Backend | None
+class _Contestant:
+    """Runs in this process."""
+
+    def __init__(self, entry: Entry, prepare: Callable[[], Callable[[], Any]], card: Backend | None) -> None:
+        self.entry, self.prepare, self.card = entry, prepare, card
+
+    def first_run(self, job: Job) -> float:
+        """Run once, for the memory and the checks."""
+        self._run = self.prepare()
+        gc.collect()
+        with peak_memory(self.card) as peak:
+            seconds, result = timed(self._run, self.card)
+        self.entry.peak_bytes = peak[0]
+        self.entry.checks = {name: float(value) for name, value in job.check(result).items()}
+        return seconds
+
+    def sample(self) -> float:
+        return _sample(self._run, self.card)
+
+
+class _PeerInChild(_Contestant):
+    """Runs in whichever child has the best BLAS kernel for it, as a small version of the job shows."""
+
+    def __init__(self, entry: Entry, workload: Workload, size: float, children: list[blas.Child]) -> None:
+        self.entry, self.card = entry, None
+        self._workload, self._size, self._children = workload, size, children
+
+    def first_run(self, job: Job) -> float:
+        def trial(child: blas.Child) -> float:
+            child.call(_first_run_here, self._workload, self._size * _TRIAL_SIZE, self.entry.name)
+            return child.call(_sample_here, self.entry.name)
+
+        self._child = min(self._children, key=trial)
+        seconds, entry = self._child.call(_first_run_here, self._workload, self._size, self.entry.name)
+        vars(self.entry).update(vars(entry))
+        return seconds
+
+    def sample(self) -> float:
+        return self._child.call(_sample_here, self.entry.name)
+
+
+#: In a child: the peers that it has run, by name.
+_peers_here: dict[str, _Contestant] = {}
+
+
+def _first_run_here(workload: Workload, size: float, name: str) -> tuple[float, Entry]:
+    warnings.simplefilter("ignore")
+    job = workload.make(size)
+    peer = _peers_here[name] = _Contestant(Entry(name, None), job.peers[name], None)
+    seconds = peer.first_run(job)
+    peer.entry.blas = blas.kernel_of((job.blas or {})[name])
+    return seconds, peer.entry
+
+
+def _sample_here(name: str) -> float:
+    return _peers_here[name].sample()
 
 
 def families() -> dict[str, list[Workload]]:
@@ -116,19 +172,6 @@ def _sample(job: Callable[[], Any], card: Backend | None) -> float:
     return statistics.median(times)
 
 
-def _first_run(job: Job, contestant: _Contestant) -> tuple[Callable[[], Any], float]:
-    """Run once at full size, for the memory and the checks."""
-    run = contestant.prepare()
-    gc.collect()
-    with peak_memory(contestant.card) as peak:
-        seconds, result = timed(run, contestant.card)
-    contestant.entry.peak_bytes, contestant.entry.checks = (
-        peak[0],
-        {k: float(v) for k, v in job.check(result).items()},
-    )
-    return run, seconds
-
-
 def run_workload(
     workload: Workload,
     size: float,
@@ -139,22 +182,29 @@ def run_workload(
     repeats: int = 3,
 ) -> Result:
     """Measure one workload. `limits` are by backend name; a peer is held to those of where it runs."""
-    with warnings.catch_warnings(), task(workload.name) as advance:
+    with warnings.catch_warnings(), task(workload.name) as advance, ExitStack() as stack:
         warnings.simplefilter("ignore")
-        for small in _contestants(workload.make(size * _WARM_UP_SIZE), backends, peers):
-            _attempt(small.entry, lambda small=small: small.prepare()())  # type: ignore[misc]
-        job = workload.make(size)
-        contestants = _contestants(job, backends, peers)
-        firsts = [_attempt(each.entry, partial(_first_run, job, each)) for each in contestants]
-        running = [
-            (each, first[0], first[1]) for each, first in zip(contestants, firsts, strict=True) if first
+        try:
+            small_job, job = workload.make(size * _WARM_UP_SIZE), workload.make(size)
+        except NoDataError as error:
+            return Result(workload.name, f"skipped. {error}", [])
+        in_children = job.blas if peers and job.blas else {}
+        for small in _contestants(small_job, backends, peers):
+            if small.entry.name not in in_children:
+                _attempt(small.entry, lambda small=small: small.prepare()())  # type: ignore[misc]
+        children = [stack.enter_context(closing(blas.Child(each))) for each in blas.settings() if in_children]
+        contestants = [
+            _PeerInChild(each.entry, workload, size, children) if each.entry.name in in_children else each
+            for each in _contestants(job, backends, peers)
         ]
+        firsts = [(each, _attempt(each.entry, partial(each.first_run, job))) for each in contestants]
+        running = [(each, first) for each, first in firsts if first]
         for _ in range(repeats):
-            for each, run, first in running:
+            for each, first in running:
                 if workload.repeated or first < _LONG_RUN:
-                    each.entry.samples.append(_sample(run, each.card))
+                    each.entry.samples.append(each.sample())
                 advance()
-    for each, _, first in running:
+    for each, first in running:
         each.entry.samples = each.entry.samples or [first]
         each.entry.seconds = seconds = statistics.median(each.entry.samples)
         if job.traffic and (limit := limits.get("cuda" if each.card else "cpu")):

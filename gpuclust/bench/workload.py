@@ -7,6 +7,10 @@ from typing import Any
 from gpuclust.backend.portable import Backend
 
 
+class NoDataError(Exception):
+    """A workload's data cannot be had. The benchmark says why, and goes on."""
+
+
 @dataclass(frozen=True)
 class Job:
     """A workload with its data made."""
@@ -24,6 +28,8 @@ class Job:
     card_peers: dict[str, Callable[[], Callable[[], Any]]] | None = None
     #: As `ours`, but the run starts from the host's copy of the data.
     with_transfer: Callable[[Backend], Callable[[], Any]] | None = None
+    #: For peers that spend their time in BLAS, the package that brings it. They get their best kernel.
+    blas: dict[str, str] | None = None
     #: The least bytes read, and the arithmetic operations, of the plain algorithm; 0 where that says little.
     traffic: float = 0
     operations: float = 0

@@ -7,18 +7,18 @@ import typer
 
 from gpuclust.cli.terminal import printable, progress
 
-_HEADLINE = ["pixels", "table", "patches", "embeddings", "uniform"]
+_HEADLINE = ["pixels", "table", "patches", "embeddings", "uniform", "tokens"]
 _CARD_ROWS = 20
 
 
 def bench(
     workloads: Annotated[
         list[str] | None,
-        typer.Argument(help="Workloads, families or all; by default the five of K-means.", metavar="NAME"),
+        typer.Argument(help="Workloads, families or all; by default the six of K-means.", metavar="NAME"),
     ] = None,
     size: Annotated[
         float | None,
-        typer.Option(help="Times the usual rows: 1, or 20 for the default five on a card.", metavar="FACTOR"),
+        typer.Option(help="Times the usual rows: 1, or 20 for the default six on a card.", metavar="FACTOR"),
     ] = None,
     file: Annotated[
         Path | None,
@@ -40,9 +40,14 @@ def bench(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the chart: .png, .svg or .pdf.", metavar="FILE")
     ] = None,
+    avx2: Annotated[bool, typer.Option("--avx2", help="Hold us and the peers to AVX2.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="Name the workloads and stop.")] = False,
 ) -> None:
     """Time each backend beside the peers, and check what each one returns."""
+    from gpuclust.bench.blas import hold_to_avx2
+
+    if avx2:  # Before anything imports Numba.
+        hold_to_avx2()
     from gpuclust.backend.dispatch import get_backend
     from gpuclust.bench import machine, report, runner
     from gpuclust.data.checks import check_number
@@ -59,14 +64,14 @@ def bench(
         require("matplotlib", "plot", "The chart")
     backends = [get_backend(name) for name in dict.fromkeys(backend or ["cpu", get_backend("auto").name])]
     on_card = any(each.name == "cuda" for each in backends)
-    chosen = runner.select(workloads or ([] if file else _HEADLINE)) + (
-        [_own(file, clusters)] if file else []
-    )
+    chosen = runner.select(workloads or ([] if file else _HEADLINE + ["flash"] * on_card))
+    chosen += [_own(file, clusters)] if file else []
     if size is None:
         size = _CARD_ROWS if on_card and not workloads and not file else 1
     check_number("--size", size, 0, 1e6, above=True)
     hardware = machine.describe()
-    title = f"{hardware['processor']}, {hardware['threads']} threads; {hardware['card'] or 'no CUDA card'}"
+    processor = f"{hardware['processor']} ({hardware['vectors']}), {hardware['threads']} threads"
+    title = f"{processor}; {hardware['card'] or 'no CUDA card'}"
     record, results = _run(chosen, size, backends, title, peers=peers, repeats=repeats)
     with staged() as put:
         if output:

@@ -1,55 +1,45 @@
 """K-means workloads."""
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import sklearn.cluster
-from sklearn.datasets import load_iris, load_sample_image
-from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.datasets import load_iris
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
+from gpuclust.bench import peers
+from gpuclust.bench.peers import Run
+from gpuclust.bench.tables import DISTILGPT2, MINILM, embeddings, mixture, patches, tokens, uniform
 from gpuclust.bench.workload import Job, Workload
 from gpuclust.cluster.centroids.kmeans import KMeans
 
 ITERATIONS = 30
+_FEW_ITERATIONS = 10
 _CHECKED_ROWS = 100_000
+#: The package that brings each peer's BLAS.
+_BLAS = {"scikit-learn": "scipy", "faiss": "faiss", "SuperKMeans": "superkmeans", "NumPy": "numpy"}
 
-Run = Callable[[], tuple[Any, Any]]  # Gives centres and labels.
+#: The usual rows, k, and a function that makes so many rows.
+Table = tuple[int, int, Callable[[int], np.ndarray]]
 
-
-def mixture(n: int, d: int, components: int) -> np.ndarray:
-    """Standard-normal centres plus standard-normal noise."""
-    rng = np.random.default_rng(0)
-    rows = rng.standard_normal((components, d), np.float32)[rng.integers(components, size=n)]
-    rows += rng.standard_normal((n, d), np.float32)
-    return rows
-
-
-def patches(n: int) -> np.ndarray:
-    photo = load_sample_image("china.jpg")
-    every = extract_patches_2d(photo, (6, 6)).reshape(-1, 108)
-    return (
-        every[np.random.default_rng(0).choice(len(every), n, replace=n > len(every))].astype(np.float32) / 255
-    )
-
-
-def embeddings(n: int) -> np.ndarray:
-    rng = np.random.default_rng(1)
-    rows = mixture(n, 48, 100) @ rng.standard_normal((48, 768), np.float32)
-    rows += 3 * rng.standard_normal((n, 768), np.float32)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
-#: name: (rows, k, maker)
-DATA: dict[str, tuple[int, int, Callable[[int], np.ndarray]]] = {
+DATA: dict[str, Table] = {
     "pixels": (2_000_000, 16, partial(mixture, d=6, components=10)),
     "table": (500_000, 256, partial(mixture, d=32, components=128)),
     "patches": (100_000, 1024, patches),
     "embeddings": (50_000, 256, embeddings),
-    "uniform": (200_000, 256, lambda n: np.random.default_rng(0).random((n, 32), np.float32)),
+    "uniform": (200_000, 256, partial(uniform, d=32)),
+    "tokens": (50_257, 512, partial(tokens, DISTILGPT2)),
+}
+_WORDS: Table = (30_522, 1500, partial(tokens, MINILM))
+_MANY_CENTERS: dict[str, Table] = {
+    "large-k-1000": (100_000, 1000, patches),
+    "large-k-1500": _WORDS,
+    "large-k-4096": (50_257, 4096, partial(tokens, DISTILGPT2)),
 }
 
 
@@ -69,109 +59,42 @@ def check(X: np.ndarray, result: tuple[Any, Any]) -> dict[str, float]:
     return {"SSE": sse, "wrong labels": wrong, "labels checked": len(rows)}
 
 
-def _fit(estimator: Any, X: Any) -> Run:
-    return lambda: (estimator.fit(X).cluster_centers_, estimator.labels_)
-
-
 def _ours(X: np.ndarray, k: int, options: dict[str, Any], backend: Backend, transfer: bool = False) -> Run:
-    return _fit(KMeans(k, backend=backend, **options), X if transfer else backend.asarray(X))
+    return peers.fit(KMeans(k, backend=backend, **options), X if transfer else backend.asarray(X))
 
 
-def _faiss(X: np.ndarray, start: np.ndarray) -> Run:
-    import faiss
-
-    def run() -> tuple[Any, Any]:
-        model = faiss.Kmeans(
-            X.shape[1],
-            len(start),
-            niter=ITERATIONS,
-            max_points_per_centroid=len(X),
-            min_points_per_centroid=1,
-        )
-        model.train(X, init_centroids=start)
-        return model.centroids, model.assign(X)[1]
-
-    return run
+def _scikit_learn(X: np.ndarray, k: int, options: dict[str, Any]) -> Run:
+    return peers.fit(sklearn.cluster.KMeans(k, **options), X)
 
 
-def _superkmeans(X: np.ndarray, k: int) -> Run:
-    from superkmeans import SuperKMeans
-
-    def run() -> tuple[Any, Any]:
-        options = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X), "early_termination": False}
-        model = SuperKMeans(k, X.shape[1], hierarchical=False, iters=ITERATIONS, **options)
-        centers = model.train(X)
-        return centers, model.assign(X, centers)
-
-    return run
-
-
-def _flash(X: np.ndarray, start: np.ndarray) -> Run:
-    import torch
-    from flash_kmeans import batch_kmeans_Euclid
-
-    rows, first = (torch.as_tensor(each[None]).to("cuda", torch.float16) for each in (X, start))
-
-    def run() -> tuple[Any, Any]:
-        labels, centers, _ = batch_kmeans_Euclid(
-            rows, len(start), max_iters=ITERATIONS, tol=0.0, init_centroids=first.clone()
-        )
-        return centers[0].float(), labels[0]
-
-    return run
-
-
-def _cuml(X: np.ndarray, start: np.ndarray) -> Run:
-    import cuml
-    import cupy
-
-    return _fit(
-        cuml.KMeans(n_clusters=len(start), init=start, n_init=1, max_iter=ITERATIONS, tol=1e-30),
-        cupy.asarray(X),
-    )
-
-
-def _plain_cupy(X: np.ndarray, start: np.ndarray) -> Run:
-    import cupy
-
-    rows, step = cupy.asarray(X), max(1, 2**27 // len(start))
-
-    def nearest(centers: Any) -> Any:
-        halves = (centers**2).sum(axis=1) / 2
-        return cupy.concatenate(
-            [(halves - rows[s : s + step] @ centers.T).argmin(axis=1) for s in range(0, len(rows), step)]
-        )
-
-    def run() -> tuple[Any, Any]:
-        centers = cupy.asarray(start)
-        for _ in range(ITERATIONS):
-            labels, sums = nearest(centers), cupy.zeros_like(centers)
-            cupy.add.at(sums, labels, rows)
-            sizes = cupy.bincount(labels, minlength=len(start)).astype(sums.dtype)[:, None]
-            centers = cupy.where(sizes > 0, sums / sizes, centers)
-        return centers, nearest(centers)
-
-    return run
+def _cpu_peers(
+    X: np.ndarray, k: int, iterations: int, start: np.ndarray | None
+) -> dict[str, Callable[[], Run]]:
+    """With no start, each takes random rows. SuperKMeans always does."""
+    single = X.astype(np.float32, copy=False)  # All that most peers take.
+    init = "random" if start is None else start
+    options = {"init": init, "n_init": 1, "max_iter": iterations, "tol": 0, "random_state": 0}
+    return {
+        "scikit-learn": partial(_scikit_learn, X, k, options),
+        "faiss": partial(peers.faiss, single, k, iterations, start),
+        "SuperKMeans": partial(peers.superkmeans, single, k, iterations),
+    }
 
 
 def fixed_job(X: np.ndarray, k: int) -> Job:
     """30 iterations from the same random rows, labels included."""
-    single = X.astype(np.float32, copy=False)  # All that most peers take.
+    single = X.astype(np.float32, copy=False)
     start = single[np.random.default_rng(1).choice(len(X), k, replace=False)]
     options = {"init": start, "n_init": 1, "max_iter": ITERATIONS, "tol": 0}
-    peers: dict[str, Callable[[], Run]] = {
-        "scikit-learn": lambda: _fit(sklearn.cluster.KMeans(k, **options), X),
-        "faiss": partial(_faiss, single, start),
-        "SuperKMeans": partial(_superkmeans, single, k),
-    }
-    on_card = {"flash-kmeans fp16": _flash, "cuML": _cuml, "plain CuPy": _plain_cupy}
+    on_card = {"flash-kmeans fp16": peers.flash, "cuML": peers.cuml, "plain CuPy": peers.plain_cupy}
     return Job(
         f"{len(X):,} × {X.shape[1]}, k={k}, {ITERATIONS} iterations",
         partial(_ours, X, k, options),
-        peers,
+        _cpu_peers(X, k, ITERATIONS, start),
         partial(check, X),
-        card_peers={name: partial(peer, single, start) for name, peer in on_card.items()},
+        card_peers={name: partial(peer, single, start, ITERATIONS) for name, peer in on_card.items()},
         with_transfer=partial(_ours, X, k, options, transfer=True),
+        blas=_BLAS,
         traffic=(ITERATIONS + 1) * X.nbytes,
         operations=(ITERATIONS + 1) * 2 * X.size * k,
     )
@@ -180,16 +103,42 @@ def fixed_job(X: np.ndarray, k: int) -> Job:
 def default_job(X: np.ndarray, k: int, note: str = "default fit", **options: Any) -> Job:
     """A fit as a user would call it, start included."""
     options["random_state"] = 0
-    peers: dict[str, Callable[[], Run]] = {
-        "scikit-learn": lambda: _fit(sklearn.cluster.KMeans(k, **options), X)
-    }
     return Job(
-        f"{len(X):,} × {X.shape[1]}, k={k}, {note}", partial(_ours, X, k, options), peers, partial(check, X)
+        f"{len(X):,} × {X.shape[1]}, k={k}, {note}",
+        partial(_ours, X, k, options),
+        {"scikit-learn": partial(_scikit_learn, X, k, options)},
+        partial(check, X),
+        blas=_BLAS,
     )
 
 
-def _sized(name: str, job: Callable[[np.ndarray, int], Job], size: float) -> Job:
-    n, k, make = DATA[name]
+def _many_centers_job(X: np.ndarray, k: int) -> Job:
+    """Our default start against the peers' random rows, which cost them nothing."""
+    job = default_job(X, k, f"a start and {_FEW_ITERATIONS} iterations", max_iter=_FEW_ITERATIONS)
+    return replace(job, peers=_cpu_peers(X, k, _FEW_ITERATIONS, None))
+
+
+def _predict_job(n: int | None, X: np.ndarray, k: int) -> Job:
+    """Labels for the first n rows, or for all, from a fitted model."""
+    model = KMeans(k, init="random", n_init=1, max_iter=_FEW_ITERATIONS, random_state=0, backend="cpu").fit(X)
+    rows, centers = X[:n], model.cluster_centers_
+
+    def ours(backend: Backend) -> Run:
+        placed, there = copy(model).set_params(backend=backend), backend.asarray(rows)
+        return lambda: (centers, placed.predict(there))
+
+    searches = {"faiss": peers.faiss_search} | ({} if n else {"NumPy": peers.numpy_search})
+    return Job(
+        f"predict of {len(rows):,} × {X.shape[1]}, k={k}",
+        ours,
+        {name: partial(search, rows, centers) for name, search in searches.items()},
+        partial(check, rows),
+        blas=_BLAS,
+    )
+
+
+def _sized(table: Table, job: Callable[[np.ndarray, int], Job], size: float) -> Job:
+    n, k, make = table
     return job(make(max(round(n * size), 2 * k)), k)
 
 
@@ -201,8 +150,19 @@ def _restarts(size: float) -> Job:
 
 
 WORKLOADS = [
-    *(Workload(name, partial(_sized, name, fixed_job)) for name in DATA),
-    *(Workload(f"{name}-default", partial(_sized, name, default_job), repeated=False) for name in DATA),
+    *(Workload(name, partial(_sized, table, fixed_job)) for name, table in DATA.items()),
+    *(
+        Workload(f"{name}-default", partial(_sized, table, default_job), repeated=False)
+        for name, table in DATA.items()
+    ),
+    *(
+        Workload(name, partial(_sized, table, _many_centers_job), repeated=False)
+        for name, table in _MANY_CENTERS.items()
+    ),
+    Workload("predict", partial(_sized, _WORDS, partial(_predict_job, None))),
+    Workload("predict-one", partial(_sized, _WORDS, partial(_predict_job, 1))),
     Workload("iris", lambda size: default_job(load_iris().data, 3)),
     Workload("restarts", _restarts),
+    # flash-kmeans's published case, 1M × 128, at the 20 times the rows that a card gets.
+    Workload("flash", partial(_sized, (50_000, 1024, partial(mixture, d=128, components=1024)), fixed_job)),
 ]

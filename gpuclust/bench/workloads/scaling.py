@@ -21,8 +21,10 @@ import psutil
 from scipy.spatial.distance import cdist
 
 from gpuclust.backend.portable import Backend
+from gpuclust.bench.peers import Run
+from gpuclust.bench.tables import mixture
 from gpuclust.bench.workload import Job, Workload
-from gpuclust.bench.workloads.kmeans import ITERATIONS, Run, check, mixture
+from gpuclust.bench.workloads.kmeans import ITERATIONS, check
 from gpuclust.cluster.centroids.kmeans import KMeans
 from gpuclust.extras import require
 from gpuclust.io.models import load
