@@ -126,7 +126,7 @@ def test_a_score_of_zero_keeps_its_tag(kernels):
 
 @pytest.mark.parametrize("d", [3, 24])
 def test_equal_centres_in_many_tiles_leave_the_first(kernels, d):
-    """A row has a hundred finalists, which fill its seats and its threads' stacks many times over."""
+    """A row has a hundred finalists, which fill its warp's list and its threads' stacks many times over."""
     rng = np.random.default_rng(0)
     distinct = rng.integers(4, size=(9, d))
     X, centers = rng.integers(4, size=(90, d)).astype(np.uint8), distinct[rng.integers(9, size=900)] * 1.0

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpuclust
+from gpuclust.backend.cuda import card
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.sums import Grid
 
@@ -77,3 +78,38 @@ def test_extra_memory_is_under_twice_the_input_and_32_bytes_a_row(simulated, dty
 
     per_row = (held(24_000) - held(12_000)) / 12_000  # The difference leaves out what is fixed.
     assert 3.9 <= per_row <= 2 * X[0].nbytes + 32
+
+
+FIRST_FIT = """
+import numpy as np
+import gpuclust
+from tests.cuda.simulated.card import simulated_card
+
+X = np.random.default_rng(0).integers(200, size=(20_001, 17)).astype(np.uint16)
+with simulated_card().counting() as counts:
+    gpuclust.KMeans(3, max_iter=1, random_state=0, backend="cuda").fit(X)
+print(counts.modules)
+"""
+
+
+def test_a_first_fit_compiles_at_most_20_modules(python_with_card, tmp_path):
+    """These rows take the tensor path, a conversion and the start with the most steps."""
+    (tmp_path / "fit.py").write_text(FIRST_FIT)
+    assert 9 <= int(python_with_card(tmp_path / "fit.py")) <= 20
+
+
+def test_compiling_is_announced_once_and_loading_from_the_cache_is_not(monkeypatch, caplog):
+    import cupy
+
+    def notices():
+        cupy.clear_memo()
+        caplog.clear()
+        card._module.__wrapped__(cupy, "means.cu", ("move_centers",), 0)
+        return caplog.messages
+
+    notices()  # Now it is on disk.
+    monkeypatch.setattr(card._Notice, "given", False)
+    assert notices() == []
+    monkeypatch.setenv("CUPY_CACHE_IN_MEMORY", "1")
+    assert notices() == ["Compiling CUDA kernels; they are cached for later runs."]
+    assert notices() == []

@@ -81,6 +81,13 @@ class _Notice:
             _Notice.given = True
             logging.getLogger("gpuclust").warning("Compiling CUDA kernels; they are cached for later runs.")
 
+    # CuPy keeps a loaded module under its log. Passing for no log saves it from loading each one twice.
+    def __eq__(self, other: object) -> bool:
+        return other is None or other is self
+
+    def __hash__(self) -> int:
+        return hash(None)
+
 
 @cache
 def _compiled(cupy: Any, kernel: Kernel, device: int) -> Any:

@@ -25,7 +25,7 @@ class Ledger(NamedTuple):
     @classmethod
     def empty(cls, backend: CudaArrays, n_labels: int, columns: int, grid: Grid) -> "Ledger":
         size = n_labels * grid.places * columns
-        copies = max(1, min(_SPREAD // size, 32))
+        copies = max(1, min(min(_SPREAD, backend.block_elements) // size, 32))
         digits = backend.zeros((copies, n_labels, grid.places, columns), backend.xp.int64)
         return cls(digits, copies, size, grid.places, grid.scale)
 

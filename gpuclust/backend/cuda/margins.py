@@ -1,7 +1,7 @@
 """The error bounds of the screens for the nearest centre. docs/cuda-kernels.md derives them.
 
-A score of row x and centre c is off by less than m(x) + m(c), where m(v) is
-slope × |v|²/2 + weight × (the squared length of what coding takes from v) + floor.
+A score of row x and centre c is off by less than m(x) + m(c), where m(v) is slope × |v|²/2 + floor, plus
+a weight times the terms for what coding takes from v.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,6 @@ from typing import NamedTuple
 MAX_FEATURES = 1 << 16
 
 _FLOAT = 2.0**-24
-#: The typical share of a vector's length that coding takes: a step is about 3.5 deviations / 127, and
-#: rounding leaves 1 / √12 of a step. Any value gives a true bound.
-_CODING = 2.0**-7
 #: Covers all that underflows, in a screen or in a reference distance.
 _FLOOR = 2.0**-60
 
@@ -34,13 +31,16 @@ def direct_margin(d: int) -> Margin:
 
 
 def code_margin(d: int) -> Margin:
-    """An exact product of codes times both steps. The conversion may lose 3/4 of a unit, which is 2⁻¹⁴."""
-    return Margin(_shared(d) + _CODING + 2.0**-14, 1.05 * (0.5 / _CODING + 0.5), _FLOOR)
+    """An exact product of codes times both steps. The conversion may lose 3/4 of a unit, which is 2⁻¹⁴.
+
+    The weight is of the residuals' terms in `Margin::of_coded`: a half, and room for their own rounding.
+    """
+    return Margin(_shared(d) + 2.0**-14, 0.53, _FLOOR)
 
 
 def finalist_margin(d: int) -> Margin:
-    """Half a squared distance H from float32 differences, over 8 lanes, of a row with h = |x|²/2.
+    """Half a squared distance H from float32 differences, over 4 lanes, of a row with h = |x|²/2.
 
     Its error is under slope × H + weight × (√(h H) + weight × h) + floor.
     """
-    return Margin((32 + d / 8) * _FLOAT, 16 * _FLOAT, _FLOOR)
+    return Margin((32 + d / 4) * _FLOAT, 16 * _FLOAT, _FLOOR)

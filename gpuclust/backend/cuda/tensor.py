@@ -14,7 +14,7 @@ TILE = 64
 _SLAB_FEATURES = 128
 _SLAB_BYTES = 9216
 _CHUNK = 1536
-_STACK_BYTES = 12 * 80
+_STACK_BYTES = 16 * 80
 _MAX_REGIONS = 16
 #: A region has its own copy of the centres, at 5 bytes a feature. So it needs this many rows for each centre.
 _ROWS_PER_CENTER = 8
@@ -33,7 +33,7 @@ class TensorScreen:
         self._codes = backend.empty((n * padded(d, 16) + _SLAB_FEATURES) // 4, xp.uint32)
         self._notes = backend.empty((n, 4), xp.float32)
         self._sizes, placed = backend.zeros((2, _MAX_REGIONS), xp.uint32)
-        given = X, n, d, *self._frames, self._regions, *code_margin(d)
+        given = X, n, d, *self._frames, self._regions
         backend.run("code_rows", 8 * n, *given, self._codes, self._notes, self._sizes)
         self._order = backend.empty(padded(n, _CHUNK) + (self._regions - 1) * _CHUNK, xp.uint32)
         backend.run("order_rows", n, self._notes, n, self._sizes, placed, self._order, self._order.size)
@@ -50,23 +50,26 @@ class TensorScreen:
         tiles, slabs_per_tile = -(-k // TILE), -(-d // _SLAB_FEATURES)
         if fresh:
             self._last = backend.empty((k, d), xp.float64)
-        drifts = backend.empty(k, xp.float32)
+        drifts, lengths = backend.empty((2, k), xp.float32)
         slabs = backend.empty((self._regions * tiles * slabs_per_tile + 1, _SLAB_BYTES), xp.uint8)
         tickets = backend.empty((), xp.uint32)
         moved = backend.empty((), xp.int64)
         shape = fresh, k, d, self._frames.wide, self._regions
-        backend.run("begin_step", 32 * k, centers, self._last, *shape, drifts, slabs, tickets, moved)
+        backend.run("begin_step", 32 * k, centers, self._last, *shape, drifts, lengths, slabs, tickets, moved)
 
         margins = backend.empty((self._regions, k), xp.float32)
         framed = backend.empty((self._regions, k, padded(d, 32)), xp.float32)
-        coded = slabs, margins, framed, backend.empty(k, xp.int32), backend.empty(k, xp.int32)
+        ranks, ranked = backend.empty((2, k), xp.int32)
+        tilt = backend.empty((), xp.float32)
+        coded = tilt, slabs, margins, framed, ranks, ranked
         tile_drifts = backend.empty(tiles, xp.float32)
         threads = 32 * self._regions * tiles * TILE
-        backend.run("code_centers", threads, centers, *shape, *code_margin(d), drifts, *coded, tile_drifts)
+        given = centers, *shape, *code_margin(d), drifts, lengths
+        backend.run("code_centers", threads, *given, *coded, tile_drifts)
 
         chunks = self._order.size // _CHUNK
-        given = self._order, self._order.size, None if fresh else drifts, tile_drifts, k
-        backend.run("sort_rows", THREADS * chunks, *given, self.labels, self.bounds, self.reaches)
+        needs = self._order, self._order.size, None if fresh else drifts, tile_drifts, k
+        backend.run("sort_rows", THREADS * chunks, *needs, self.labels, self.bounds, self.reaches)
 
         name = "assign_tensor<true>" if slabs_per_tile > 1 else "assign_tensor<false>"
         block_threads = kernels()[name].threads
@@ -74,6 +77,6 @@ class TensorScreen:
         stacks = backend.empty((threads, _STACK_BYTES), xp.uint8)
         rows = self._X, d, self._frames.wide, self._frames.narrow, self._codes, self._notes
         batches = self._sizes, self._order, chunks, self.reaches, tickets
-        contests = centers, k, *coded, *finalist_margin(d), stacks, self.bounds, self.labels
+        contests = centers, k, *coded, *code_margin(d), *finalist_margin(d), stacks, self.bounds, self.labels
         backend.run(name, threads, *rows, *batches, *contests, self._weights, *ledger, moved)
         return moved

@@ -15,7 +15,7 @@ from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust.cluster.centroids.checkpoint import Stage
 from gpuclust.cluster.centroids.isodata_cells import means_and_weights
 from gpuclust.cluster.centroids.lloyd import rows_apart
-from gpuclust.cluster.centroids.passes import Assignment, _tally, tally
+from gpuclust.cluster.centroids.passes import Assignment, tally, tally_block
 from gpuclust.data.sampling import total_weight, weights_of
 from gpuclust.data.source import Block, Source, add
 from gpuclust.progress import task
@@ -151,7 +151,7 @@ def _tally_by_weight(source: Source, assignment: Assignment, before: Assignment 
     def add_up(block: Block) -> tuple[Sums, Sums]:
         backend, xp = block.backend, block.backend.xp
         old = before.labels(block)
-        sums = _tally(assignment, None, grid, block).sums
+        sums = tally_block(assignment, None, grid, block).sums
         changed = xp.astype(old != assignment.labels(block), xp.int32)
         return sums, backend.sum_exactly(weights_of(block)[:, None], changed, 2)
 

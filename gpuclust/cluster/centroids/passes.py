@@ -47,10 +47,10 @@ Measure = Callable[[Block], tuple[Array, Array]]
 
 def tally(source: Source, assignment: Assignment, before: Assignment | None = None) -> Tally:
     """Carry out an assignment. `moved` counts only if the step `before` it is given."""
-    return source.reduce(partial(_tally, assignment, before, source.grid))
+    return source.reduce(partial(tally_block, assignment, before, source.grid))
 
 
-def _tally(assignment: Assignment, before: Assignment | None, grid: Grid, block: Block) -> Tally:
+def tally_block(assignment: Assignment, before: Assignment | None, grid: Grid, block: Block) -> Tally:
     backend = block.backend
     run, step, assigner = block.memo.pop("centroids", (None, None, None))
     if run != assignment.run:

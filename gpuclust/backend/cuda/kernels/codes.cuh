@@ -40,7 +40,7 @@ struct Coder {
 
 // What the screen knows of a row besides its codes.
 struct alignas(16) RowNote {
-  float step, half_norm, margin;
+  float step, half_norm, residual;
   int region;
 
   DEVICE bool far() const { return !(half_norm <= FAR_ROW); }

@@ -7,7 +7,7 @@ DEVICE int nearest_region(Rows data, i64 row, Frame first, const float4* offsets
   const int quads = padded_features(data.d) / 4;
   float totals[MAX_REGIONS] = {};
   ROLLED for (int index = lane() % 8; index < quads; index += 8) {
-    const Quad quad(data, row, index, first);
+    const Quad quad = Quad::read(data, row, index, first);
     UNROLL for (int region = 0; region < MAX_REGIONS; ++region)
       if (region < regions)
         totals[region] = quad.add_squared_gaps(__ldg(offsets + region * quads + index), totals[region]);
@@ -23,8 +23,7 @@ DEVICE int nearest_region(Rows data, i64 row, Frame first, const float4* offsets
 
 // Codes each row in its region's frame, and counts the regions' rows in `sizes`. Eight lanes take a row.
 KERNEL code_rows(const void* X, Stored type, i64 n, int d, const double* origin, const float* narrow_origin,
-                 const float4* offsets, int regions, float slope, float weight, float floor, u32* codes,
-                 RowNote* notes, u32* sizes) {
+                 const float4* offsets, int regions, u32* codes, RowNote* notes, u32* sizes) {
   const Rows data{X, type, d};
   const Frame frames{origin, narrow_origin};
   const int quads = code_bytes(d) / 4;
@@ -37,7 +36,7 @@ KERNEL code_rows(const void* X, Stored type, i64 n, int d, const double* origin,
 
     float peak = 0, squares = 0;
     ROLLED for (int index = lane() % 8; index < quads; index += 8) {
-      const Quad quad(data, row, index, frame);
+      const Quad quad = Quad::read(data, row, index, frame);
       UNROLL for (int i = 0; i < 4; ++i) peak = most(peak, fabsf(quad.x[i]));
       squares = quad.add_squared_gaps({0, 0, 0, 0}, squares);
     }
@@ -46,13 +45,13 @@ KERNEL code_rows(const void* X, Stored type, i64 n, int d, const double* origin,
 
     Coder coder(note.far() ? 0 : peak);
     ROLLED for (int index = lane() % 8; index < quads && item < n; index += 8) {
-      const Quad quad(data, row, index, frame);
+      const Quad quad = Quad::read(data, row, index, frame);
       u32 word = 0;
       UNROLL for (int i = 0; i < 4; ++i) word |= (coder.code(quad.x[i]) & 255u) << 8 * i;
       codes[row * quads + index] = word ^ FLIP;
     }
     note.step = coder.step;
-    note.margin = Margin{slope, weight, floor}.of(note.half_norm, lane_sum<8>(coder.residual));
+    note.residual = lane_sum<8>(coder.residual);
     if (item < n && lane() % 8 == 0) notes[row] = note;
     UNROLL for (int leader = 0; leader < 32; leader += 8)
       counted += __shfl_sync(ALL_LANES, item < n ? note.region : -1, leader) == lane();

@@ -72,6 +72,9 @@ struct Rows {
     return value;
   }
 
+  // Whether four features can be read as one float4.
+  DEVICE bool in_quads() const { return type == FLOAT32 && d % 4 == 0 && (u64)values % 16 == 0; }
+
   DEVICE int row_bytes() const {
     return d * (type == UINT8 ? 1 : type == FLOAT32 ? 4 : type == FLOAT64 ? 8 : 2);
   }

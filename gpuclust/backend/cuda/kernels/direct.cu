@@ -204,8 +204,7 @@ assign_direct(const void* X, Stored type, i64 n, int d, const double* origin, co
     UNROLL for (int i = 0; i < COUNT; ++i) {
       const float half_norm = 0.5f * half_norms[i];
       const int label = base[i] + scores[i].tag();
-      const Verdict verdict(scores[i], half_norm, Margin{slope, weight, floor}.of(half_norm, 0),
-                            margins[label]);
+      const Verdict verdict(scores[i], half_norm, Margin{slope, weight, floor}.of(half_norm), margins[label]);
       ceilings[i] = verdict.ceiling, after[i] = verdict.certain ? label : -1;
       if (i * THREADS + threadIdx.x >= size) continue;
       if (slacks) slacks[rows[i]] = verdict.slack();

@@ -2,6 +2,8 @@
 // them.
 #include "common.cuh"
 
+CONSTANT float TYPICAL_LENGTH = 16;
+
 // The features, padded so that eight lanes with four each take whole turns.
 DEVICE int padded_features(int d) { return (d + 31) / 32 * 32; }
 
@@ -33,11 +35,18 @@ struct Frame {
 struct Quad {
   float x[4];
 
-  DEVICE Quad(Rows data, i64 row, int index, const Frame& frame) {
+  static DEVICE Quad read(Rows data, i64 row, int index, const Frame& frame) {
+    return data.in_quads() && 4 * index < data.d ? read<true>(data, row, index, frame)
+                                                 : read<false>(data, row, index, frame);
+  }
+
+  // IN_QUADS is for rows that are `in_quads` and have these features.
+  template <bool IN_QUADS>
+  static DEVICE Quad read(Rows data, i64 row, int index, const Frame& frame) {
     const int first = 4 * index;
-    if (data.type == FLOAT32 && data.d % 4 == 0 && (u64)data.values % 16 == 0) {
-      const float4* quads = (const float4*)((const float*)data.values + row * data.d);
-      const float4 quad = first < data.d ? __ldg(quads + index) : float4{0, 0, 0, 0};
+    float x[4];
+    if constexpr (IN_QUADS) {
+      const float4 quad = __ldg((const float4*)((const float*)data.values + row * data.d) + index);
       x[0] = quad.x, x[1] = quad.y, x[2] = quad.z, x[3] = quad.w;
     } else {
       typed(data.values, data.type, [&](auto* X) {
@@ -47,8 +56,8 @@ struct Quad {
     }
     const float4 origin = __ldg((const float4*)(frame.narrow + Frame::ORIGIN) + index);
     const float scale = __ldg(frame.narrow);
-    x[0] = (x[0] - origin.x) * scale, x[1] = (x[1] - origin.y) * scale;
-    x[2] = (x[2] - origin.z) * scale, x[3] = (x[3] - origin.w) * scale;
+    return {(x[0] - origin.x) * scale, (x[1] - origin.y) * scale, (x[2] - origin.z) * scale,
+            (x[3] - origin.w) * scale};
   }
 
   // `total` plus the squared distance to four features of another vector.

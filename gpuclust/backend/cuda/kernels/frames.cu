@@ -62,7 +62,7 @@ KERNEL find_scale(const double* squares, i64 n, int d, int count, int of_doubles
   const double typical = sqrt(order_statistic(squares[threadIdx.x % size], size, size - 1 - apart / 8));
   // The limits keep what underflows, in a screen or in a reference distance, below the margins' floors.
   const double shortest = of_doubles ? 0x1p-396 : 0x1p-56, longest = of_doubles ? 0x1p404 : 0x1p104;
-  const double wanted = 16 / lesser(greater(typical, shortest), longest);
+  const double wanted = TYPICAL_LENGTH / lesser(greater(typical, shortest), longest);
   const double scale = of_doubles ? wanted : widen((float)wanted);
   if (threadIdx.x < count) {
     wide[threadIdx.x * Frame::size(d)] = scale;

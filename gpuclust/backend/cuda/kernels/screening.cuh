@@ -20,8 +20,14 @@ CONSTANT float ROUNDING = 0x1p-19f;  // Covers the float32 arithmetic of bounds,
 struct Margin {
   float slope, weight, floor;
 
-  // `residual` is the squared length of what coding took from the vector.
-  DEVICE float of(float half_norm, float residual) const {
-    return slope * half_norm + weight * residual + floor;
+  DEVICE float of(float half_norm) const { return slope * half_norm + floor; }
+
+  // `residual` is the squared length of what coding took from the vector. Any `tilt` gives a true bound, if
+  // rows and centres have inverse ones.
+  DEVICE float of_coded(float half_norm, float residual, float tilt) const {
+    // The usual share of a length that coding takes: a step is about 3.5 deviations / 127, and rounding
+    // leaves 0.29 of a step. Only speed depends on it.
+    constexpr float SHARE = 0x1p-7f;
+    return of(half_norm) + weight * (residual + tilt * (2 * SHARE * half_norm + residual / SHARE));
   }
 };

@@ -10,26 +10,30 @@
 #include "ledger.cuh"
 
 // Opens the contest of the thread's row. Its own centre is a finalist from the start if no tile scores it.
-DEVICE void open_contest(u32 row, const u32* codes, int d, const RowNote* notes, const Bounds* bounds,
-                         const int* labels, const int* ranks, int reach) {
+DEVICE void open_contest(u32 row, const u32* codes, int d, const RowNote* notes, Margin bound, float tilt,
+                         const Bounds* bounds, const int* labels, const int* ranks, int reach) {
   const int own = threadIdx.x;
   const bool screened = row != NO_ROW && !notes[row].far();
   const RowNote note = screened ? notes[row] : RowNote{};
+  const float margin = bound.of_coded(note.half_norm, note.residual, tilt);
   contests.rows[own] = row;
   contests.codes[own] = (const uint4*)codes + (screened ? (i64)row * (code_bytes(d) / 16) : 0);
   contests.steps[own] = note.step;
-  contests.margins[own] = note.margin;
+  contests.margins[own] = margin;
   contests.half_norms[own] = note.half_norm;
-  contests.runners_up[own] = __float_as_uint(NO_SCORE);
+  contests.runners_up[own] = ordered(NO_SCORE);
   contests.ceilings[own] = -INF32;
   contests.dismissed[own] = {NO_SCORE, NO_SCORE, NO_SCORE, NO_SCORE};
-  contests.counts[own] = 0;
+  contests.uppers[own] = ordered(INF32);
+  if (lane() == 0) contests.lengths[warp()] = 0;
+  __syncwarp();
   if (!screened) return;
   const float upper = 0.5f * bounds[row].upper * bounds[row].upper * (1 + ROUNDING);
-  contests.ceilings[own] = least(upper - note.half_norm + note.margin, NO_SCORE / 2);
+  contests.uppers[own] = ordered(upper);
+  contests.ceilings[own] = NO_SCORE / 2;  // Under the scores of padding.
+  contests.ceilings[own] = contests.ceiling(own);
   const int label = labels[row];
-  contests.seats[0][own] = {label, 0, upper};
-  contests.counts[own] = label >= 0 && ranks[label] / TILE >= reach;
+  if (label >= 0 && ranks[label] / TILE >= reach) contests.enter({own, ranks[label], 0}, upper);
 }
 
 // Leaves each screened row with one finalist.
@@ -39,7 +43,7 @@ DEVICE void score_batch(const Slab* first, int slabs, int tiles, int reach, Reco
   RecordStack stack{records};
   for (int tile = 0; tile < tiles;) {
     score_tiles<WIDE>(contests, stream, slabs, tile, tiles, reach, stack);
-    decide(stack);
+    decide(stack, tile == tiles);
     stack.end = stack.bottom();
   }
   await_copies();
@@ -74,10 +78,9 @@ APART void close_contest(int k, Bounds* bounds, int* labels, const double* weigh
   int label = -1;
   Bounds found;
   if (decided) {
-    const Finalist winner = contests.seats[0][threadIdx.x];
     const float runner_up = __uint_as_float(contests.runners_up[threadIdx.x]);
-    label = winner.label;
-    found.upper = sqrtf(2 * winner.upper) * (1 + ROUNDING);
+    label = judge.ranked[contests.winners[threadIdx.x]];
+    found.upper = sqrtf(2 * __uint_as_float(contests.uppers[threadIdx.x])) * (1 + ROUNDING);
     found.lower = least(sqrtf(2 * runner_up) * (1 - ROUNDING), bounds[row].lower);
   }
   for (u32 far = __ballot_sync(ALL_LANES, row != NO_ROW && !decided); far; far &= far - 1) {
@@ -102,8 +105,9 @@ template <bool WIDE>
 KERNEL_FITTING(__CUDA_ARCH__ < 800 ? 1 : 2)
 assign_tensor(const void* X, Stored type, int d, const double* origin, const float* narrow_origin,
               const u32* codes, const RowNote* notes, const u32* sizes, const u32* order, int chunks,
-              const int* reaches, u32* tickets, const double* centers, int k, const Slab* slabs,
-              const float* margins, const float4* framed, const int* ranks, const int* ranked, float slope,
+              const int* reaches, u32* tickets, const double* centers, int k, const float* tilt,
+              const Slab* slabs, const float* margins, const float4* framed, const int* ranks,
+              const int* ranked, float code_slope, float code_weight, float code_floor, float slope,
               float weight, float floor, Record* records, Bounds* bounds, int* labels, const double* weights,
               i64* digits, int copies, i64 copy_size, int places, double scale, i64* moved) {
   __shared__ u32 ticket;
@@ -124,7 +128,8 @@ assign_tensor(const void* X, Stored type, int d, const double* origin, const flo
       const float4* values = framed + start * (padded_features(d) / 4);
       judge = {{X, type, d}, frame, centers, ranked, margins + start, values, {slope, weight, floor}};
     }
-    open_contest(reach ? order[first + threadIdx.x] : NO_ROW, codes, d, notes, bounds, labels, ranks, reach);
+    open_contest(reach ? order[first + threadIdx.x] : NO_ROW, codes, d, notes,
+                 {code_slope, code_weight, code_floor}, *tilt, bounds, labels, ranks, reach);
     __syncthreads();
     score_batch<WIDE>(slabs + (i64)region * tiles_of(k) * tile_slabs, tile_slabs, tiles, reach, records);
 

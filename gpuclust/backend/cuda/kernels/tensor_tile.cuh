@@ -128,7 +128,7 @@ struct alignas(16) Record {
 
 // The records that a lane has set aside. They lie in global memory, but are few enough to stay cached.
 struct RecordStack {
-  static constexpr int DEPTH = 12;
+  static constexpr int DEPTH = 16;
   Record* records;
   u32 end = bottom();
 
@@ -174,10 +174,15 @@ DEVICE void score_tiles(Batch& batch, SlabStream& stream, int slabs, int& tile, 
   RowCodes first = RowCodes::stored(batch, 0);  // If WIDE, always the half that comes next, still flipped.
   RowCodes second;
   if (!WIDE) first = first.unflipped(), second = RowCodes::stored(batch, 1).unflipped();
+  auto finish = [&](const Products<WIDE>& products, const Slab& slab) {
+    float scores[4][STRAND];
+    products.score(slab, Four::in(batch.steps), scores);
+    sift(scores, slab, tile, batch, stack);
+  };
   ROLLED do {
-    Products<WIDE> products;
-    const Slab* slab;
-    if (WIDE) {
+    if constexpr (WIDE) {
+      Products<WIDE> products;
+      const Slab* slab;
       ROLLED for (int index = 0; index < slabs; ++index) {
         slab = &stream.advance();
         if (tile >= reach) continue;
@@ -189,14 +194,12 @@ DEVICE void score_tiles(Batch& batch, SlabStream& stream, int slabs, int& tile, 
           __syncwarp();  // Or the compiler would load both halves at once, and spill.
         }
       }
-    } else {
-      slab = &stream.advance();
-      if (tile < reach) products.add(first, *slab, 0), products.add(second, *slab, 1);
-    }
-    if (tile < reach) {
-      float scores[4][STRAND];
-      products.score(*slab, Four::in(batch.steps), scores);
-      sift(scores, *slab, tile, batch, stack);
+      if (tile < reach) finish(products, *slab);
+    } else if (const Slab& slab = stream.advance(); tile < reach) {
+      Products<WIDE> products;
+      products.add(first, slab, 0);
+      products.add(second, slab, 1);
+      finish(products, slab);
     }
   } while (++tile < tiles && __all_sync(ALL_LANES, stack.end <= fullest));
 }
