@@ -10,7 +10,7 @@ from gpuclust.backend.jobs import Job, Work
 from gpuclust_cpu.threads import thread_count
 
 #: Steps a second on one thread, from the K-means and distance workloads of docs/benchmarks.md.
-CPU_THREAD = Work(values=1e9, screened_terms=250e9, float32_terms=12e9, float64_terms=12e9)
+CPU_THREAD = Work(values=1e9, screened_terms=400e9, float32_terms=12e9, float64_terms=12e9)
 #: A modest card: 300 GB/s, 50 T int8 products a second, 10 TFLOP/s in float32 and 1/64 of that in float64.
 WORKSTATION_CARD = Work(values=25e9, screened_terms=10e12, float32_terms=2e12, float64_terms=40e9)
 #: The slowest with full float64, an A100: 1.5 TB/s, 300 T int8 products, 19 and 10 TFLOP/s.

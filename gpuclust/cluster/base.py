@@ -4,6 +4,7 @@ import numbers
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -62,7 +63,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return source
 
     def _note_columns(self, X: Any, source: Source, fitting: bool) -> None:
-        validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)  # Their names.
+        # Looking for the columns' names would take a quarter of the time to label one row.
+        if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)
         if fitting:
             check_not_vanishing(source.extent)
             self.n_features_in_, self.backend_ = source.n_features, source.backend_name

@@ -70,7 +70,7 @@ def test_a_card_that_has_started_takes_smaller_jobs():
 def test_a_workstation_card_is_left_out_of_float64(monkeypatch):
     monkeypatch.setattr(choice, "DATACENTER_CAPABILITIES", ())
     assert chosen(gpuclust.PAM(50), 100_000, 64) == "cpu"
-    assert chosen(gpuclust.KMeans(1024), 1_000_000, 128, 4) == "cuda"
+    assert chosen(gpuclust.KMeans(1024), 4_000_000, 128, 4) == "cuda"
 
 
 def test_rows_from_disk_go_through_the_card_only_if_that_repays_the_copies():
