@@ -21,8 +21,14 @@ _SUM_BYTES = 1 << 23
 class Cover:
     """A set of centres that only grows, so that a block need only look at the new ones."""
 
-    centers: Array
+    #: Rows of the source, on the host. They are float32 unless that would round them.
+    centers: np.ndarray
     run: str = field(default_factory=lambda: uuid4().hex)
+
+    @classmethod
+    def of(cls, source: Source, first: Array) -> "Cover":
+        precise = source.take(np.zeros(1, np.int64)).dtype == source.backend.xp.float64
+        return cls(source.backend.to_host(first).astype(np.float64 if precise else np.float32))
 
     def measure(self, block: Block) -> tuple[Array, Array]:
         backend, k = block.backend, self.centers.shape[0]
@@ -30,7 +36,7 @@ class Cover:
         if run != self.run or seen > k:
             seen, state = 0, None
         if seen < k:
-            new = backend.asarray(self.centers[seen:, :])
+            new = backend.asarray(self.centers[seen:].astype(np.float64, copy=False))
             labels = backend.nearest_center(block.rows, new) if k - seen > 1 else one_cluster(block)
             errors = backend.squared_errors(block.rows, new, labels)
             if state is None:
@@ -41,7 +47,9 @@ class Cover:
         return state
 
     def plus(self, source: Source, rows: Array) -> "Cover":
-        return Cover(source.backend.xp.concat([self.centers, rows]), self.run)
+        return Cover(
+            np.concatenate([self.centers, source.backend.to_host(rows)], dtype=self.centers.dtype), self.run
+        )
 
 
 def draw(source: Source, cover: Cover | None, most: int, rng: np.random.Generator) -> Array:
@@ -65,20 +73,18 @@ def summarize(
     Every row is measured in every round, and a far one is all but sure to be drawn, however small its group.
     The means are on the host, and as precise as the rows: float64 or float32.
     """
-    backend, cover = source.backend, Cover(first)
+    backend, cover = source.backend, Cover.of(source, first)
     with task("k-means||", rounds + 1) as advance:
         for _ in range(rounds):
             cover = cover.plus(source, draw(source, cover, per_round, rng))
             advance()
-        drawn = backend.to_host(cover.centers)
-        precise = source.take(np.zeros(1, np.int64)).dtype == backend.xp.float64
-        means = np.empty(drawn.shape, np.float64 if precise else np.float32)
+        means = cover.centers.copy()
         room = max(_SUM_BYTES, source.n_rows * source.n_features)
-        width = max(room // (8 * source.grid.places * len(drawn)), 16)
+        width = max(room // (8 * source.grid.places * len(means)), 16)
         for start in range(0, source.n_features, width):
             columns = slice(start, min(start + width, source.n_features))
             sums = source.reduce(partial(_sum_cells, cover, columns, source.grid))
-            found, report = backend.move_centers(sums, backend.asarray(drawn[:, columns]))
+            found, report = backend.move_centers(sums, backend.asarray(means[:, columns].astype(np.float64)))
             means[:, columns] = backend.to_host(found)
     return means, backend.to_host(report)[0]
 

@@ -133,15 +133,16 @@ class Means:
 
 def move_centers(source: Source, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
     """As `Backend.move_centers`, but right also beside values as large as a fill value."""
-    backend, xp = source.backend, source.backend.xp
+    backend = source.backend
     means, report = backend.move_centers(sums, centers, unit)
     if source.extent.peak <= 2.0**53:
         return means, report
     # A second rounding at this size outweighs ordinary rows. Rows of length 1 never get here.
-    sizes = report[0, :]
-    means = backend.asarray(xp.where(sizes[:, None] > 0, backend.asarray(exact_means(sums)), centers))
-    own = xp.astype(backend.arange(centers.shape[0]), xp.int32)
-    return means, xp.stack([sizes, backend.squared_errors(means, centers, own)])
+    sizes = backend.to_host(report)[0]
+    means = backend.asarray(np.where(sizes[:, None] > 0, exact_means(sums), backend.to_host(centers)))
+    own = backend.asarray(np.arange(len(sizes), dtype=np.int32))
+    moves = backend.to_host(backend.squared_errors(means, centers, own))
+    return means, np.stack([sizes, moves])
 
 
 def rows_apart(source: Source, partition: Partition, most: int) -> Picks:

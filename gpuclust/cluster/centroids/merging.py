@@ -16,53 +16,74 @@ from gpuclust.progress import task
 #: The share of the surplus cells that a round merges. At 0.5, dear merges are made before cheaper ones have
 #: been found: on the a3 and birch1 sets the final SSE is then 2 to 4% higher.
 _SHARE = 0.4
+#: A cell meets its nearest with a chance of a half in each search. Where a search takes fewer products than
+#: this, and so under a millisecond, a round makes several.
+_QUICK_SEARCH, _SEVERAL = 5e7, 3
+
+
+class _Cells:
+    """Each cell's mean and weight, its partner, and what it would cost to merge the two."""
+
+    def __init__(self, backend: Backend, means: np.ndarray, weights: np.ndarray) -> None:
+        self._backend, self.means, self.weights = backend, means, weights
+        self.partners = np.arange(len(means))
+        self.costs = np.full(len(means), np.inf)
+
+    def meet(self, cells: np.ndarray, others: np.ndarray, chosen: np.ndarray | None = None) -> None:
+        """Give each of `cells` the `chosen` of `others`, or else the nearest, if that partner is cheaper."""
+        backend = self._backend
+        rows = backend.asarray(self.means[cells])
+        centers = backend.asarray(self.means[others].astype(np.float64, copy=False))
+        places = backend.nearest_center(rows, centers) if chosen is None else backend.asarray(chosen)
+        squares = backend.to_host(backend.squared_errors(rows, centers, places))
+        met = others[backend.to_host(places)]
+        ward = squares * self.weights[cells] / (1 + self.weights[cells] / self.weights[met])
+        cheaper = (ward < self.costs[cells]) & (met != cells)
+        self.partners[cells[cheaper]] = met[cheaper]
+        self.costs[cells[cheaper]] = ward[cheaper]
+
+    def merge(self, leavers: np.ndarray, hosts: np.ndarray) -> None:
+        """Each host moves toward its leavers, so a feature in which they agree stays exact."""
+        np.add.at(self.weights, hosts, self.weights[leavers])
+        pulls = self.means[leavers].astype(np.float64, copy=False) - self.means[hosts]
+        pulls *= (self.weights[leavers] / self.weights[hosts])[:, None]
+        grown, places = np.unique(hosts, return_inverse=True)
+        membership = csr_array((np.ones(len(hosts)), (places, np.arange(len(hosts)))))
+        self.means[grown] += membership @ pulls
+        self._remove(leavers, hosts)
+
+    def _remove(self, leavers: np.ndarray, hosts: np.ndarray) -> None:
+        """A cell whose partner has left gets that one's host. Costs that have changed are measured anew."""
+        kept, grown = np.ones(len(self.means), bool), np.zeros(len(self.means), bool)
+        kept[leavers] = False
+        grown[hosts] = True
+        numbers = np.cumsum(kept) - 1
+        numbers[leavers] = numbers[hosts]
+        self.partners = numbers[self.partners[kept]]
+        self.means, self.weights, self.costs, grown = (
+            each[kept] for each in (self.means, self.weights, self.costs, grown)
+        )
+        stale = np.flatnonzero(grown | grown[self.partners])
+        self.costs[stale] = np.inf
+        others, chosen = np.unique(self.partners[stale], return_inverse=True)
+        self.meet(stale, others, chosen.astype(np.int32))
 
 
 def merge_cells(
     backend: Backend, means: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator
 ) -> np.ndarray:
     """At most k means of these cells, whose weights are positive. It writes over both arrays."""
-    partners = np.arange(len(means))
-    costs = np.full(len(means), np.inf)
-    with task("Merging", len(means) - k) as advance:
-        while len(means) > k:
-            _meet(backend, means, weights, partners, costs, rng)
-            count = math.ceil(_SHARE * (len(means) - k))
-            leavers, hosts = _cheapest_merges(partners, costs, count)
-            _merge(means, weights, leavers, hosts)
-            changed = np.zeros(len(means), bool)
-            changed[leavers] = changed[hosts] = True
-            costs[changed | changed[partners]] = np.inf
-            kept = np.ones(len(means), bool)
-            kept[leavers] = False
-            partners = (np.cumsum(kept) - 1)[partners[kept]]
-            means, weights, costs = means[kept], weights[kept], costs[kept]
+    cells = _Cells(backend, means, weights)
+    with task("Merging", max(len(means) - k, 0)) as advance:
+        while (count := len(cells.means)) > k:
+            for _ in range(_SEVERAL if count * cells.means.size < _QUICK_SEARCH else 1):
+                one, other = np.array_split(rng.permutation(count), 2)
+                cells.meet(one, other)
+                cells.meet(other, one)
+            leavers, hosts = _cheapest_merges(cells.partners, cells.costs, math.ceil(_SHARE * (count - k)))
+            cells.merge(leavers, hosts)
             advance(len(leavers))
-    return means
-
-
-def _meet(
-    backend: Backend,
-    means: np.ndarray,
-    weights: np.ndarray,
-    partners: np.ndarray,
-    costs: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
-    """Give each cell its nearest in the other half as its partner, where that costs less than the last."""
-    halves = np.array_split(rng.permutation(len(means)), 2)
-    for cells, others in (halves, halves[::-1]):
-        rows, centers = (
-            backend.asarray(means[cells]),
-            backend.asarray(means[others].astype(np.float64, copy=False)),
-        )
-        nearest = backend.nearest_center(rows, centers)
-        squares = backend.to_host(backend.squared_errors(rows, centers, nearest))
-        met = others[backend.to_host(nearest)]
-        ward = squares * (weights[cells] / (1 + weights[cells] / weights[met]))
-        cheaper = ward < costs[cells]
-        partners[cells[cheaper]] = met[cheaper]
-        costs[cells[cheaper]] = ward[cheaper]
+    return cells.means
 
 
 def _cheapest_merges(partners: np.ndarray, costs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -75,13 +96,3 @@ def _cheapest_merges(partners: np.ndarray, costs: np.ndarray, count: int) -> tup
             host_of[cell] = partner
             hosts.add(partner)
     return np.array(list(host_of)), np.array(list(host_of.values()))
-
-
-def _merge(means: np.ndarray, weights: np.ndarray, leavers: np.ndarray, hosts: np.ndarray) -> None:
-    """In place. Each host moves toward its leavers, so a feature in which they agree stays exact."""
-    np.add.at(weights, hosts, weights[leavers])
-    pulls = means[leavers].astype(np.float64, copy=False) - means[hosts]
-    pulls *= (weights[leavers] / weights[hosts])[:, None]
-    each, places = np.unique(hosts, return_inverse=True)
-    membership = csr_array((np.ones(len(hosts)), (places, np.arange(len(hosts)))))
-    means[each] += membership @ pulls

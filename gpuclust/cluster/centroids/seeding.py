@@ -105,10 +105,10 @@ def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator
 
 def _max_min(source: Source, k: int, rng: np.random.Generator) -> Array:
     """A random row, and then each time the row furthest from the centres so far (Gonzalez, 1985)."""
-    cover = Cover(_random_row(source, rng))
+    cover = Cover.of(source, _random_row(source, rng))
     with task("max-min", k - 1) as advance:
         for _ in range(k - 1):
             rows = furthest_rows(source, cover.measure, 1).rows
             cover = cover.plus(source, rows if rows.shape[0] else cover.centers[:1, :])
             advance()
-    return cover.centers
+    return source.backend.asarray(cover.centers.astype(np.float64))

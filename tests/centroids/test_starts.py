@@ -1,0 +1,72 @@
+"""The start for many centres: a summary of the rows, merged down to k."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
+
+from gpuclust import KMeans, stream
+from gpuclust.backend.dispatch import get_backend
+from gpuclust.cluster.centroids import cover, seeding
+from gpuclust.cluster.centroids.merging import merge_cells
+from tests.reference import points, same_partition
+
+
+def grid_of_groups(rng, side=7, size=40):
+    """Groups of deviation 1, ten apart, and their labels."""
+    labels = np.arange(side * side * size) % (side * side)
+    return 10.0 * np.c_[labels // side, labels % side] + rng.normal(size=(len(labels), 2)), labels
+
+
+def test_it_is_the_same_on_every_backend(backend, monkeypatch):
+    monkeypatch.setattr(seeding, "_FEW_ROWS", 0)
+    X = make_blobs(300, 3, centers=5, random_state=2)[0].astype(np.float32)
+    weights = np.random.default_rng(0).integers(3, size=300)
+    ours, plain = (
+        KMeans(33, random_state=0, max_iter=1, backend=each).fit(X, sample_weight=weights)
+        for each in (backend, "portable")
+    )
+    np.testing.assert_array_equal(ours.cluster_centers_, plain.cluster_centers_)
+
+
+def test_it_is_the_same_streamed_and_summed_by_parts(monkeypatch):
+    X = make_blobs(1500, 40, centers=50, random_state=3)[0]
+    whole = KMeans(50, random_state=0, max_iter=1).fit(X)
+    monkeypatch.setattr(cover, "_SUM_BYTES", 0)
+    cut = KMeans(50, random_state=0, max_iter=1).fit(stream(np.array_split(X, 3)))
+    np.testing.assert_array_equal(cut.cluster_centers_, whole.cluster_centers_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 0), (1, 1.7e9)])
+def test_it_finds_every_group_beside_a_fill_value(seed, scale, offset):
+    X, labels = grid_of_groups(np.random.default_rng(seed))
+    X = X * scale + offset
+    X[:3], labels[:3] = -3.4e38, 49
+    assert same_partition(KMeans(50, random_state=seed).fit(X).labels_, labels)
+
+
+def test_it_nears_the_best_sse_of_a3(data):
+    """Greedy k-means++ ends 14% above it on average."""
+    X, _ = points(data, "a3")
+    assert np.mean([KMeans(50, random_state=seed).fit(X).inertia_ for seed in range(8)]) < 1.05 * 2.89374e10
+
+
+@pytest.mark.parametrize("distinct", [1, 39, 40, 45])
+def test_few_distinct_rows_of_uneven_counts(distinct):
+    values = np.arange(distinct, dtype=np.uint8)
+    X = np.append(np.repeat(values, 1 + 3000 // (1 + values.astype(int)) ** 2), values)[:, None]
+    if distinct < 40:
+        with pytest.warns(ConvergenceWarning, match="too few distinct rows"):
+            assert KMeans(40, random_state=0).fit(X).n_clusters_ == distinct
+    else:
+        assert KMeans(40, random_state=0).fit(X).n_clusters_ == 40
+
+
+def test_merges_keep_the_weighted_mean_and_spare_heavy_cells():
+    means, weights = np.array([[0.0], [1], [50], [53]]), np.array([1000.0, 1000, 1, 2])
+    found = [
+        merge_cells(get_backend("cpu"), means.copy(), weights.copy(), 3, np.random.default_rng(seed))
+        for seed in range(5)
+    ]
+    assert [sorted(each.ravel()) for each in found] == [[0, 1, 52]] * 5
