@@ -10,6 +10,7 @@ from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Grid
+from tests.cuda.pruning import shares_scored
 
 PLAIN = Backend()
 GRID = Grid(0, 3)
@@ -200,6 +201,13 @@ def test_only_the_tiles_of_centres_that_moved_are_scored(kernels, d, k):
         reaches = kernels.to_host(assigner.screen.reaches)[: len(X) // 32]
         if movers.start == 5:  # Only the first run holds rows whose own centre has left.
             assert reaches[1:].tolist() == [2 if k > 2000 else 1] * 5
+
+
+@pytest.mark.gpu
+def test_the_share_of_pairs_scored_falls_as_a_fit_settles():
+    shares = list(shares_scored(mixture(3072, 20, 100)[0], 256, 10))
+    assert 1 <= shares[0] < 1.05
+    assert shares[-1] < 0.1 < shares[3] < 0.9
 
 
 @pytest.mark.parametrize(("d", "k"), [(2, 50), (18, 140), (18, 12)])
