@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from gpuclust.backend.arrays import STORED_TYPES, Array
+from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent
 from gpuclust.data.vectors import spread_vectors
@@ -150,25 +150,26 @@ def unmasked_weights(weights: Any) -> Any:
 
 def check_weights(sample_weight: Any, n_rows: int, kept: np.ndarray | None, backend: Backend) -> Array:
     """The float64 weights of the kept rows, on the backend. `n_rows` counts the masked rows too."""
-    xp = backend.xp
     sample_weight = unmasked_weights(sample_weight)
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
     if not hasattr(sample_weight, "__dlpack__"):
         sample_weight = np.asarray(sample_weight, np.float64)
-    weights = backend.asarray(sample_weight, xp.float64)
+    holder = backend if backend.owns(sample_weight) else Arrays()  # A card would compile each check.
+    xp = holder.xp
+    weights = holder.asarray(sample_weight, xp.float64)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight must have shape ({n_rows},), one for each row, not {weights.shape}.")
     fine = (weights >= 0) & (weights <= LARGEST_WEIGHT)
     if kept is not None:
-        fine = fine | backend.asarray(~kept)
+        fine = fine | holder.asarray(~kept)
     if not xp.all(fine):
         row = int(xp.argmin(xp.astype(fine, xp.uint8)))
         raise ValueError(
             f"sample_weight must be from 0 to {LARGEST_WEIGHT:g}, but row {row} has {float(weights[row])}."
         )
     if kept is not None:
-        weights = xp.take(weights, backend.asarray(np.flatnonzero(kept)))
+        weights = xp.take(weights, holder.asarray(np.flatnonzero(kept)))
     if not xp.any(weights > 0):
         raise ValueError("sample_weight is zero for every row; at least one weight must be above zero.")
-    return weights
+    return backend.asarray(weights)

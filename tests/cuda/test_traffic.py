@@ -87,13 +87,13 @@ from tests.cuda.simulated.card import simulated_card
 
 X = np.random.default_rng(0).integers(200, size=(20_001, 17)).astype(np.uint16)
 with simulated_card().counting() as counts:
-    gpuclust.KMeans(3, max_iter=1, random_state=0, backend="cuda").fit(X)
+    gpuclust.KMeans(3, max_iter=1, random_state=0, backend="cuda").fit(X, sample_weight=X[:, 0] / 2)
 print(counts.modules)
 """
 
 
 def test_a_first_fit_compiles_at_most_20_modules(python_with_card, tmp_path):
-    """These rows take the tensor path, a conversion and the start with the most steps."""
+    """These rows take the tensor path, a conversion, weights and the start with the most steps."""
     (tmp_path / "fit.py").write_text(FIRST_FIT)
     assert 9 <= int(python_with_card(tmp_path / "fit.py")) <= 20
 
