@@ -12,8 +12,9 @@ from gpuclust.data.wild import Fence, find_fence
 #: The far rows that are searched for groups. Their distances to each other take 8 MB.
 _FAR_ROWS = 1_000
 #: A far group lies within this share of its distance from the middle, and so well clear of the other rows.
-#: Two groups may spoil each other's halo at the first share, and then do not at the second.
-_COMPACT = (1 / 4, 1 / 10)
+#: Two groups may spoil each other's halo at the first share, and then do not at the second. The third is for
+#: many features, where any two rows of a group are further apart than the group is wide.
+_COMPACT = (1 / 4, 1 / 10, 1 / 2)
 #: And out to twice as far lies at most this share more. An even scatter has as much again, or more.
 _HALO = 0.25
 #: Two far rows may be one slip made twice, so a far group has this many however small the table.

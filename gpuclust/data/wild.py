@@ -1,8 +1,8 @@
 """Wild rows: the few that lie far beyond all others, such as fill values, hot pixels and typing slips.
 
 Rows are ranked by their distance from the *middle*, the median of each feature. A *fence* stands where that
-ranking breaks off: next to no row lies between a third of the fence's radius and the fence. A long tail has
-no such break, so it has no wild rows.
+ranking breaks off: next to no row lies between a third, or a half, of the fence's radius and the fence. A
+long tail seldom has such a break.
 """
 
 import math
@@ -17,16 +17,19 @@ from gpuclust.data.source import Block, Source
 
 #: This share of the rows, the nearest to the middle, is never wild. It lets 2 rows in a table of 8 be.
 _CORE = 0.75
-#: A wild row lies this many times as far out as the rest. A slipped decimal point gives about 10, and of 30
-#: normal values the furthest is 3 times as far out as the next in under one table of 1,000.
+#: A wild row lies this many times as far out as the rest. A slipped decimal point gives about 10. Of tables
+#: of 10 normal values 2% have such a row by chance, and of 30 values next to none.
 _GAP = 3.0
-#: Distances are counted in rings, this many to a gap: each is 15% wider than the last.
-_RINGS = 8
+#: Distances are counted in rings, this many to a gap: each is 7% wider than the last.
+_RINGS = 16
 #: Up to this share of the rows, or this many, are few. More are a part of the data unless the gap is doubled.
 _FEW_SHARE, _FEW_ROWS = 0.01, 3
-#: Wild values that all differ may stray into the gap. It counts as empty with one row in 500 there, up to 10,
-#: or with a tenth of what lies beyond it: any tail that thins out has more in the gap than beyond.
+#: Wild values that all differ may stray into the gap. It counts as empty with one row in 500 there, up to 10
+#: and up to as many as lie beyond it, or with a tenth of those. A tail that thins out has more in the gap.
 _STRAY_SHARE, _STRAY_ROWS, _STRAYS_TO_WILD = 1 / 500, 10, 0.1
+#: A gap of 10 rings, a factor of 2, will do if it is quite empty and so many rows lie in the 10 before it.
+#: A long tail does not stop so short: it would put about 3 rows in the gap.
+_SHARP_RINGS, _SHARP_ROWS = 10, 30
 #: The middle is taken from this many rows, which puts it within 3% of a standard deviation.
 MIDDLE_ROWS = 2_000
 
@@ -80,7 +83,7 @@ def find_fence(source: Source) -> Fence | None:
         return backend.sum_exactly(weights[:, None], rings, len(edges) + 1)
 
     counts = source.backend.to_host(source.reduce(count_by_ring).values(source.backend))[:, 0]
-    radius = _first_break(edges, counts, total_weight(source)[0])
+    radius = _fence_radius(edges, counts, total_weight(source)[0])
     return None if radius == math.inf else Fence(middle[None], np.array([radius]))
 
 
@@ -88,7 +91,7 @@ def wild_beyond(distances: np.ndarray) -> float:
     """The radius of the fence, given all rows' distances from some middle; inf if no row is wild."""
     edges = _ring_edges(distances, distances.max(initial=0))
     counts = np.bincount(np.searchsorted(edges, distances), minlength=len(edges) + 1)
-    return _first_break(edges, counts, len(distances))
+    return _fence_radius(edges, counts, len(distances))
 
 
 def may_be_wild(sample: np.ndarray, least: float, greatest: float) -> bool:
@@ -97,7 +100,7 @@ def may_be_wild(sample: np.ndarray, least: float, greatest: float) -> bool:
     distances = np.abs(sample - middle)
     # A gap holds under 1% of the rows, so a fence stands a gap further out than the other 99%.
     furthest = max(greatest - middle, middle - least)
-    return bool(furthest > _GAP * np.quantile(distances, 0.99)) or wild_beyond(distances) < math.inf
+    return bool(furthest > _GAP ** (_SHARP_RINGS / _RINGS) * np.quantile(distances, 0.99)) or wild_beyond(distances) < math.inf
 
 
 def _distances(block: Block, center: np.ndarray) -> Array:
@@ -122,13 +125,24 @@ def _ring_edges(distances: np.ndarray, furthest: float) -> np.ndarray:
     return core * _GAP ** ((np.arange(math.ceil(gaps * _RINGS) + 1) + 0.5) / _RINGS)
 
 
-def _first_break(edges: np.ndarray, counts: np.ndarray, total: float) -> float:
-    """The least radius at which a fence can stand. `counts[i]` rows lie between edges i - 1 and i."""
+def _fence_radius(edges: np.ndarray, counts: np.ndarray, total: float) -> float:
+    """Where the fence stands, or inf. `counts[i]` rows lie between edges i - 1 and i."""
     beyond = np.cumsum(counts[::-1])[::-1][1:]
-    for ring in range(len(edges) - 2 * _RINGS):
-        few = beyond[ring + _RINGS] <= max(_FEW_SHARE * total, _FEW_ROWS)
-        wild = beyond[ring + (_RINGS if few else 2 * _RINGS)]
-        strays = beyond[ring] - wild
-        if wild and strays <= max(min(_STRAY_SHARE * total, _STRAY_ROWS), _STRAYS_TO_WILD * wild):
-            return float(edges[ring + _RINGS])
-    return math.inf
+    few = beyond <= max(_FEW_SHARE * total, _FEW_ROWS)
+    rings = np.arange(len(edges) - 2 * _RINGS)  # Each may be the one at which the ordinary rows end.
+
+    wild = beyond[rings + np.where(few[rings + _RINGS], _RINGS, 2 * _RINGS)]
+    allowed = np.maximum(np.minimum(min(_STRAY_SHARE * total, _STRAY_ROWS), wild), _STRAYS_TO_WILD * wild)
+    breaks = np.flatnonzero((wild > 0) & (beyond[rings] - wild <= allowed))
+    radius = math.inf
+    if len(breaks):
+        # The first break may cut into the ordinary rows' tail. Take the emptiest gap before the same rows.
+        same = rings[breaks[0] :]
+        same = same[beyond[same + _RINGS] >= (1 - _STRAYS_TO_WILD) * wild[breaks[0]]]
+        radius = edges[same[np.argmin(beyond[same] - beyond[same + _RINGS])] + _RINGS]
+
+    ends = rings[_SHARP_RINGS:]
+    crowded = beyond[ends - _SHARP_RINGS] - beyond[ends] >= _SHARP_ROWS
+    empty = beyond[ends] == beyond[ends + _SHARP_RINGS]
+    sharp = ends[crowded & empty & few[ends] & (beyond[ends] > 0)]
+    return float(min(radius, edges[sharp + _SHARP_RINGS].min(initial=math.inf)))
