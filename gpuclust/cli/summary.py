@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.terminal import print_table, printable
+from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing
 
@@ -140,6 +141,9 @@ def _aligned(column: Sequence[Any]) -> list[str]:
     values = [value for value in column if isinstance(value, float)]
     if not values:
         return [value or "" for value in column]
+    # A fill value's cluster would leave the others no decimals.
+    from_middle = np.abs(np.array(values) - np.median(values))
+    values = np.array(values)[from_middle <= wild_beyond(from_middle)].tolist()
     peak = max(map(abs, values))
     spread = min(max(values) - min(values) or peak, peak) or 1
     decimals = (
@@ -147,8 +151,8 @@ def _aligned(column: Sequence[Any]) -> list[str]:
         if all(value.is_integer() for value in values)
         else max(int(peak < 1000), 2 - math.floor(math.log10(spread)))
     )
-    form = ".6g" if peak >= 1e12 or decimals > 8 else f".{decimals}f"
-    return ["" if value is None else format(value, form) for value in column]
+    form = ".6g" if decimals > 8 else f".{decimals}f"
+    return ["" if value is None else format(value, ".6g" if abs(value) >= 1e12 else form) for value in column]
 
 
 def figure(value: float) -> str:

@@ -100,7 +100,10 @@ def may_be_wild(sample: np.ndarray, least: float, greatest: float) -> bool:
     distances = np.abs(sample - middle)
     # A gap holds under 1% of the rows, so a fence stands a gap further out than the other 99%.
     furthest = max(greatest - middle, middle - least)
-    return bool(furthest > _GAP ** (_SHARP_RINGS / _RINGS) * np.quantile(distances, 0.99)) or wild_beyond(distances) < math.inf
+    return (
+        bool(furthest > _GAP ** (_SHARP_RINGS / _RINGS) * np.quantile(distances, 0.99))
+        or wild_beyond(distances) < math.inf
+    )
 
 
 def _distances(block: Block, center: np.ndarray) -> Array:

@@ -1,7 +1,6 @@
 """ISODATA: K-means that splits, merges and drops clusters."""
 
 import math
-from functools import cache, partial
 from os import PathLike
 from typing import Any, Self
 
@@ -9,25 +8,21 @@ import numpy as np
 
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.centroids.base import CentroidClusterer
-from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
-from gpuclust.cluster.centroids.isodata_cells import summarize
-from gpuclust.cluster.centroids.isodata_far import Fenced, far_classes
-from gpuclust.cluster.centroids.isodata_groups import SAMPLE_ROWS, Goal, find_clusters
-from gpuclust.cluster.centroids.isodata_search import Search
-from gpuclust.cluster.centroids.isodata_steps import Course, Rules, isodata, within_bounds
-from gpuclust.cluster.centroids.isodata_thresholds import default_min_size, thresholds_of
+from gpuclust.cluster.centroids.checkpoint import checkpointed
+from gpuclust.cluster.centroids.isodata_far import Fenced
+from gpuclust.cluster.centroids.isodata_fit import Plan, fit_isodata
+from gpuclust.cluster.centroids.isodata_groups import Goal
+from gpuclust.cluster.centroids.isodata_thresholds import default_min_size
 from gpuclust.cluster.centroids.lloyd import Fit, Partition
 from gpuclust.cluster.centroids.passes import Assignment
-from gpuclust.cluster.centroids.seeding import starts
-from gpuclust.data.checks import check_count, check_enough_rows, check_flag, check_number
-from gpuclust.data.sampling import counting_rows, even_sample, total_weight
+from gpuclust.cluster.centroids.seeding import STARTS
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
+from gpuclust.data.sampling import counting_rows, total_weight
 from gpuclust.data.source import Source
-from gpuclust.data.wild import Fence, find_fence
+from gpuclust.data.wild import Fence
 from gpuclust.progress import showing
 
 _USUAL_TARGET = 8
-#: L when `min_distance` or `max_std` is given and `max_merges` is not.
-_BOOK_MERGES = 2
 
 
 class ISODATA(CentroidClusterer):
@@ -147,18 +142,22 @@ class ISODATA(CentroidClusterer):
         warm = self.warm_start and self.__sklearn_is_fitted__()
         with showing(self.verbose):
             source = self._source(X, sample_weight, fitting=not warm)
-            given = self._given_centers(self.cluster_centers_ if warm else self._init, source)
+            init = self.cluster_centers_ if warm else self.init
+            given = None if isinstance(init, str) else self._given_centers(init, source)
             rows = counting_rows(source)
-            goal = self._goal(rows)
+            plan = self._plan(rows, given)
             if not warm:
-                self._check_start(source, given, goal)
+                self._check_start(source, given, plan.goal)
             with checkpointed(self, source, given) as checkpoint:
-                final, fence, course = self._cluster(rows, given, goal, checkpoint)
-                self.history_ = course.history
-                self.fence_centers_, self.fence_radii_ = fence or (None, None)
-                partition = Fenced(final, fence) if fence else final
-                self._keep(source, Fit(partition, np.ones(final.centers.shape[0]), len(course.history)))
-        self.target_clusters_, self.min_size_ = goal.target, goal.min_size
+                final, course, rules, fence = fit_isodata(rows, plan, checkpoint)
+                none_empty = np.ones(final.centers.shape[0])
+                self._keep(
+                    source, Fit(Fenced(final, fence) if fence else final, none_empty, len(course.history))
+                )
+        self.history_ = course.history
+        self.fence_centers_, self.fence_radii_ = fence or (None, None)
+        self.target_clusters_ = plan.goal.target
+        self.min_size_, self.max_std_, self.min_distance_ = rules.min_size, rules.max_std, rules.min_distance
         self.backend_ = source.backend_name
         return self
 
@@ -169,6 +168,8 @@ class ISODATA(CentroidClusterer):
 
     def _check_parameters(self) -> None:
         check_count("max_iter", self.max_iter)
+        if isinstance(self.init, str):
+            check_choice("init, if not an array of centres,", self.init, ("auto", *STARTS))
         for name in ("target_clusters", "min_clusters", "max_clusters", "initial_clusters", "min_size"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
@@ -209,90 +210,23 @@ class ISODATA(CentroidClusterer):
             target, low, high, int(self.min_size or default_min_size(total_weight(source)[0], target))
         )
 
-    @property
-    def _init(self) -> Any:
-        return "k-means++" if isinstance(self.init, str) and self.init == "auto" else self.init
+    def _plan(self, source: Source, given: np.ndarray | None) -> Plan:
+        """The parameters as plain Python numbers, which do not wrap around."""
 
-    @property
-    def _by_the_book(self) -> bool:
-        return not self.tol and None not in (self.max_std, self.min_distance)
+        def optional(kind: type, name: str) -> Any:
+            return None if getattr(self, name) is None else kind(getattr(self, name))
 
-    def _cluster(
-        self, source: Source, given: np.ndarray | None, goal: Goal, checkpoint: Checkpoint
-    ) -> tuple[Assignment, Fence | None, Course]:
-        """Set the far rows aside, cluster the rest, add the far classes, and see to the bounds."""
-        low, high = goal.low, goal.high
-        if self._by_the_book:
-            low, high = int(self.min_clusters or 1), int(self.max_clusters or source.n_rows)
-        fence = None if self._by_the_book else find_fence(source)
-        far = far_classes(source, fence, goal) if fence else None
-        if fence is None or far is None:
-            final, course = self._iterate(source, given, goal, goal, checkpoint)
-            return within_bounds(source, final, low, high, course), None, course
-        near, near_goal = fence.inside(source), goal.leaving(len(far.centers), far.counted)
-        final, course = self._iterate(near, given, near_goal, goal, checkpoint)
-        final = within_bounds(near, final, near_goal.low, near_goal.high, course)
-        if len(far.centers) or final.centers.shape[0] < low:
-            centers = np.vstack([source.backend.to_host(final.centers), far.centers])
-            course.history[-1]["n_clusters"] = len(centers)
-            final = Assignment(source.backend.asarray(centers))
-            final = within_bounds(far.balls.inside(source), final, low, high, course)
-        if final.centers.shape[0] < low:  # Only with the wild rows may there be enough that differ.
-            return within_bounds(source, Assignment(final.centers), low, high, course), None, course
-        return final, far.balls, course
-
-    def _iterate(
-        self, source: Source, start: np.ndarray | None, goal: Goal, whole: Goal, checkpoint: Checkpoint
-    ) -> tuple[Assignment, Course]:
-        """All the iterations. `whole` is the goal before any far class took a share of it."""
-        search = cache(partial(self._search, source, whole, checkpoint))
-        max_std, min_distance, course = self.max_std, self.min_distance, Course()
-        if start is None:
-            start = self._named_start(search(), goal, checkpoint.generator(0))
-        if max_std is None or min_distance is None:
-            sample = even_sample(source, SAMPLE_ROWS)
-            layout = find_clusters(search(), start, sample, goal)
-            if max_std is None and min_distance is None:
-                course.settling = True
-                if len(layout.rounds) < self.max_iter:  # With max_iter=1 there is no round to spare.
-                    start = layout.centers
-                    for events in layout.rounds:
-                        course.record(events, layout.sizes.sum())
-            found_std, found_distance = thresholds_of(layout.centers, sample)
-            max_std = found_std if max_std is None else max_std
-            min_distance = found_distance if min_distance is None else min_distance
-        self.max_std_, self.min_distance_ = float(max_std), float(min_distance)
-        rules = Rules(
-            target_clusters=int(self.target_clusters or goal.target),
-            min_clusters=goal.low,
-            max_clusters=goal.high,
-            min_size=goal.min_size,
-            max_std=self.max_std_,
-            min_distance=self.min_distance_,
-            max_merges=_BOOK_MERGES if self.max_merges is None else int(self.max_merges),
+        return Plan(
+            goal=self._goal(source),
+            target_clusters=optional(int, "target_clusters"),
+            min_clusters=optional(int, "min_clusters"),
+            max_clusters=optional(int, "max_clusters"),
+            init=self.init if given is None else given,
+            initial_clusters=optional(int, "initial_clusters"),
+            max_std=optional(float, "max_std"),
+            min_distance=optional(float, "min_distance"),
+            max_merges=optional(int, "max_merges"),
             split_factor=float(self.split_factor),
             max_iter=int(self.max_iter),
             tol=float(self.tol),
-            by_the_book=self._by_the_book,
         )
-        return isodata(source, start, rules, course, checkpoint.stage())
-
-    def _search(self, source: Source, goal: Goal, checkpoint: Checkpoint) -> Search:
-        n_clusters = max(goal.target, goal.most_groups // 2, int(self.initial_clusters or 0) // 3)
-        cells = checkpoint.once(partial(summarize, source, n_clusters))
-        return Search.on(
-            cells,
-            float(self.split_factor),
-            max_merges=len(cells) if self.max_merges is None else int(self.max_merges),
-            max_rounds=int(self.max_iter) // 2,  # The other half is for all the rows to settle in.
-        )
-
-    def _named_start(self, search: Search, goal: Goal, rng: np.random.Generator) -> np.ndarray:
-        """It is drawn from the cells of the summary."""
-        count = int(self.initial_clusters or goal.target)
-        wishes = self.initial_clusters, self.max_std, self.min_distance
-        # Growing needs a round for each doubling, and as many again to be worth it.
-        can_grow = search.max_merges and search.max_rounds >= 2 * math.log2(2 * goal.most_groups)
-        if self.init == "auto" and wishes == (None, None, None) and can_grow:
-            return search.cells.rows[:1]
-        return np.array(starts(search.cells, self._init, min(count, search.cells.n_rows), 1, rng)[0])

@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.sums import Sums
-from gpuclust.cluster.centroids.lloyd import means_of
+from gpuclust.cluster.centroids.isodata_passes import means_and_weights
 from gpuclust.cluster.centroids.passes import Assignment, distances_to, furthest_rows, tally
 from gpuclust.data.source import Block, Source
-from gpuclust.data.spreads import exact_means
 from gpuclust.progress import task
 
 #: Cells for each cluster, and at least. With half as many, the best clusters of the cells miss those of a
@@ -121,13 +120,3 @@ def _measure(source: Source, centers: np.ndarray) -> _Cells:
     sse[sse <= 1e-12 * about_centers + 2.0**-100 * weights * (means**2).sum(axis=1)] = 0
     furthest = np.array([max(far_rows, key=lambda each: each[0])[1]], np.float64)
     return _Cells(means[weights > 0], weights[weights > 0], sse[weights > 0], furthest)
-
-
-def means_and_weights(source: Source, sums: Sums, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's mean and weight, on the host. One with no weight keeps its centre."""
-    backend = source.backend
-    totals = sums.values(backend)
-    weights = backend.to_host(totals[:, -1])
-    if source.extent.peak > 2.0**53:  # A second rounding at this size outweighs ordinary rows.
-        return np.where(weights[:, None] > 0, exact_means(sums), centers), weights
-    return backend.to_host(means_of(backend, totals, backend.asarray(centers))), weights

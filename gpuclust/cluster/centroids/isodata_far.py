@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.cluster.centroids.isodata_cells import means_and_weights, summarize
+from gpuclust.cluster.centroids.isodata_cells import summarize
 from gpuclust.cluster.centroids.isodata_groups import Goal, distinct_groups, too_many
+from gpuclust.cluster.centroids.isodata_passes import means_and_weights
 from gpuclust.cluster.centroids.isodata_search import Search
 from gpuclust.cluster.centroids.passes import Assignment, tally
 from gpuclust.data.far_groups import LEAST_ROWS, MANY, FarGroup, far_groups

@@ -4,20 +4,17 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust.cluster.centroids.checkpoint import Stage
-from gpuclust.cluster.centroids.isodata_cells import means_and_weights
+from gpuclust.cluster.centroids.isodata_passes import means_and_weights, spread, tally_by_weight
 from gpuclust.cluster.centroids.lloyd import rows_apart
-from gpuclust.cluster.centroids.passes import Assignment, tally, tally_block
-from gpuclust.data.sampling import total_weight, weights_of
-from gpuclust.data.source import Block, Source, add
+from gpuclust.cluster.centroids.passes import Assignment, tally
+from gpuclust.data.sampling import total_weight
+from gpuclust.data.source import Source
 from gpuclust.progress import task
 
 
@@ -130,7 +127,7 @@ def measure(source: Source, centers: np.ndarray, last: Assignment | None, rules:
     on = source.backend.asarray
     assignment = last.then(on(centers)) if last else Assignment(on(centers))
     before = last if last is not None and last.centers.shape[0] == len(centers) else None
-    sums, moved = _tally_by_weight(source, assignment, before)
+    sums, moved = tally_by_weight(source, assignment, before)
     means, sizes = means_and_weights(source, sums, centers)
     kept = sizes >= rules.min_size
     kept[np.argsort(-sizes, kind="stable")[: 1 if rules.by_the_book else rules.min_clusters]] = True
@@ -141,24 +138,6 @@ def measure(source: Source, centers: np.ndarray, last: Assignment | None, rules:
     return Clusters(assignment, means, sizes, int((~kept).sum()), moved if before else float(sizes.sum()))
 
 
-def _tally_by_weight(source: Source, assignment: Assignment, before: Assignment | None) -> tuple[Sums, float]:
-    """The sums of an assignment, and the weight of the rows that have moved since `before`."""
-    if before is None or source.weight_extent is None:
-        sums, moved = tally(source, assignment, before)
-        return sums, float(moved)
-    grid = source.grid
-
-    def add_up(block: Block) -> tuple[Sums, Sums]:
-        backend, xp = block.backend, block.backend.xp
-        old = before.labels(block)
-        sums = tally_block(assignment, None, grid, block).sums
-        changed = xp.astype(old != assignment.labels(block), xp.int32)
-        return sums, backend.sum_exactly(weights_of(block)[:, None], changed, 2)
-
-    sums, by_change = source.reduce(add_up)
-    return sums, float(by_change.values(source.backend)[1, 0])
-
-
 def _split_or_merge(
     source: Source, clusters: Clusters, rules: Rules, iteration: int, course: Course
 ) -> np.ndarray:
@@ -167,7 +146,7 @@ def _split_or_merge(
     if not rules.by_the_book and count > rules.max_clusters:
         return _merge_surplus(source.backend, clusters.means, clusters.sizes, count - rules.max_clusters)
     if not rules.by_the_book and count < rules.min_clusters:
-        stds, distances = spread(source, clusters)
+        stds, distances = spread(source, clusters.assignment, clusters.means, clusters.sizes)
         centers = split(clusters, stds, distances, rules)
         if len(centers) > count:
             return centers
@@ -177,44 +156,12 @@ def _split_or_merge(
     if course.settling:
         return clusters.means
     if count <= rules.target_clusters / 2 or (iteration % 2 == 1 and count < 2 * rules.target_clusters):
-        centers = split(clusters, *spread(source, clusters), rules)
+        centers = split(clusters, *spread(source, clusters.assignment, clusters.means, clusters.sizes), rules)
         if len(centers) > count:
             course.settling = course.has_split_from(clusters.sizes, rules.tol * clusters.sizes.sum())
             course.before_splits.append(np.sort(clusters.sizes).tolist())
             return clusters.means if course.settling else centers
     return merge(source.backend, clusters, rules)
-
-
-def spread(source: Source, clusters: Clusters) -> tuple[np.ndarray, np.ndarray]:
-    """Per cluster: each feature's standard deviation, and the rows' summed distance to the mean."""
-    assignment, means, gaps = clusters.assignment, clusters.means, source.extent.gaps()
-    roots = Extent(gaps.peak * source.n_features, gaps.unit * 2.0**-16)
-    grids = Grid.covering(gaps.times(gaps)), Grid.covering(roots)
-
-    def add_up(block: Block) -> tuple[Sums, Sums]:
-        centers, labels = block.backend.asarray(means), assignment.labels(block)
-        if block.weights is None:
-            return block.backend.spread_by_label(block.rows, centers, labels, *grids)
-        return _weighted_spread(block, centers, labels)
-
-    squares, distances = (
-        source.backend.to_host(sums.values(source.backend)) for sums in source.reduce(add_up)
-    )
-    return np.sqrt(squares[:, : source.n_features] / clusters.sizes[:, None]), distances[:, 0]
-
-
-def _weighted_spread(block: Block, centers: Array, labels: Array) -> tuple[Sums, Sums]:
-    """`spread_by_label` with weights. Each result has one more column, that of the weights."""
-    backend, xp, k = block.backend, block.backend.xp, centers.shape[0]
-    weights = weights_of(block)
-
-    def squares_of(piece: slice) -> Sums:
-        gaps = xp.astype(block.rows[piece, :], xp.float64) - xp.take(centers, labels[piece], axis=0)
-        return backend.sum_exactly(gaps * gaps, labels[piece], k, weights[piece])
-
-    squares = reduce(add, map(squares_of, backend.pieces(*block.rows.shape)))
-    roots = xp.sqrt(backend.squared_errors(block.rows, centers, labels))[:, None]
-    return squares, backend.sum_exactly(roots, labels, k, weights)
 
 
 def split(clusters: Clusters, stds: np.ndarray, distances: np.ndarray, rules: Rules) -> np.ndarray:
