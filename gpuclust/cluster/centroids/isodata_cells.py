@@ -16,8 +16,8 @@ from gpuclust.cluster.centroids.passes import Assignment, distances_to, furthest
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import task
 
-#: Cells for each cluster, and at least. With half as many, the best clusters of the cells miss those of a
-#: scene's pixels by up to 3% of the SSE, and with these by 1%.
+#: Cells for each cluster, and at least. With these, the fits of two scenes at K = 5 to 30 end within 1.1% of
+#: the best SSE of ten K-means runs.
 _CELLS_PER_CLUSTER, _LEAST_CELLS = 32, 512
 #: Each pass cuts this share of the cells in four, those of largest SSE. Cutting all would give cells of equal
 #: weight, and too few where rows are sparse.

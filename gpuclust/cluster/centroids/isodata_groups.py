@@ -28,7 +28,7 @@ _MEANS_APART = 2.0
 #: Fewer groups than this share of K must be decisive, or a scene would end as land and water.
 _NEAR_TARGET = 0.7
 #: k groups are decisive if a usual merge costs this many times, over k, what the best split saves. Data with
-#: no groups has up to 11, iris's two have 14, and three bells 6 deviations apart have 42.
+#: no groups has up to 11, iris's two have 14, and three bells 6 deviations apart have 84.
 _DECISIVE = 20.0
 #: The way to K through too many clusters is taken if it saves this share of the SSE. The direct way keeps
 #: more of the start, and a choice between near equals would turn on single rows.

@@ -15,7 +15,7 @@ from gpuclust.cluster.centroids.lloyd import Means
 from gpuclust.data.sampling import on_host
 from gpuclust.data.source import ArraySource
 
-#: Lloyd's steps on the cells after each round. Nearly all rounds come to rest in under 30.
+#: Lloyd's steps on the cells after each round, at most. On a scene a round takes about 9.
 _MOST_STEPS = 100
 #: A trade must save this share of the SSE. Less is within the error of the summary.
 _LEAST_GAIN = 1e-4
