@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpuclust.backend.portable import Backend
 from gpuclust_cpu.threads import thread_count
 
 if TYPE_CHECKING:
@@ -42,22 +43,22 @@ def require_time(
 
     `extra_terms` is what the algorithm spends on each distance in storing it and reading it back.
     """
-    hours = _hours(items, count * _terms(items, others or items), thread_count())
-    hours += _hours(items, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
-    if hours > _max_hours():
-        length = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
-        if items.metric.term == "dtw":
-            advice += " Shorter series, or a small radius, make DTW faster."
-        raise ValueError(
-            f"{what} would take {length} or more here. {advice} "
-            "To run it all the same, set the environment variable GPUCLUST_MAX_HOURS=inf."
-        )
+    hours = _hours(items.backend, count * _terms(items, others or items), thread_count())
+    hours += _hours(items.backend, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
+    if items.metric.term == "dtw":
+        advice += " Shorter series, or a small radius, make DTW faster."
+    _require_hours(hours, what, advice)
+
+
+def require_euclidean_time(backend: Backend, count: float, n_features: int, what: str, advice: str) -> None:
+    """As `require_time`, for a method that has no metric and need not hold its rows."""
+    _require_hours(_hours(backend, count * (_FINISH_TERMS + n_features), thread_count()), what, advice)
 
 
 def require_search_time(items: "Items", what: str, advice: str, targets: float | None = None) -> None:
-    """Refuse a search that is too long: for each item, the nearest of `targets` of them (default: all)."""
+    """Refuse a search that is too long: for each item, the nearest of `targets` like them (default: all)."""
     count = float(items.n) * (targets or items.n)
-    if _hours(items, count * _terms(items, items), thread_count()) > _max_hours():
+    if _hours(items.backend, count * _terms(items, items), thread_count()) > _max_hours():
         require_time(items, count * _share_visited(items), what, advice)
 
 
@@ -83,6 +84,15 @@ def check_centers(items: "Items", threshold: float, name: str, default: bool) ->
     require_search_time(items, what, f"Give a larger {name}, or fewer rows.", centers)
 
 
+def _require_hours(hours: float, what: str, advice: str) -> None:
+    if hours > _max_hours():
+        length = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
+        raise ValueError(
+            f"{what} would take {length} or more here. {advice} "
+            "To run it all the same, set the environment variable GPUCLUST_MAX_HOURS=inf."
+        )
+
+
 def _max_hours() -> float:
     text = os.environ.get("GPUCLUST_MAX_HOURS")
     try:
@@ -91,8 +101,8 @@ def _max_hours() -> float:
         raise ValueError(f"GPUCLUST_MAX_HOURS must be a number, or inf, not {text!r}.") from None
 
 
-def _hours(items: "Items", terms: float, threads: int) -> float:
-    speed = _CARD_TERMS if items.backend.name == "cuda" else _CORE_TERMS * threads
+def _hours(backend: Backend, terms: float, threads: int) -> float:
+    speed = _CARD_TERMS if backend.name == "cuda" else _CORE_TERMS * threads
     return terms / speed / 3600
 
 
