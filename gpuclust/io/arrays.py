@@ -16,6 +16,8 @@ from gpuclust.io.tables.writers import WRITERS, cell_labels, check_fits
 
 #: A photo has up to this many channels, and no image is so narrow.
 _MOST_CHANNELS = 4
+#: Imaging spectrometers have up to about this many bands, and few images are narrower than this.
+_MOST_BANDS, _LEAST_WIDTH = 512, 32
 
 
 class ArrayFile(StripDataset):
@@ -93,7 +95,11 @@ def _band_axis(shape: tuple[int, ...], imaging: Imaging, name: str) -> str:
         return imaging.band_axis or "last"
     if first != last and imaging.band_count in (first, last):
         return "first" if first == imaging.band_count else "last"
-    if first == middle or (last < middle and last <= max(first, _MOST_CHANNELS)):
+    # A small cut of a hyperspectral scene has more bands than columns.
+    may_be_cut = first <= _MOST_BANDS and last >= _LEAST_WIDTH and middle <= 2 * last
+    if first == middle and (first != last or last <= _MOST_CHANNELS):
+        return "last"
+    if last < middle and last <= max(first, _MOST_CHANNELS) and not may_be_cut:
         return "last"
     raise ValueError(
         f"{name} has the shape {shape}, which could be {first} bands of {last} × {middle} pixels, or {last} "

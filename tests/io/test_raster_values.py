@@ -186,7 +186,9 @@ def test_an_array_with_its_bands_last(tmp_path, shape):
     assert_array_equal(read(tmp_path / "a.npy")[1], pixels(image.transpose(2, 0, 1), [1]))
 
 
-@pytest.mark.parametrize("shape", [(3, 40, 32), (1, 40, 32), (6, 20, 50), (20, 12, 12)])
+@pytest.mark.parametrize(
+    "shape", [(3, 40, 32), (1, 40, 32), (6, 20, 50), (20, 12, 12), (60, 50, 40), (9, 9, 9)]
+)
 def test_an_array_that_may_have_its_bands_first(tmp_path, shape):
     image = np.random.default_rng(0).integers(0, 99, shape)
     np.save(path := tmp_path / "a.npy", image)
