@@ -24,6 +24,7 @@ from gpuclust.io.inputs import is_table, open_dataset
 from gpuclust.io.models import Saved, read_model
 from gpuclust.io.outputs import check_outputs
 from gpuclust.io.ranges import EvenSample
+from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
 from gpuclust.measures.signatures import Signatures
 
@@ -135,8 +136,12 @@ def _by_signatures(
         labels = classes.astype(np.int64) - min(first, int(classes.min()))  # A map has no class 0.
     else:
         labels = np.arange(len(classes))
-        legend = [f"{label} = {name}" for label, name in enumerate(classes.tolist(), first)]
-        dataset.notes.append(f"Classes: {listing(legend, 40)}.")
+    legend = dict(zip((labels + first).tolist(), classes.tolist(), strict=True))
+    if any(number != name for number, name in legend.items()):
+        pairs = [f"{number} = {name}" for number, name in legend.items()]
+        dataset.notes.append(f"Classes: {listing(pairs, len(pairs))}.")
+        if isinstance(dataset, Raster):
+            dataset.legend = legend
     signatures = Signatures(stored.counts, stored.means, stored.covariances, labels, stored.noise)
     options = given(reject=classifying.reject, regularization=classifying.regularization)
     return BySignature.of(signatures, classifying.classify or "likelihood", **options, backend=backend)

@@ -1,7 +1,7 @@
 """Writes the labels of a raster's pixels as a raster on the same grid."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,13 @@ _GEOTIFF = {"driver": "GTiff", "compress": "deflate", "zlevel": 1, "bigtiff": "i
 FORMATS: dict[str, dict[str, Any]] = {".tif": _GEOTIFF, ".tiff": _GEOTIFF, ".png": {"driver": "PNG"}}
 
 
-def write_class_map(path: Path, grid: Grid, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
-    """Classes count from 1, and 0 is nodata. `labels` come in whole lines; `colors` is RGB, one per class."""
+def write_class_map(
+    path: Path, grid: Grid, labels: Iterable[np.ndarray], colors: np.ndarray, names: Mapping[int, object]
+) -> None:
+    """Classes count from 1, and 0 is nodata. `labels` come in whole lines; `colors` is RGB, one per class.
+
+    `names` says what the numbers stand for, if the classes were called something else.
+    """
     height, width = grid.shape
     dtype = np.min_scalar_type(len(colors))
     profile: dict[str, Any] = FORMATS[path.suffix.lower()] | {
@@ -27,6 +32,7 @@ def write_class_map(path: Path, grid: Grid, labels: Iterable[np.ndarray], colors
     top = checksum = 0
     with gdal.quiet(), gdal.opened(path, "w", dtype=dtype, **profile) as file:
         _place(file, grid)
+        file.update_tags(1, **{f"CLASS_{number}": name for number, name in names.items()})
         if dtype.itemsize <= 2:  # TIFF has no colour table for wider types.
             table = {number: (*color, 255) for number, color in enumerate(colors.tolist(), 1)}
             file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
@@ -41,16 +47,20 @@ def write_class_map(path: Path, grid: Grid, labels: Iterable[np.ndarray], colors
 
 
 def _place(file: Any, grid: Grid) -> None:
-    """A GeoTIFF holds a transform or control points, and GDAL goes by the transform where there are both."""
-    if grid.points and grid.transform.is_identity:
-        from rasterio.crs import CRS
+    from rasterio.crs import CRS
 
+    if grid.points and file.driver == "GTiff" and not grid.transform.is_identity:
+        # A GeoTIFF goes by one or the other. GDAL prefers the transform, so the points stay as text.
+        options = (
+            f"-gcp {point.col} {point.row} {point.x} {point.y} {point.z or 0}" for point in grid.points
+        )
+        file.update_tags(CONTROL_POINTS=" ".join(options), CONTROL_POINTS_CRS=str(grid.points_crs or ""))
+    elif grid.points:
         file.gcps = grid.points, grid.points_crs or CRS()
-    else:
-        if grid.crs:
-            file.crs = grid.crs
-        if not grid.transform.is_identity:
-            file.transform = grid.transform
+    if grid.crs and not (grid.points and grid.transform.is_identity):
+        file.crs = grid.crs
+    if not grid.transform.is_identity:
+        file.transform = grid.transform
     if grid.rpcs:
         file.rpcs = grid.rpcs
     if grid.geolocation:

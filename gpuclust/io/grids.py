@@ -1,11 +1,14 @@
 """Where a raster's pixels lie on the ground."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 #: Band files may be this many pixels out of line, which allows for coordinates that were rounded.
 _MOST_SHIFT = 0.01
+#: The tags of a swath that name its rasters of longitudes and latitudes.
+COORDINATE_FILES = ("X_DATASET", "Y_DATASET")
 
 
 class Grid(NamedTuple):
@@ -24,8 +27,7 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, file: Any) -> "Grid":
         points, points_crs = file.gcps
-        geolocation = file.tags(ns="GEOLOCATION")
-        return cls(file.shape, file.crs, file.transform, points, points_crs, file.rpcs, geolocation)
+        return cls(file.shape, file.crs, file.transform, points, points_crs, file.rpcs, geolocation_of(file))
 
     @property
     def georeferenced(self) -> bool:
@@ -48,6 +50,17 @@ class Grid(NamedTuple):
             return None
         shift = np.abs(np.linalg.solve(ours, theirs @ corners) - corners).max()
         return f"its corners lie up to {shift:.3g} pixels away" if shift > _MOST_SHIFT else None
+
+
+def geolocation_of(file: Any) -> dict[str, str]:
+    """A swath's tags, with the files of its coordinates named so that they are found from any folder."""
+    tags = file.tags(ns="GEOLOCATION")
+    for key in tags.keys() & set(COORDINATE_FILES):
+        beside = tags.pop(f"{key}_RELATIVE_TO_SOURCE", "NO").upper() not in ("NO", "FALSE", "OFF", "0")
+        path = Path(file.name).parent / tags[key] if beside else Path(tags[key])
+        if path.exists():  # If not, it is one of GDAL's names for a variable in a file.
+            tags[key] = str(path.absolute())
+    return tags
 
 
 def _places(points: list[Any]) -> list[tuple[float, ...]]:

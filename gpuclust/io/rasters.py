@@ -34,6 +34,8 @@ class Raster(StripDataset):
     def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
         self.name = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
         self.notes = []
+        #: What the numbers in a class map stand for, where that is not the number itself.
+        self.legend: dict[int, object] = {}
         self._nodata = reading.nodata_numbers(self.name)
         self._complete_rows = reading.complete_rows
         with gdal.quiet():
@@ -142,16 +144,18 @@ class Raster(StripDataset):
         return Strip(pixels.reshape(-1, len(features)), lacking.reshape(len(features), -1))
 
     def check_output(self, path: Path, n_clusters: int) -> None:
-        if n_clusters > 255 and path.suffix.lower() == ".png":
+        if path.suffix.lower() != ".png":
+            return
+        if n_clusters > 255:
             raise ValueError(f"A PNG holds 255 classes, not {n_clusters:,}; write a .tif.")
+        if self.grid.geolocation and self.grid.transform.is_identity:
+            raise ValueError(f"A PNG cannot hold the geolocation of the swath {self.name}; write a .tif.")
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
             write_labels_npy(path, self, labels)
             return
-        class_maps.write_class_map(path, self.grid, labels, colors)
-        if self.grid.points and not self.grid.transform.is_identity:
-            self.notes.append("The map has the scene's transform, and no room for its control points too.")
+        class_maps.write_class_map(path, self.grid, labels, colors, self.legend)
 
 
 def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from gpuclust.extras import MissingExtraError
 from gpuclust.io import gdal
+from gpuclust.io.grids import COORDINATE_FILES, geolocation_of
 
 #: What GDAL puts before the path of an archive to name a file in it.
 _IN_ARCHIVE = re.compile(r"(/vsi(zip|gzip|tar|7z|rar)/\{?)+")
@@ -50,7 +51,8 @@ def _parts(name: str) -> list[str]:
                     f"{Path(name).name} is an index of tiles, and any file could be one of them. Give each "
                     "output a name that no file has yet."
                 )
-            return [*file.files, *file.subdatasets, *_vrt_sources(file)]
+            coordinates = [name for key, name in geolocation_of(file).items() if key in COORDINATE_FILES]
+            return [*file.files, *file.subdatasets, *coordinates, *_vrt_sources(file)]
     except (OSError, MissingExtraError):  # A raw file that a VRT describes is no raster by itself.
         return []
 

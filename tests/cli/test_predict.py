@@ -217,6 +217,9 @@ def test_signatures_classify(run, names, in_table, in_map):
         assert (summary["classes"], summary["labels"]) == (names, in_table)
         assert summary["sizes"] == np.bincount(places).tolist()
         assert_array_equal(predicted(run, f"scene.tif {option}").ravel(), np.take(in_map, places))
+    with rasterio.open("predicted.tif") as file:
+        legend = {f"CLASS_{number}": str(name) for number, name in zip(in_map, names, strict=True)}
+        assert file.tags(1) == (legend if in_map != names else {})
 
 
 def stored_arrays(path):
