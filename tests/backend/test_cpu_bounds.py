@@ -37,12 +37,12 @@ def check_slacks(X, centers, search):
     if not len(rows.slack):
         return 0
     least = np.minimum.reduceat(true[rows.order], np.arange(0, len(X), rows.band * LANES32))
-    slack = rows.slack[:, : len(centers)] * rows.tick
+    slack = (rows.slack[:, : len(centers)] - rows.debts.sum(axis=1, keepdims=True, dtype=int)) * rows.tick
     assert (slack <= least).all()
     return (slack > 0).mean()
 
 
-@pytest.mark.parametrize(("d", "peak"), [(2, 32767), (64, 32767), (64, 127)])
+@pytest.mark.parametrize(("d", "peak"), [(2, 32767), (128, 32767), (128, 127)])
 def test_slacks_hold_where_codes_round_worst(d, peak):
     rng = np.random.default_rng(d)
     X = np.repeat(badly_rounded(rng, 60, d, peak), LANES32, axis=0)  # No other row hides one's error.
@@ -73,7 +73,7 @@ def lloyd_steps(X, search, k, steps):
 
 
 @pytest.mark.parametrize("kind", ["plain", "map", "fill", "lattice", "epoch", "tiny", "huge", "outlier"])
-@pytest.mark.parametrize(("d", "room"), [(3, 0), (70, 0), (70, 1e9)])
+@pytest.mark.parametrize(("d", "room"), [(3, 0), (130, 0), (130, 1e9)])
 def test_strips_with_and_without_room(monkeypatch, kind, d, room):
     """With no room, rows are encoded anew at each step, and strips share their slacks."""
     monkeypatch.setattr(strip_search, "_room", lambda *_: room)
@@ -87,7 +87,7 @@ def test_strips_with_and_without_room(monkeypatch, kind, d, room):
 def test_rows_that_have_strayed_are_sorted_again():
     X = np.random.default_rng(0).random((6000, 12), np.float32)
     search, orders = StripSearch(X, 40, aligned), set()
-    for centers in lloyd_steps(X, search, 40, 14):
+    for centers in lloyd_steps(X, search, 40, 20):
         check_slacks(X, centers, search)
         orders.add(search._rows.order.tobytes())
     assert len(orders) > 2
@@ -105,7 +105,7 @@ def test_deadlines_hold(kind):
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
 def test_one_search_of_many_centres(dtype):
-    X = blobs(np.random.default_rng(2), 333, 101, dtype)
+    X = blobs(np.random.default_rng(2), 333, 131, dtype)
     search = StripSearch(X, 150, None)
     centers = X[:150].astype(float) + 0.25
     search.step(read_only(centers))

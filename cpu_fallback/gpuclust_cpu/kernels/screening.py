@@ -3,9 +3,9 @@
 Whichever centres are listed, every product fills a vector. Write D̃ for a distance between codes.
 
 1. Score every pair, and keep each row's least score. The centres that have one are the rows' *winners*.
-2. A row's *reach* is its greatest possible D̃ to its winner, plus the winner's miss and twice its own. A
-   centre whose D̃ is beyond that, and its own miss, is further than the winner.
-3. Give each centre a *gap*, by which it is further than every row's winner. Let g be the least by which its
+2. A row's *reach* is the most that its true distance to its winner can be: the greatest possible D̃, plus
+   both misses.
+3. Give each centre a *gap*, by which it is beyond the reach of every row. Let g be the least by which its
    scores exceed the rows' best, less the largest rounding error of those, and R the largest D̃ to a winner.
    Its D̃ then exceeds the winner's by at least √(g + R²) - R in every row; the misses come off that.
 
@@ -120,8 +120,9 @@ def screen(
     lower = best + norms
     error = splat(np.float32(6.01 * ERROR)) * (norms + abs(lower)) + splat(np.float32(10 * TINY))
     coded = sqrt(maximum(lower + error, splat(TINY))) * splat(UP)
-    blur = (load(terms, MISS) + load(terms, MISS) + misses) * splat(UP) + coded * splat(UP - np.float32(1))
-    blur = where_less(maximum(norms, best), splat(WILD), blur, splat(np.float32(np.inf)))
+    reach = (coded + load(terms, MISS) + misses) * splat(UP)
+    reach = where_less(maximum(norms, best), splat(WILD), reach, splat(np.float32(np.inf)))
+    blur = reach - coded + load(terms, MISS)
     furthest, most_error, most_blur = splat(greatest(coded)), splat(greatest(error)), splat(greatest(blur))
     contested = 0
     for first in range(0, count, LANES32):
@@ -132,11 +133,11 @@ def screen(
         contested = append_at_most(sheet.contested, contested, gaps, zero, first)
     while at(sheet.contested, contested - 1) >= count:
         contested -= 1
-    return winners, (coded + blur) * splat(UP), contested
+    return winners, reach, contested
 
 
 @inline
 def within_reach(place: int, reach: Any, terms: np.ndarray, sheet: Sheet) -> int:
     """The rows to which the centre at this place may be nearest, as `lanes_at_most` gives them."""
-    limits = reach + splat(at(sheet.misses, place))
+    limits = reach + load(terms, MISS) + splat(at(sheet.misses, place))
     return lanes_at_most(load(sheet.scores, place * LANES32) + load(terms, NORM), limits * limits * splat(UP))

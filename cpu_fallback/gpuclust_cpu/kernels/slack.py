@@ -1,8 +1,12 @@
 """The bounds of the strip search, as uint16 counts of a small *tick*, so that a vector holds twice as many.
 
-A band's slack for a centre is a lower bound on how much further that centre is than each row's own (Elkan's
-bounds, 2003, shared by the rows). Slacks are rounded down and moves up. A slack skips work only when it is
-positive, so a tie is never skipped.
+A band's slack for a centre is a lower bound on how far that centre lies beyond each row's reach, as of the
+rows' last screen (Elkan's bounds, 2003, shared by the rows). A centre's move comes off its slack. The moves
+of the rows' own centres are only *owed*: with many features a centre moves almost across its rows' line of
+sight, so the next screen finds that their reaches have grown by far less, and only that growth is *paid*.
+
+Slacks are rounded down, and all else up. A slack skips work only if it exceeds what is owed, so a tie is
+never skipped.
 """
 
 from typing import Any
@@ -38,8 +42,8 @@ def _zero_lanes(typer: Any, ticks: Any) -> Any:
 
 
 @inline
-def loosen(slack: np.ndarray, drift: np.ndarray, own_drift: np.uint16, k: int, listed: np.ndarray) -> int:
-    """Take the moves of the k centres, and the largest of the rows' own centres, from a band's slacks.
+def loosen(slack: np.ndarray, drift: np.ndarray, paid: int, owed: int, k: int, listed: np.ndarray) -> int:
+    """Take the moves of the k centres, and what is `paid`, from a band's slacks.
 
     Lists the centres whose slack has run out, and returns their number. That is 0 if no label can change:
     if there is only one such centre, or none of them has moved.
@@ -47,9 +51,9 @@ def loosen(slack: np.ndarray, drift: np.ndarray, own_drift: np.uint16, k: int, l
     count = stirred = 0
     for first in range(0, k, LANES16):
         moves = load(drift, first)
-        left = _less(_less(load(slack, first), moves), splat(own_drift))
+        left = _less(_less(load(slack, first), moves), splat(np.uint16(paid)))
         store(slack, first, left)
-        spent = _zero_lanes(left) & ((1 << min(k - first, LANES16)) - 1)
+        spent = _zero_lanes(_less(left, splat(np.uint16(owed)))) & ((1 << min(k - first, LANES16)) - 1)
         stirred |= spent & ~_zero_lanes(moves)
         while spent:
             put(listed, count, first + lowest_lane(spent))

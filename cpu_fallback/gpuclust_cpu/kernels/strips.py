@@ -17,13 +17,14 @@ from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
 from gpuclust_cpu.kernels.codes import TERMS, Codebook, Codes, encode
 from gpuclust_cpu.kernels.deciding import beats, nearest_of_all
 from gpuclust_cpu.kernels.digits import note_move
-from gpuclust_cpu.kernels.frame import FAR, Frame, stage
+from gpuclust_cpu.kernels.frame import FAR, UP, Frame, stage
 from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
 from gpuclust_cpu.kernels.screening import Sheet, screen, within_reach
 from gpuclust_cpu.kernels.slack import MOST_TICKS, largest_drift, loosen
 from gpuclust_cpu.simd import (
     LANES32,
     at,
+    greatest,
     lanes_at_most,
     lanes_unequal,
     load,
@@ -45,10 +46,11 @@ class Rows(NamedTuple):
 
     order: np.ndarray  # uint32: the number of each row in X; empty for the order of X
     labels: np.ndarray  # int32
-    reach: np.ndarray  # float32: about how far its centre was when it was last screened; may be empty
+    reach: np.ndarray  # float32: as of the last screen; may be empty
     coarse: Codes  # With no words, there is no coarse screen.
     fine: Codes  # With one strip, both are a worker's space, and rows are encoded whenever they are screened.
     slack: np.ndarray  # uint16 (bands, k padded to whole vectors); may have no bands
+    debts: np.ndarray  # uint16 (bands, 2): what each has yet to pay, and what it owes (see `slack`)
     band: int  # The strips in a band.
     tick: float  # The unit of slack, in the frame: a power of two.
 
@@ -103,26 +105,29 @@ def _fetch(rows: Rows, strip: int) -> None:
         prefetch(rows.fine.words, (strip * words + word) * LANES32)
     for offset in range(0, TERMS, LANES32):
         prefetch(rows.fine.terms, strip * TERMS + offset)
-    for offset in range(0, min(slacks, 256), 32):
+    for offset in range(0, min(slacks, 1024), 32):
         prefetch(rows.slack, (strip + 1) * slacks + offset)
 
 
 @inline
-def _keep_gaps(slack: np.ndarray, tick: float, listed: np.ndarray, count: int, scratch: Scratch) -> None:
-    """Lower the listed centres' slacks to the gaps of the last screen, where that is not 0."""
+def _keep_gaps(slack: np.ndarray, rows: Rows, listed: np.ndarray, count: int, scratch: Scratch) -> None:
+    """Make the last screen's gaps the listed centres' slacks. A band of several strips keeps the least."""
     for first in range(0, count, LANES32):
-        ticks = load(scratch.sheet.gaps, first) * splat(np.float32(1 / tick))
+        ticks = load(scratch.sheet.gaps, first) * splat(np.float32(1 / rows.tick))
         store(
             scratch.ticks, first, minimum(maximum(ticks, splat(np.float32(0))), splat(np.float32(MOST_TICKS)))
         )
     for place in range(count):
         label = at(listed, place)
-        put(slack, label, min(at(slack, label), at(scratch.ticks, place)))
+        ticks = at(scratch.ticks, place)
+        put(slack, label, ticks if rows.band == 1 else min(at(slack, label), ticks))
 
 
 @inline
-def _narrow(words: np.ndarray, terms: np.ndarray, book: Codebook, count: int, scratch: Scratch) -> int:
-    """Step 2. Returns the number of finalists. Their gaps become inf: the fine screen will give those."""
+def _narrow(
+    words: np.ndarray, terms: np.ndarray, book: Codebook, count: int, scratch: Scratch
+) -> tuple[int, Any]:
+    """Step 2. Returns the number of finalists, whose gaps it leaves to the fine screen, and the reach."""
     sheet = scratch.sheet
     _, reach, contested = screen(words, terms, book, scratch.listed, count, sheet)
     finalists = 0
@@ -132,7 +137,7 @@ def _narrow(words: np.ndarray, terms: np.ndarray, book: Codebook, count: int, sc
             put(scratch.finalists, finalists, at(scratch.listed, place))
             put(sheet.gaps, place, np.inf)
             finalists += 1
-    return finalists
+    return finalists, reach
 
 
 @inline
@@ -171,24 +176,30 @@ def _decide(
 @inline
 def _label_strip(
     X: np.ndarray, rows: Rows, strip: int, coded: int, centers: Centers, count: int, scratch: Scratch
-) -> None:
-    """Steps 2 to 4. The strip's codes are number `coded` of the rows'."""
-    listed, bounded = scratch.listed, len(rows.slack) > 0
-    slack = rows.slack[strip // rows.band if bounded else 0]
+) -> np.float32:
+    """Steps 2 to 4. The strip's codes are number `coded` of the rows'.
+
+    Returns the most by which a row's reach now exceeds one from which its slacks are counted.
+    """
+    listed, first, bounded = scratch.listed, strip * LANES32, len(rows.slack) > 0
+    slack = rows.slack[strip // rows.band]
+    before = load(rows.reach, first) if len(centers.drift) else splat(FAR)
     if MULTIPLIES_BYTES and rows.coarse.words.shape[1] and count > _LONG_LIST:
-        finalists = _narrow(
-            rows.coarse.words[coded], rows.coarse.terms[coded], centers.coarse, count, scratch
-        )
+        coarse = rows.coarse
+        finalists, reach = _narrow(coarse.words[coded], coarse.terms[coded], centers.coarse, count, scratch)
         if bounded:
-            _keep_gaps(slack, rows.tick, listed, count, scratch)
+            _keep_gaps(slack, rows, listed, count, scratch)
+        before = minimum(before, reach)
         listed, count = scratch.finalists, finalists
     terms = rows.fine.terms[coded]
     found = screen(rows.fine.words[coded], terms, centers.fine, listed, count, scratch.sheet)
     if bounded:
-        _keep_gaps(slack, rows.tick, listed, count, scratch)
+        _keep_gaps(slack, rows, listed, count, scratch)
+    _decide(X, rows.order, first, centers.exact, terms, listed, found, scratch)
+    reach = minimum(found[1], splat(FAR))
     if len(rows.reach):
-        store(rows.reach, strip * LANES32, found[1])
-    _decide(X, rows.order, strip * LANES32, centers.exact, terms, listed, found, scratch)
+        store(rows.reach, first, reach)
+    return greatest(reach - before)
 
 
 @inline
@@ -227,22 +238,28 @@ def assign(
     Returns how many changed label, and notes them in `moves`.
     """
     k, size, kept = len(centers.exact), rows.band * LANES32, len(rows.fine.words) > 1
-    moved, count = 0, k
+    moved, count, bounded = 0, k, len(rows.slack) > 0
     for label in range(k):
         put(scratch.listed, label, label)
     for first in range(start, stop, size):
         last = min(first + size, len(rows.labels))
-        slack = rows.slack[first // size]
+        slack, debts = rows.slack[first // size], rows.debts[first // size]
         if len(centers.drift):
-            own_drift = largest_drift(centers.drift, rows.labels, first, last)
-            count = loosen(slack, centers.drift, own_drift, k, scratch.listed)
-        for place in range(count if len(rows.slack) else 0):
+            owed = min(debts[1] + largest_drift(centers.drift, rows.labels, first, last), MOST_TICKS)
+            count = loosen(slack, centers.drift, debts[0], owed, k, scratch.listed)
+            debts[0], debts[1] = 0, owed
+        if not count:
+            continue
+        for place in range(count if rows.band > 1 and bounded else 0):
             put(slack, at(scratch.listed, place), MOST_TICKS)
-        for strip in range(first // LANES32, last // LANES32 if count else 0):
+        growth = np.float32(0)
+        for strip in range(first // LANES32, last // LANES32):
             if not (kept and encoded):
                 _encode(X, frame, rows, strip, strip * kept, scratch.values, scratch.numbers)
             _fetch(rows, strip + 1)
-            _label_strip(X, rows, strip, strip * kept, centers, count, scratch)
+            growth = max(growth, _label_strip(X, rows, strip, strip * kept, centers, count, scratch))
             moved = _relabel(rows, strip * LANES32, len(X), scratch.winners, moves, moved)
             scratch.scored[0] += count
+        if bounded:
+            debts[0], debts[1] = np.ceil(min(growth * UP / rows.tick, MOST_TICKS)), 0
     return moved

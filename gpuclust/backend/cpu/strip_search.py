@@ -14,7 +14,9 @@ from gpuclust_cpu.simd import LANES32, aligned
 from gpuclust_cpu.threads import grain_for, run, workers_for
 
 #: Below these, a coarse screen saves less than its codes and a second screen cost.
-_COARSE_FEATURES, _COARSE_CENTERS = 64, 100
+_COARSE_FEATURES, _COARSE_CENTERS = 128, 100
+#: From this many centres, even a poor order saves more than a sort costs.
+_MANY_CENTERS = 500
 #: A cluster's rows are sorted into this many shells around its centre.
 _SHELLS = 32
 #: A tick is 2⁻¹⁴ of the usual cluster's radius, so slacks reach four such radii or more.
@@ -50,6 +52,7 @@ class StripSearch(Search):
             coarse=coarse_codes,
             fine=fine_codes,
             slack=np.empty((0, 0), np.uint16),
+            debts=np.empty((0, 2), np.uint16),
             band=math.ceil(2 * k / max(room - kept * code_bytes, 8 * LANES32, k / 8))
             if self._repeated
             else 1,
@@ -69,8 +72,9 @@ class StripSearch(Search):
             self._sort()
             encoded = False
         if len(self._rows.order) and self._rows.slack.shape[1] < k:
-            shape = -(-self._n_strips // self._rows.band), padded(k, LANES16)
-            self._rows = self._rows._replace(slack=self._zeros(shape, np.uint16))
+            bands = -(-self._n_strips // self._rows.band)
+            slack, debts = (self._zeros((bands, width), np.uint16) for width in (padded(k, LANES16), 2))
+            self._rows = self._rows._replace(slack=slack, debts=debts)
         grain = grain_for(n, d * k / 8 + 30, self._rows.band * LANES32)
         # Not kept from step to step: a stream has a search for every block.
         own = [(self._codes(1, aligned), self._scratch(k)) for _ in workers_for(n, grain)]
@@ -95,8 +99,8 @@ class StripSearch(Search):
     def _sorting_pays(self, drift: np.ndarray | None, k: int) -> bool:
         """A sort costs a step with no slacks. Rows that then change cluster loosen those of their strip."""
         if len(self._rows.order):
-            return self._listed >= 2 * k and 8 * self._strays >= len(self._X)
-        if self._steps > 1 or drift is None:
+            return self._listed >= 3 * k and 8 * self._strays >= len(self._X)
+        if self._steps > 1 or drift is None or k >= _MANY_CENTERS:
             return True
         # The first move from random rows is about as long as a row's reach, and unsorts the rows again.
         reach = self._rows.reach[:: -(-len(self._X) // 1000)]

@@ -83,7 +83,9 @@ def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -
         rows = np.concatenate([rng.choice(source.n_rows, k, replace=False) for _ in range(count)])
         return xp.reshape(xp.astype(source.take(rows), xp.float64), (count, k, source.n_features))
     draws = [draw(source, None, k, rng) for _ in range(count)]
-    return xp.stack([xp.take(rows, source.backend.arange(k) % rows.shape[0], axis=0) for rows in draws])
+    return xp.stack(
+        [xp.take(rows, source.backend.asarray(np.arange(k) % rows.shape[0]), axis=0) for rows in draws]
+    )
 
 
 def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> np.ndarray:
