@@ -9,6 +9,7 @@ short, a *band* of several strips shares its bounds. A step does this:
 4. Decide in float64 each pair of a row and a centre that the fine screen leaves in doubt.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -261,5 +262,5 @@ def assign(
             moved = _relabel(rows, strip * LANES32, len(X), scratch.winners, moves, moved)
             scratch.scored[0] += count
         if bounded:
-            debts[0], debts[1] = np.ceil(min(growth * UP / rows.tick, MOST_TICKS)), 0
+            debts[0], debts[1] = math.ceil(min(float(growth * UP) / rows.tick, MOST_TICKS)), 0
     return moved
