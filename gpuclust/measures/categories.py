@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.data.checks import LARGEST_VALUE
+from gpuclust.data.source import Block, Source
 from gpuclust.data.vectors import as_frame, spread_vectors
 
 #: From here on, float64 no longer tells neighbouring integers apart.
@@ -23,6 +24,22 @@ def needs_words(X: Any) -> bool:
     if frame is None:
         return False
     return any(_column_needs_words(column) for _, column in frame.items())
+
+
+def check_not_rounded(X: Any, source: Source) -> None:
+    """Refuse large integers that came as a stream or from a card: `source` has them as float64."""
+
+    def count_large(block: Block) -> Any:
+        xp = block.backend.xp
+        sizes = xp.abs(xp.astype(block.rows, xp.float64))
+        return xp.count_nonzero((sizes >= float(_LARGE)) & (sizes <= 2.0**64))
+
+    if source.extent.peak >= _LARGE and _frame(X) is None and int(source.reduce(count_large)):
+        raise ValueError(
+            "The data holds numbers from 2^53 up. In a stream, a .npy file, Dask or on a card they are read "
+            "as float64, which cannot tell such categories apart. Number the categories from 0, or give a "
+            "table that is held in memory."
+        )
 
 
 def encode(X: Any, words: np.ndarray | None = None, name: str = "X") -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.distances import Neighbors
 from gpuclust.data.inputs import in_memory, require_room
 from gpuclust.data.source import ArraySource
-from gpuclust.measures.categories import as_numbers, encode, needs_words
+from gpuclust.measures.categories import as_numbers, check_not_rounded, encode, needs_words
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.metrics import check_metric, fit_metric, prepare
 from gpuclust.measures.names import check_parameter_names
@@ -176,6 +176,8 @@ def fitted_items(X: Any, metric: Any, params: Any, backend: str | Backend) -> It
         return Items(source, replace(unfitted, channels=channels), source.rows, single=single)
     X, words = (X, None) if is_plain(X, metric) else encode(X)
     source = in_memory(X, backend)
+    if unfitted.term == "unequal":
+        check_not_rounded(X, source)
     return _table(source, replace(fit_metric(metric, params, source), words=words), "X")
 
 

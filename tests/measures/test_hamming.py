@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpuclust import PAM, cdist, pdist, silhouette
+from gpuclust import CLARA, PAM, cdist, pdist, silhouette, stream
 
 pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
 
@@ -74,3 +74,14 @@ def test_a_gap_among_numbers_is_one_more_category(table):
 def test_nan_in_an_array_of_floats_is_an_error():
     with pytest.raises(ValueError, match="NaN at row 1"):
         pdist(np.array([[1], [np.nan]]), "hamming")
+
+
+@pytest.mark.parametrize("job", [lambda X: pdist(X, "hamming"), CLARA(2, metric="hamming_count").fit])
+def test_large_integers_in_a_stream_are_refused(job):
+    X = BIG + np.array([[1, 2], [2, 2], [1, 3], [2, 1]])
+    with pytest.raises(ValueError, match="cannot tell such categories apart"):
+        job(stream([X[:2], X[2:]]))
+
+
+def test_a_fill_value_in_a_stream_is_a_category():
+    assert pdist(stream([[[1.0, -3.4e38], [2.0, -3.4e38]]]), "hamming_count").tolist() == [1]

@@ -17,6 +17,7 @@ from gpuclust.cluster.medoids.search import MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source, is_dask
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.measures.categories import check_not_rounded
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, is_plain
 from gpuclust.measures.metrics import fit_metric, prepare
@@ -213,6 +214,8 @@ class CLARA(MedoidClusterer):
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
         check_parameter_names(X, self.metric_params)
+        if metric.term == "unequal":
+            check_not_rounded(X, source)
         # A bad row is named here, and not by its place in a sample.
         source.reduce(lambda block: prepare(metric, block).shape[0])
         rows = Population.of_blocks(source, metric)
