@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.dispatch import for_job, get_backend
+from gpuclust.backend.metrics import Metric
+from gpuclust.cluster.by_distance import ExemplarClusterer
+from gpuclust.data.inputs import in_memory
 from gpuclust.data.spreads import Spreads
 from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
+from gpuclust.measures.effort import require_search_time
+from gpuclust.measures.items import Items, fitted_items
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
@@ -20,6 +25,23 @@ from gpuclust.progress import task
 Labeller = Callable[[Any, np.ndarray, int], Any]
 
 _PIECE_VALUES = 1 << 22  # Scaled rows are float64, so a block is scaled in pieces.
+
+
+def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> None:
+    """Refuse rows that would take too long to label. `predict` sees them a block at a time, and cannot tell.
+
+    Before a fit that will keep all its rows as centres, `fitted_rows` are those.
+    """
+    if not isinstance(model, ExemplarClusterer) or model.metric == "precomputed":
+        return
+    if fitted_rows is None:
+        source = in_memory(model.prepared_centers_, model.backend)
+        centers = Items(source, Metric(**model.metric_), source.rows)
+    else:
+        centers = fitted_items(fitted_rows, model.metric, model.metric_params, model.backend)
+    what = f"Labelling {n_rows:,} rows by the nearest of {centers.n:,}"
+    advice = "Fit on a smaller --sample, or use a method that has a few centres, such as clara or kmeans."
+    require_search_time(centers, what, advice, n_rows)
 
 
 class Census:

@@ -1,5 +1,6 @@
 """Refuses to label data that is plainly of another kind than the model's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,10 @@ import numpy as np
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.models import Saved
-from gpuclust.io.ranges import EvenSample, Ranges, strangers
+from gpuclust.io.ranges import EvenSample, Ranges, finding, strangers
 from gpuclust.io.reading import listing
 from gpuclust.measures.categories import encode
 
-#: Under these a row's size plays no part, or its numbers are no measurements.
-_FREE_OF_UNITS = ("cosine", "correlation", "jaccard", "precomputed")
 #: Categories are of another kind if fewer rows than this share any value with a centre.
 _LEAST_KNOWN = 0.05
 _GO_ON = "or --force to label it all the same."
@@ -35,22 +34,24 @@ def check_values(saved: Saved, model: Any, steps: list[Any], dataset: Dataset, s
     if dataset.categorical:
         _check_words(model, dataset, rows)
         return
-    if getattr(model, "metric", None) in _FREE_OF_UNITS and not steps:
+    if is_free_of_units(model, steps):
         return
     fitted = saved.ranges or _ranges_of_centers(model, steps)
     if fitted is None or fitted.values.shape[1] != rows.shape[1]:  # Series may have any length.
         return
     new, bands = Ranges.of(rows), len(dataset.shape) == 2
     if len(found := strangers(fitted, new, bands, rough=saved.ranges is None)):
-        first, *others = (dataset.features[index] for index in found)
-        here, there = ("{0:.4g} to {2:.4g}".format(*each.values[:, found[0]]) for each in (new, fitted))
-        finding = f"most of {first} is from {here}, and was from {there}"
-        finding += f"; so too for {listing(others, 4)}" * bool(others)
         scales = "--values if a scale or an offset is amiss, " * bands
         raise ValueError(
-            f"{dataset.name} is not like the model's data: {finding}. Convert it to the model's units, or "
-            f"pass --nodata if those values mark missing ones, {scales}{_GO_ON}"
+            f"{dataset.name} is not like the model's data: {finding(fitted, new, found, dataset.features)}. "
+            f"Convert it to the model's units, or pass --nodata if those values mark missing ones, {scales}"
+            f"{_GO_ON}"
         )
+
+
+def is_free_of_units(model: Any, steps: Sequence[Any]) -> bool:
+    """Whether a row's size plays no part, or its numbers are no measurements."""
+    return not steps and getattr(model, "metric", None) in ("cosine", "correlation", "jaccard", "precomputed")
 
 
 def _check_words(model: Any, dataset: Dataset, rows: np.ndarray) -> None:
@@ -82,7 +83,8 @@ def _ranges_of_centers(model: Any, steps: list[Any]) -> Ranges | None:
         centers = step.inverse_transform(centers)
     sizes = _cluster_sizes(model, len(centers))
     # Each centre counts as its rows do, in thousandths, so that the cluster of a wild row is cut off.
-    return Ranges.of(np.repeat(centers, np.ceil(1000 * sizes / sizes.sum()).astype(int), axis=0))
+    ranges = Ranges.of(np.repeat(centers, np.ceil(1000 * sizes / sizes.sum()).astype(int), axis=0))
+    return ranges.with_clusters(centers, sizes)
 
 
 def _cluster_sizes(model: Any, k: int) -> np.ndarray:

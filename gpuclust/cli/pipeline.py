@@ -12,7 +12,7 @@ import numpy as np
 import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.labelling import Census, Labeller
+from gpuclust.cli.labelling import Census, Labeller, require_labelling_time
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
@@ -62,7 +62,11 @@ def cluster(
             if algorithm != "ROCK":
                 note_dominant_feature(dataset, loaded.rows, params.get("metric", "euclidean"), job.features)
             with in_terms_of_options(params, dataset.first_label):
+                if loaded.sampled and isinstance(model, ByNearestRow):
+                    require_labelling_time(model, loaded.n_whole, loaded.rows)
                 _fit(model, loaded.rows)
+            if loaded.sampled:
+                require_labelling_time(model, loaded.n_whole)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
         census.sample = EvenSample() if job.save and census.measured else None
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))

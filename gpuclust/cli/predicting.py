@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gpuclust.backend.jobs import Rows
-from gpuclust.cli.labelling import Census
+from gpuclust.cli.labelling import Census, require_labelling_time
 from gpuclust.cli.likeness import check_bands, check_values
 from gpuclust.cli.loading import cells_for, reading_for
 from gpuclust.cli.matching import match_features
@@ -50,6 +49,7 @@ def run_predict(
         for part in (model, *transformers):
             vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
         model._choose_once(Rows(dataset.n_rows, len(dataset.chosen)))
+        require_labelling_time(model, dataset.n_rows)
         census = Census(dataset, model, steps, backend, preview=bool(out.plot))
         if not force and saved.version > 1:  # A model of version 1 labels all that it did.
             census.sample = EvenSample()
@@ -117,14 +117,8 @@ def _as_remembered(reading: Reading, saved: Saved, count: int, table: bool) -> R
         palette=imaging.palette or origin.palette,
         band_count=origin.n_columns,
     )
-    marks = origin.nodata if table else _numbers_among(origin.nodata)
+    marks = origin.nodata if table else origin.nodata_numbers
     return replace(reading, imaging=imaging, nodata=[*marks, *reading.nodata])
-
-
-def _numbers_among(entries: list[str]) -> list[str]:
-    """A model of a table may remember text as a mark too, which a raster or an array cannot hold."""
-    marks = pd.Series([mark for entry in entries for mark in entry.split(",")], dtype=object)
-    return marks[pd.to_numeric(marks, errors="coerce").notna()].tolist()
 
 
 def _by_signatures(

@@ -9,9 +9,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from gpuclust.cli.labelling import Census
+from gpuclust.cli.likeness import is_free_of_units
 from gpuclust.cli.options import Input
 from gpuclust.cli.summary import counted
-from gpuclust.io.models import Origin, Saved, write_model
+from gpuclust.io.models import Saved, write_model
+from gpuclust.io.origins import Origin
 from gpuclust.io.ranges import Ranges
 
 #: The fitted attributes that tell of single rows, or of small groups of them, and that predict does not use.
@@ -40,8 +42,12 @@ def save_for_predict(census: Census, scaling: Sequence[tuple[str, Any]], given: 
         palette=given.palette,
         n_columns=dataset.n_columns,
         bad_bands=list(dataset.bad_bands),
+        image=len(dataset.shape) == 2,
     )
-    ranges = None if census.sample is None else Ranges.of(census.sample.rows)
+    ranges = None
+    if census.sample is not None and not is_free_of_units(census.model, scaling):
+        varied = census.spreads.squares.any(axis=1)  # The mean of equal rows would be a row of the data.
+        ranges = Ranges.of(census.sample.rows).with_clusters(census.spreads.means, census.sizes * varied)
     model = Pipeline(steps) if scaling else steps[0][1]
     write_model(path, Saved(model, dataset.features, dataset.named, origin, ranges))
     count, purpose = _rows_held(census)

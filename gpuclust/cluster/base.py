@@ -1,6 +1,7 @@
 """What all estimators share: scikit-learn's conventions around a `Source`."""
 
 import numbers
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     n_clusters_: int
     backend_: str
     n_features_in_: int
+    #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
+    _check_rows: Callable[[Source], None] | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_clusters_")
@@ -68,9 +71,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
             validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)
         if fitting:
             check_not_vanishing(source.extent)
+            self._check_rows = None
             self.n_features_in_, self.backend_ = source.n_features, source.backend_name
         elif source.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {source.n_features} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        elif self._check_rows:
+            self._check_rows(source)

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -18,6 +18,7 @@ from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.io import model_version_1
 from gpuclust.io.model_values import HOMES, Decoder, Encoder
+from gpuclust.io.origins import Origin, RowCheck
 from gpuclust.io.outputs import staged
 from gpuclust.io.ranges import Ranges
 from gpuclust.measures.signatures import Signatures
@@ -36,19 +37,6 @@ _DAMAGE = (
     OverflowError,
     OSError,
 )
-
-
-class Origin(NamedTuple):
-    """How a command read the data that it fitted a model to."""
-
-    #: As `--nodata`, `--values` and `--palette` gave them.
-    nodata: list[str]
-    values: Literal["physical", "stored"] | None
-    palette: Literal["colors", "indices"] | None
-    #: How many columns or bands the features were chosen from.
-    n_columns: int
-    #: The features that were taken although their file listed them as bad bands.
-    bad_bands: list[str]
 
 
 class Saved(NamedTuple):
@@ -84,18 +72,35 @@ def save(model: Any, path: str | os.PathLike[str], *, labels: bool | None = None
     ...     gpuclust.load(pathlib.Path(folder, "model.npz")).predict([[8.0]]).tolist()
     [1]
     """
-    first = next(
-        (step for _, step in getattr(model, "steps", []) if step not in (None, "passthrough")), model
-    )
-    names = first.features if isinstance(first, Signatures) else getattr(first, "feature_names_in_", None)
-    saved = Saved(model, None if names is None else list(names), names is not None)
+    first = _first_step(model)
+    if known := getattr(first, "_check_rows", None):
+        saved = Saved(model, known.features, known.named, known.origin, known.ranges)
+    else:
+        names = first.features if isinstance(first, Signatures) else getattr(first, "feature_names_in_", None)
+        saved = Saved(model, None if names is None else list(names), names is not None)
     with staged() as put:
         put(Path(path), lambda draft: write_model(draft, saved, labels))
 
 
-def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto") -> Any:
-    """Read what `save` or `--save` wrote, to run on `backend`. One saved with scaling comes as a Pipeline."""
-    return read_model(Path(path), backend).model
+def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto", force: bool = False) -> Any:
+    """Read what `save` or `--save` wrote, to run on `backend`. One saved with scaling comes as a Pipeline.
+
+    Parameters
+    ----------
+    force : bool
+        A model from `--save` knows the range of its data, and refuses rows that are plainly in other units.
+        With True it takes them all the same.
+    """
+    saved = read_model(Path(path), backend)
+    if saved.origin is not None:
+        check = RowCheck(saved.features, saved.named, saved.origin, saved.ranges, force)
+        _first_step(saved.model)._check_rows = check
+    return saved.model
+
+
+def _first_step(model: Any) -> Any:
+    """What is given the user's rows."""
+    return next((step for _, step in getattr(model, "steps", []) if step not in (None, "passthrough")), model)
 
 
 def write_model(path: Path, saved: Saved, labels: bool | None = None) -> None:

@@ -5,9 +5,12 @@ its ends, and another scene or sample moves some features a little. So the ends 
 large factor in one feature, or a smaller one in most.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from gpuclust.io.reading import listing
 
 #: At each end this share of the values is not counted, or in a small table up to this many.
 _WILD_SHARE, _WILD_COUNT = 0.05, 5
@@ -27,6 +30,8 @@ _BAND_ALONE = 200
 #: A shift counts from this many widths of the wider range, if it also changes the median's sign or this much
 #: of its size. Kelvin for Celsius does; a later year does not.
 _SHIFT_WIDTHS, _SHIFT_FACTOR = 5, 3
+#: New rows are those of a rare cluster if its mean is within this share of their median.
+_NEAR_MEAN = 0.25
 
 
 class EvenSample:
@@ -61,24 +66,35 @@ class Ranges(NamedTuple):
     sizes: np.ndarray
     #: How many rows they were taken from.
     n_rows: int
+    #: (m, features): the means of the clusters that are real, but lie in the ends that were cut off.
+    rare: np.ndarray
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Ranges":
-        values, sizes = np.full((2, 3, rows.shape[1]), np.nan)
-        for feature, column in enumerate(rows.T):
-            column = column[np.isfinite(column)].astype(np.float64)
-            others = np.abs(column[column != 0])
-            if len(column):
-                values[:, feature] = _bulk(column)
-            if len(others) > (1 - _MOST_ZEROS) * len(column):
-                sizes[:, feature] = _bulk(others)
-        return cls(values, sizes, len(rows))
+        values = np.where(np.isfinite(rows), rows, np.nan).astype(np.float64)
+        n_values, n_sizes = ((np.abs(values) >= 0).sum(axis=0), (np.abs(values) > 0).sum(axis=0))
+        sizes = _bulk(np.where(values == 0, np.nan, np.abs(values)), n_sizes)
+        sizes[:, n_sizes <= (1 - _MOST_ZEROS) * n_values] = np.nan
+        return cls(_bulk(values, n_values), sizes, len(rows), np.empty((0, rows.shape[1])))
+
+    def with_clusters(self, means: np.ndarray, counts: np.ndarray) -> "Ranges":
+        """A cluster of a few rows is taken for wild values."""
+        outside = ((means < self.values[0]) | (means > self.values[2])).any(axis=1)
+        return self._replace(rare=means[outside & (counts >= _FEW_ROWS)])
 
 
-def _bulk(values: np.ndarray) -> np.ndarray:
-    n = len(values)
-    wild = max(int(_WILD_SHARE * n), min(_WILD_COUNT, (n + 1) // 4))
-    return np.sort(values)[[wild, (n - 1) // 2, n - 1 - wild]]
+def _bulk(values: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """`n` counts the values of each column that are not NaN. Those are sorted last."""
+    wild = np.maximum((_WILD_SHARE * n).astype(np.intp), np.minimum(_WILD_COUNT, (n + 1) // 4))
+    return np.take_along_axis(np.sort(values, axis=0), np.stack([wild, (n - 1) // 2, n - 1 - wild]), axis=0)
+
+
+def finding(fitted: Ranges, new: Ranges, found: np.ndarray, features: Sequence[str]) -> str:
+    """What `strangers` has found, in words."""
+    first, *others = (features[index] for index in found)
+    here, there = ("{0:.4g} to {2:.4g}".format(*each.values[:, found[0]]) for each in (new, fitted))
+    also = f"; so too for {listing(others, 4)}" * bool(others)
+    return f"most of {first} is from {here}, and was from {there}{also}"
 
 
 def strangers(fitted: Ranges, new: Ranges, bands: bool, rough: bool = False) -> np.ndarray:
@@ -86,6 +102,13 @@ def strangers(fitted: Ranges, new: Ranges, bands: bool, rough: bool = False) -> 
 
     `bands` says that they are the bands of an image. `rough` says that `fitted` is of a model's centres.
     """
+    found = _off_features(fitted, new, bands, rough)
+    medians = new.values[1, found]
+    like_rare = np.abs(fitted.rare[:, found] - medians) < _NEAR_MEAN * np.abs(medians)
+    return found[:0] if like_rare.all(axis=1).any() else found
+
+
+def _off_features(fitted: Ranges, new: Ranges, bands: bool, rough: bool) -> np.ndarray:
     with np.errstate(all="ignore"):  # A NaN compares as false, and so is no evidence.
         factors = _factors(fitted.sizes, new.sizes)
         shifted = _shifted(fitted.values, new.values)

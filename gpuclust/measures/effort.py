@@ -56,7 +56,7 @@ def require_euclidean_time(backend: Backend, count: float, n_features: int, what
 
 
 def require_search_time(items: "Items", what: str, advice: str, targets: float | None = None) -> None:
-    """Refuse a search that is too long: for each item, the nearest of `targets` like them (default: all)."""
+    """Refuse a search that is too long: between the items and `targets` like them (default: as many)."""
     count = float(items.n) * (targets or items.n)
     if _hours(items.backend, count * _terms(items, items), thread_count()) > _max_hours():
         require_time(items, count * _share_visited(items), what, advice)
