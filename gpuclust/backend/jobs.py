@@ -59,7 +59,7 @@ class Job(NamedTuple):
 def one_pass(rows: Rows) -> Job:
     """A few operations on each value, or a job whose time goes to steps that only the host can take."""
     work = Work(values=rows.n * rows.d)
-    return Job(work, work, rows.nbytes, rows.nbytes)
+    return Job(work, work, rows.nbytes, rows.n * _prepared_bytes(rows))
 
 
 def nearest_centers(rows: Rows, k: int, passes: int = 1) -> Job:

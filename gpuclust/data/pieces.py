@@ -24,10 +24,15 @@ HOST = Backend()
 
 
 def working_bytes(n_features: int, itemsize: int, host: bool) -> int:
-    """What a fit needs for a row, beside the row: the CPU's bounds or a card's half-precision copy, and a
+    """What a fit needs for a row, beside the row: the CPU's bounds or a card's codes of the row, and a
     label and a pass's temporaries.
     """
     return (n_features * itemsize * 7 // 4 if host else 2 * n_features) + 64
+
+
+def padding_bytes(n_features: int) -> int:
+    """What a card keeps for any block. Past 16 features, its screen pads 16 regions by 6 KB each."""
+    return 1 << 17 if n_features > 16 else 0
 
 
 def widest_row_bytes(n_features: int) -> int:

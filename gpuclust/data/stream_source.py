@@ -19,6 +19,7 @@ from gpuclust.data.pieces import (
     HOST,
     is_foreign,
     on_host,
+    padding_bytes,
     rows_per_piece,
     sliced,
     split,
@@ -96,12 +97,12 @@ class StreamSource(Source):
         sizes = np.array([piece.rows.shape[0] for piece in self._filled])
         first = self._filled[0].rows
         uploaded = 0 if is_foreign(first) else first[0].nbytes
-        work = working_bytes(self.n_features, 8, host=False)
+        work = sizes * working_bytes(self.n_features, 8, host=False) + padding_bytes(self.n_features)
         with _placing:
-            # Leave room for one visitor at work and the next on its way.
+            # Leave room for one visitor at work and the next on its way, and an eighth for kernels' scratch.
             spare = 2 * sizes.max() * widest_row_bytes(self.n_features) + sum(_promised.values())
-            fit = sizes.cumsum() * (uploaded + work) <= self.backend.free_memory() - spare
-            _promised[self] = int(sizes[fit].sum()) * work
+            fit = (sizes * uploaded + work).cumsum() <= self.backend.free_memory() * 7 // 8 - spare
+            _promised[self] = int(work[fit].sum())
             return [self._block(each, self.backend.asarray(each.rows)) for each in self._filled[: fit.sum()]]
 
     def _give_way(self) -> None:
@@ -168,7 +169,7 @@ class StreamSource(Source):
         """`fn` runs once and its rows are stored, so that later passes cost no more than on plain rows."""
         store, blocks = self._store(), self.blocks()
         pieces = [
-            replace(piece, rows=store(self.backend.to_host(fn(next(blocks)))))
+            replace(piece, backend=HOST, rows=store(self.backend.to_host(fn(next(blocks)))))
             if piece.rows.shape[0]
             else piece
             for piece in self.pieces

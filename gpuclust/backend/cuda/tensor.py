@@ -73,7 +73,10 @@ class TensorScreen:
 
         name = "assign_tensor<true>" if slabs_per_tile > 1 else "assign_tensor<false>"
         block_threads = kernels()[name].threads
-        threads = block_threads * backend.blocks(self._X.shape[0], _BLOCKS_PER_MULTIPROCESSOR, block_threads)
+        blocks = backend.blocks(self._X.shape[0], _BLOCKS_PER_MULTIPROCESSOR, block_threads)
+        # On a crowded card fewer blocks run, so that their stacks take at most eight float64 temporaries.
+        affordable = 64 * backend.block_elements // (block_threads * _STACK_BYTES)
+        threads = block_threads * max(1, min(blocks, affordable))
         stacks = backend.empty((threads, _STACK_BYTES), xp.uint8)
         rows = self._X, d, self._frames.wide, self._frames.narrow, self._codes, self._notes
         batches = self._sizes, self._order, chunks, self.reaches, tickets
