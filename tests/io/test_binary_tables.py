@@ -291,3 +291,28 @@ def test_a_pandas_index_in_parquet_is_no_feature(tmp_path):
     pd.DataFrame({"x": [1.5, 7, 3]}, pd.Index([907, 12, 55], name="gene")).to_parquet(tmp_path / "in.parquet")
     dataset, _ = read(tmp_path / "in.parquet")
     assert (dataset.features, dataset.row_names()) == (["x"], ["907", "12", "55"])
+
+
+def test_a_parquet_column_is_judged_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "BLOCK_BYTES", 8 * 4 * 8)
+    columns = {
+        "day": [*range(1, 9)] * 3,  # Its first block counts the rows.
+        "id": [1.0, 2.0] * 4 + [2.5] * 16,  # An inner diameter.
+        "bonus": ["-"] * 8 + ["250"] * 16,
+        "mass": ["5 kg"] * 16 + ["500 g"] * 8,
+    }
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    assert read(tmp_path / "in.parquet", exclude=["mass"])[0].features == ["day", "id", "bonus"]
+    with pytest.raises(ValueError, match=r"Row 17, column 'mass'.*'500 g'"):
+        read(tmp_path / "in.parquet")
+
+
+def test_the_longest_series_may_come_last_in_parquet(tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "BLOCK_BYTES", 8 * 2 * 4)
+    pq.write_table(pa.table({"s": [[1.0, 2.0]] * 11 + [[1.0, 2.0, 3.0]]}), tmp_path / "in.parquet")
+    assert read(tmp_path / "in.parquet", cells="series")[1][-1].tolist() == [1, 2, 3]
+
+
+def test_an_index_in_a_sheet_with_a_margin_is_no_feature(tmp_path):
+    pd.DataFrame({"x": [1.5, 7, 3]}, [907, 12, 55]).to_excel(tmp_path / "in.xlsx", startrow=2, startcol=2)
+    assert read(tmp_path / "in.xlsx")[0].features == ["x"]

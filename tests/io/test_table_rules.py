@@ -47,6 +47,10 @@ def beside_xy(name, cells):
         ("price index", [100 + n for n in SHUFFLED]),
         ("time", [20_000 + 1_713 * n for n in SHUFFLED]),
         ("year", [2001, 2005] * 6),
+        ("idade", [31, 24, 38, 24, 27, 35, 31, 22, 40, 27, 33, 29]),
+        ("NO", [31, 24, 38, 24, 27, 35, 31, 22, 40, 27, 33, 29]),
+        ("phone", [0, 1] * 6),
+        ("tags", [3, 0, 1] * 4),
     ],
 )
 def test_a_measurement_stays(table, name, cells):
@@ -62,7 +66,7 @@ def test_a_measurement_stays(table, name, cells):
         ("Patient No", [*SHUFFLED[:-1], 7]),
         ("Policy No", CODES),
         ("", [0, 1, 2, 3, 4, 5] * 2),
-        ("Obs", range(1, 13)),
+        *((name, range(1, 13)) for name in ("Obs", "X", "V1", "...1", "rownames", "Unnamed: 0.1", "t")),
         ("S.No", range(1, 13)),
         ("Year", range(2001, 2013)),
         ("created_at", [1_700_000_000 + 9_001 * n for n in SHUFFLED]),
@@ -78,6 +82,8 @@ def test_a_name_that_the_values_bear_out_removes_a_column(table, name, cells):
     "rows",
     [
         beside_xy("pump", range(1, 13)),
+        beside_xy("pump", [*range(1, 8), 7, *range(9, 13)]),
+        beside_xy("none", [61_634, 13_454_352, *CODES[2:]])[1:],
         beside_xy("Kunde", range(5001, 5013)),
         beside_xy("Matrikel", CODES),
         beside_xy("born", [19_800_100 + n for n in SHUFFLED]),
@@ -104,6 +110,9 @@ def test_long_numbers_beside_others_like_them_are_ordinary(table):
         ("Ohio State,84,30\nYale,20,7\n", {}, [[84, 30], [20, 7]]),
         ("x y\n1,5 2,5\n7,5 4,5\n3 9\n", {}, [[1.5, 2.5], [7.5, 4.5], [3, 9]]),
         ("body mass height\n1,5 2,5\n7,5 4,5\n", {}, [[1.5, 2.5], [7.5, 4.5]]),
+        ("1,5 2\n7,5 4\n3,5 9\n", {}, [[1.5, 2], [7.5, 4], [3.5, 9]]),
+        ("Site 1,5\nSite 2,7\nSite 3,4\n", {}, [[5], [7], [4]]),
+        ("x,y,,\n1.5,2,,7.5\n3,4,,8.5\n", {}, [[1.5, 2], [3, 4]]),
         ('"x"\n"1" 5.5\n"4" 6.5\n"7" 2\n', {}, [[5.5], [6.5], [2]]),
         ("x,y\n7157,5,7\n672,6,1\n", {"decimal": "."}, [[5, 7], [6, 1]]),
         ("1.5\t2\r\n3\t\t4\r\n9\t1\t\r\n5\t5\r\n", {}, [[1.5, 2], [3, 4], [9, 1], [5, 5]]),
@@ -123,12 +132,19 @@ def test_a_few_numbers_among_one_word_are_not_text(table, word):
     assert_array_equal(read(path, nodata=[word])[1][:, 0], [np.nan] * 10 + [250] * 2)
 
 
-@pytest.mark.parametrize("unit", [" kg", "cm", " °C"])
+@pytest.mark.parametrize("unit", [" kg", "cm", " °C", " months"])
 def test_numbers_with_a_unit(table, unit):
     cells = [f"{n}{unit}" for n in SHUFFLED]
     assert read(table(beside_xy("size", cells)))[1][:, 0].tolist() == SHUFFLED
     with pytest.raises(ValueError, match=r"Row 13, column 'size'.*'5 g'"):
         read(table(beside_xy("size", [*cells[:-1], "5 g"])))
+
+
+@pytest.mark.parametrize("name", ["out.tsv", "out.xlsx", "out.parquet"])
+def test_units_and_row_names_are_read_back_from_an_output(table, tmp_path, name):
+    rows = [["", "cold"], *([7 * n, f"{-x} °C"] for n, x in zip(SHUFFLED, X, strict=True))]
+    dataset, _ = read(table(rows))
+    assert read(write_numbered(dataset, tmp_path / name))[1].tolist() == [[-x] for x in X]
 
 
 @pytest.mark.parametrize("mark", [":", "..", "...", "***", "---", "-", "–", ".", " - ", "None", "n.a."])
@@ -161,6 +177,7 @@ MEANS = [round(each / N, 2) for each in SUMS]
         [["Insgesamt", *SUMS[:2], MEANS[2]]],
         [["Razem", SUMS[0], *MEANS[1:]]],
         [["Durchschnitt", *MEANS], ["Anzahl", N, N, N], [], ["Quelle: eigene"]],
+        [["National average", *MEANS]],
         [["Median", *np.median([X, Y, SHUFFLED], axis=1)]],
     ],
 )
@@ -179,6 +196,7 @@ def test_a_total_inside_the_table(table):
     [
         ([*PEOPLE, ["", *SUMS]], 14),
         ([*PEOPLE, ["Yhteensä", *SUMS[:2], MEANS[2]]], 14),
+        ([*PEOPLE, ["Ortalama", *MEANS]], 14),
         ([*PEOPLE, ["Total", 900.5, 800.5, 700]], 14),
         ([PEOPLE[0], ["World", *SUMS], *PEOPLE[1:]], 2),
         ([["x", "y"], *XY, SUMS[:2]], 14),
@@ -216,6 +234,12 @@ def test_numbers_as_names(table, top):
 def test_a_first_row_unlike_the_rest_raises_a_question(table, top):
     with pytest.raises(ValueError, match="--header-row 1 if it is names, or --header-row 0"):
         read(table([top, *PEOPLE[1:]]))
+
+
+@pytest.mark.parametrize("top", [["firm", 1, 2, 3], ["town", 5, 10, 25]])
+def test_even_or_round_steps_in_the_first_row_alone_raise_a_question(table, top):
+    with pytest.raises(ValueError, match="--header-row 1 if it is names"):
+        read(table([top, *zip(NAMES, SHUFFLED, range(31, 43), SHUFFLED[::-1], strict=True), ["Mo", 1, 2, 9]]))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -292,6 +316,11 @@ def test_tables_of_distances(table, text):
     assert read(table(text), cells="matrix")[1].tolist() == [[0, 5, 3], [5, 0, 4], [3, 4, 0]]
 
 
+def test_a_triangle_that_lacks_its_diagonal_is_named(table):
+    with pytest.raises(ValueError, match="a row and a column for every item"):
+        read(table("  A B C\nB 5\nC 3 4\nD 1 2 7\n"), cells="matrix")
+
+
 @pytest.mark.parametrize("form", ['"[{}, {}]"', "[{} {}]", '"{{{},{}}}"', '"[ {}\n {} ]"'])
 def test_vectors_in_text(table, form):
     path = table(
@@ -330,6 +359,12 @@ def test_a_vector_unlike_the_rest_is_named(table, cell):
 )
 def test_a_header_above_many_figures_keeps_its_letters(table, encoding, names):
     assert read(table([names, *XY * 50], ",", encoding))[0].features == names
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_first_accent_may_come_after_megabytes(table, encoding):
+    text = "name,x\n" + ("plain" * 40 + ",1.5\n") * 12_000 + "São João,2\n"
+    assert read(table(text, encoding=encoding))[0].row_names("name")[-1] == "São João"
 
 
 def test_a_huge_cell_is_read_and_csv_keeps_its_limit(table, tmp_path):

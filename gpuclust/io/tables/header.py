@@ -75,7 +75,8 @@ def _above_the_numbers(rows: dict[int, Row], kinds: dict[int, list[str]], full: 
     start = next((n for n in wide if "number" in kinds[n]), wide[0] + 1)  # Words: the first may be names.
     above = [n for n in rows if n < start and "number" not in kinds[n]]
     # A header over an unnamed column of row names starts with a gap, so its last cell counts too.
-    above = [n for n in above if 2 * filled(rows[n]) > full or filled(rows[n][full - 1 : full])]
+    end = full + min(next(at for at, cell in enumerate(rows[n]) if not is_blank(cell)) for n in wide)
+    above = [n for n in above if 2 * filled(rows[n]) > full or filled(rows[n][end - 1 : end])]
     header = max(above, key=lambda n: len(set(rows[n]) - {"", None}), default=None)
     data = (n for n in rows if n > (header or -1) and "number" in kinds[n] and len(rows[n]) >= full)
     return Layout(header, next(data, start))
@@ -99,11 +100,13 @@ def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | 
         return True if heading or gap or not has_header else None
     if has_header:
         return False
-    # The evidence of values: they are in order where no others are, or are unlike their columns.
+    # The evidence of values: they are in order, in even or round steps, where no others are;
+    # or they are unlike their columns.
     steps, whole, fractions = np.diff(values), not (top % 1).any(), np.mean(others % 1 > 0)
     ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    even = len(top) > 2 and len(set(steps[0])) == 1
-    alone = ordered[0] and not ordered[1:].any() and (even or len(top) > 5)
+    even = ordered & (len(top) > 2) & np.isclose(steps, steps[:, :1]).all(axis=1)
+    rounded = ordered & (len(top) > 2) & (values % 5 == 0).all(axis=1)
+    alone = any(trait[0] and not trait[1:].any() for trait in (even, rounded, ordered & (len(top) > 5)))
     least, most = np.fmin.reduce(others), np.fmax.reduce(others)
     apart = np.mean((top < 2 * least - most) | (top > 2 * most - least)) > 0.5
     numbered = [any(map(str.isdigit, str(label))) for label in (corner, *labels)]  # "Probe", "p1", "p2".
@@ -111,7 +114,7 @@ def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | 
         apart or (whole and fractions > 0.8) or (not gap and all(numbered[1:]) and not numbered[0])
     )
     as_pandas = (top == np.arange(len(top))).all() and not (others == top).all(axis=1).any()
-    if (heading and (whole or ordered[0])) or (gap and ordered[0] and (even or unlike)):
+    if (heading and (whole or ordered[0])) or (gap and ordered[0] and (even[0] or unlike)):
         return True
     if as_pandas and (fractions or gap):
         return True

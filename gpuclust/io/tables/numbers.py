@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from numbers import Real
@@ -17,6 +18,8 @@ NO_VALUE = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan
 MISSING = NO_VALUE.union(
     r"? : . .. ... … - -- --- ---- – — * ** *** **** na n.a. N.A. None missing \N".split()  # noqa: SIM905
 )
+#: So many distinct cells of one kind, of 1,000 from all over a column, show what it holds.
+MANY_CELLS = 400
 #: How a workbook gives a formula that has no value.
 UNCALCULATED = re.compile(r"=.* \(cell (\w+), never calculated\)", re.DOTALL)
 
@@ -24,8 +27,9 @@ _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "infinity": math.inf}
 _PLAIN = re.compile(r"-?[0-9]+\.[0-9]+")
 _CURRENCY = r"(?:(?:us|r|ca?|au?|nz|hk|nt|s)?\$|[€£¥₹₩₽₺₪₫元円]|usd|eur|gbp|chf|cny|jpy|inr|brl|kr\.?|zł|kč)"
 _MONEY = re.compile(rf"^\s*{_CURRENCY}\s*|\s*{_CURRENCY}\s*$")
-_UNIT = re.compile(
-    r"(?<=\d)\s*([kcmµ]?[mg]|m[lLs]|[km]?[WV]|km/h|m/s|[mk]?m[²³]|°[CF]?|lbs?|ft|ha|h|min|k?Pa|kWh|ppm)$"
+#: A unit is a short word after a space, but not that of a time of day. Only the usual ones need no space.
+WITH_UNIT = re.compile(
+    r"\s*[-+−]?[\d.,]*\d(?:\s+(?!(?i:[ap]m)\b)|(?=(?:[kcm]?[mg]|°.?)\s*$))((?:[^\W\d]|[°/]){1,8})\s*"
 )
 
 
@@ -102,22 +106,24 @@ def is_numeric(column: pd.Series) -> bool:
         return column.dtype.kind in "biuf"
     some = set(spaced(column, 1000))
     # Cells of one kind settle it if they are too many to be outweighed, or are all that the column has.
-    if len(set(map(kind, some))) == 1 and (len(some) > 400 or column.isin([*some, np.nan]).all()):
+    if len(set(map(kind, some))) == 1 and (len(some) > MANY_CELLS or column.isin([*some, np.nan]).all()):
         return holds_numbers(dict.fromkeys(some, 1))
     return holds_numbers(column.value_counts(sort=False).to_dict())
 
 
-def without_unit(column: pd.Series) -> pd.Series:
-    """Cells such as "5 kg" without their unit, if most have the same. One with another stays a word."""
-    cells = [cell.strip() for cell in spaced(column, 100) if isinstance(cell, str) and kind(cell) == "word"]
-    units = [
-        found[1]
-        for cell in cells
-        if (found := _UNIT.search(cell)) and kind(cell[: found.start()]) == "number"
-    ]
-    if 2 * len(units) <= len(cells):
+def without_unit(column: pd.Series, units: dict[int, str]) -> pd.Series:
+    """Cells such as "5 kg" without their unit, if most have the same. One with another stays a word.
+
+    `units` keeps it under the column's name, so that a later run of rows is held to the same.
+    """
+    cells = [cell for cell in spaced(column, 100) if isinstance(cell, str) and kind(cell) == "word"]
+    found = Counter(match[1] for cell in cells if (match := WITH_UNIT.fullmatch(cell)))
+    for unit, count in found.most_common(1):
+        if 2 * count > len(cells):
+            units.setdefault(column.name, unit)
+    if column.name not in units:
         return column
-    return column.replace(rf"(?<=\d)\s*{max(units, key=units.count)}\s*$", "", regex=True)
+    return column.astype(object).replace(rf"(?<=\d)\s*{units[column.name]}\s*$", "", regex=True)
 
 
 def spaced(column: pd.Series, count: int) -> list[Any]:

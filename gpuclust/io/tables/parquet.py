@@ -13,18 +13,19 @@ import pandas as pd
 from gpuclust.extras import require
 from gpuclust.io import dataset
 from gpuclust.io.reading import Reading, distinct
+from gpuclust.io.tables.numbers import MANY_CELLS, kind, spaced
 from gpuclust.io.tables.table import Table
 from gpuclust.io.tables.writers import WRITERS, cell_labels
 
 
 class ParquetTable(Table):
-    """The first batch in which a column has a value decides whether it is a feature."""
+    """A file that may be larger than memory. No more than one of its columns is held whole."""
 
     named = True
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.name, self.reading, self.notes = path.absolute(), path.name, reading, []
-        self.decimal = reading.decimal
+        self.decimal, self._units = reading.decimal, {}
         with self._opened() as file:
             self._schema, self.shape = file.schema_arrow, (file.metadata.num_rows,)
             group = file.metadata.row_group(0) if self.n_rows else None
@@ -35,12 +36,24 @@ class ParquetTable(Table):
             raise ValueError(f"--skip-rows is for text and workbooks; every row of {self.name} is data.")
         longest = max(group.column(n).num_values for n in range(group.num_columns)) // max(group.num_rows, 1)
         self._step = max(1, dataset.BLOCK_BYTES // (8 * max(len(self.columns), longest)))
-        first = dict(next(self.frames(list(range(len(self.columns))))).items())
-        for index in [index for index, column in first.items() if column.isna().all()]:
-            later = (frame[index] for frame in self.frames([index]) if frame[index].notna().any())
-            first[index] = next(later, first[index])
         indexes = (self._schema.pandas_metadata or {}).get("index_columns", ())
-        self._choose_features(first, {n: "index" for n, name in enumerate(self.columns) if name in indexes})
+        if self.columns[0] == "column 1" and self.columns[1:2] not in ([], ["column 2"], ["cluster"]):
+            indexes = ["column 1"]  # How we write a sheet's row names.
+        declared = {n: "index" for n, name in enumerate(self.columns) if name in indexes}
+        self._choose_features(self._evidence(), declared)
+
+    def _evidence(self) -> Iterator[pd.Series]:
+        """Each column in turn: whole, unless its first run has fractions, vectors or hundreds of words."""
+        with self._opened() as file:
+            for n, run in next(self.frames(list(range(len(self._schema))))).items():
+                some = spaced(run, 1000)
+                if some and isinstance(some[0], np.ndarray):
+                    settled = not self.padded  # The longest series may come last.
+                else:
+                    fractions = any(isinstance(cell, float) and cell % 1 > 0 for cell in some)
+                    settled = fractions or sum(kind(cell) == "word" for cell in set(some)) > MANY_CELLS
+                enough = settled or len(run) == self.n_rows
+                yield run if enough else self._frame(file.read([self.columns[n]]), [n], 0)[n]
 
     @property
     def dtype(self) -> np.dtype:  # type: ignore[override]
@@ -81,7 +94,7 @@ class ParquetTable(Table):
 
     def _frame(self, batch: Any, columns: list[int], start: int) -> pd.DataFrame:
         frame = pd.DataFrame({index: _series(batch[self.columns[index]]) for index in columns})
-        return self._unmarked(frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame))))
+        return self._cleaned(frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame))))
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
         """A row group each."""

@@ -60,6 +60,7 @@ class SheetTable(Table):
         self.name, self.cells, self.reading, self.notes = path.name, cells, reading, list(cells.notes)
         if path.suffix.lower() == ".xlsm":  # An .xlsx cannot hold its macros.
             self.suffixes = tuple(each.replace(".xlsx", ".xlsm") for each in self.suffixes)
+        self._units = {}
         head = self._head()
         self.header, self.first = find_layout(head, reading, self.name)
         body = list(filter(filled, head[self.first :]))
@@ -79,12 +80,12 @@ class SheetTable(Table):
         frame = cells.frame(self.first, self.width, self.decimal or ("." if cells.separator == "," else None))
         frame.index += self.first + 1
         self.width = max(self.width, frame.shape[1])
-        self._frame = self._unmarked(self._trimmed(frame, names))
+        self._frame = self._cleaned(self._trimmed(frame, names))
         self.columns = _titles(names, self._frame.shape[1])
         self._note_layout(head)
         self._drop_summaries(self._read_numbers())
         self.shape = (len(self._frame),)
-        self._choose_features(dict(self._frame.items()), self._declared(names))
+        self._choose_features((column for _, column in self._frame.items()), self._declared(names))
 
     def _head(self) -> list[Row]:
         """The first rows, without what the user has marked as missing or as no data."""
@@ -146,8 +147,6 @@ class SheetTable(Table):
         """Settle the decimal sign on whole columns, and parse the columns of numbers."""
         frame = self._frame
         texts = [n for n, dtype in frame.dtypes.items() if dtype.kind == "O"]
-        for n in texts if not self.reading.by_category else ():
-            frame[n] = numbers.without_unit(frame[n])
         # A column that shows only words in so many places is text, or will be refused.
         worded = {n for n in texts if set(map(kind, numbers.spaced(frame[n], 300))) == {"word"}}
         numeric = [n for n, column in frame.items() if n not in worded and numbers.is_numeric(column)]
@@ -180,13 +179,15 @@ class SheetTable(Table):
     def _declared(self, names: Row) -> dict[int, str]:
         """What the sheet's structure says of its columns."""
         declared, apart = dict.fromkeys(self.cells.nominal, "text"), False
+        start = next((n for n, column in self._frame.items() if column.count()), 0)
         for n, column in self._frame.items() if self.reading.cells != "series" else ():
             unnamed = not filled(names[n : n + 1])
-            if ((unnamed and self.named) or apart) and 0 < 2 * column.count() <= len(column):
+            signs = [unnamed and self.named, apart, 2 * column.count() <= len(column)]
+            if column.count() and sum(signs) > 1:
                 declared[n] = "beside the table"
-            elif unnamed and self.named and not n:  # Where pandas and R write the rows' names.
+            elif unnamed and self.named and n == start:  # Where pandas and R write the rows' names.
                 declared[n] = "index"
-            apart |= unnamed and n > 0 and not column.count()
+            apart |= unnamed and n > start and not column.count()
         return declared
 
     def parts(self) -> list[Callable[[], np.ndarray]]:

@@ -34,6 +34,8 @@ class Table(Dataset):
     #: None if each run of rows has to show it.
     decimal: str | None = None
     reading: Reading
+    #: By column, the unit that its numbers are written with.
+    _units: dict[int, str]
     #: What the user must settle before rows are given, unless `use` names the features first.
     _question: str | None = None
 
@@ -57,38 +59,45 @@ class Table(Dataset):
     def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
         """Write every row and column, and the labels, to a text file or a workbook."""
 
-    def _choose_features(self, frame: Mapping[int, pd.Series], declared: Mapping[int, str]) -> None:
+    def _choose_features(self, columns: Iterable[pd.Series], declared: Mapping[int, str]) -> None:
         """Take the columns that the user named, or else those that measure something.
 
         `declared` is what the file's structure says of some: "index", or why they are no features.
         """
-        cells, self._n_own = self.reading.cells, len(frame)
+        cells, self._n_own = self.reading.cells, len(self.columns)
         self.padded = cells == "series"
         self._entries: dict[int, range] = {}
-        for n, column in frame.items():
+        reasons = {}
+        for n, column in enumerate(columns):
             if cells != "categories" and (length := vector_length(column, self.padded)):
                 self._entries[n] = range(len(self.columns), len(self.columns) + length)
                 self.columns = self.columns + [f"{self.columns[n]}[{at}]" for at in range(length)]
+            reasons[n] = self._reason(column, declared.get(n))
         asked = select(self.reading.columns, self.columns, self.name)
         excluded = select(self.reading.exclude, self.columns, self.name)
-        allowed = [n for n in asked or frame if n in frame and n not in excluded]
-        reasons = {n: self._reason(frame[n], declared.get(n)) for n in allowed}
+        reasons = {n: reasons[n] for n in asked or reasons if n in reasons and n not in excluded}
         if LONG in reasons.values():  # Beside other large numbers, long ones are ordinary.
-            features = [frame[n] for n in allowed if reasons[n] is None and n not in self._entries]
-            peaks = [np.nanmax(abs(numbers.parse(each, self.decimal or ".")[0])) for each in features]
-            doubt = DOUBTFUL if peaks and max(peaks) < 1000 else None
-            reasons |= {n: doubt for n in allowed if reasons[n] == LONG}
-        texts = [n for n in allowed if reasons[n] == "text"]
+            features = [n for n in reasons if reasons[n] is None and n not in self._entries]
+            large = 10_000 if reasons.get(0) == LONG else 1000  # A code is likelier to come first.
+            small = features and not any((run >= large).any() for run in self._sizes(features))
+            doubt = DOUBTFUL if small else None
+            reasons = {n: doubt if reason == LONG else reason for n, reason in reasons.items()}
+        texts = [n for n in reasons if reasons[n] == "text"]
         worded = bool(texts) and (bool(asked) or None not in reasons.values())
         self.categorical = cells == "categories" or (cells == "either" and worded)
-        for n in texts if self.categorical else ():
-            reasons[n] = "names the rows" if self.n_rows > 2 and frame[n].is_unique else None
+        for n, column in next(self.frames(texts)).items() if self.categorical and texts else ():
+            reasons[n] = "names the rows" if self.n_rows > 2 and column.is_unique else None
         self._choose(self.reading, [] if asked else self._usual(reasons), "column")
         self.chosen = [at for n in self.chosen for at in self._entries.get(n, [n]) if at not in excluded]
         if cells == "either" and not self.categorical and max(self.chosen) < self._n_own:
             # As in Python, a missing cell is one more category. And floats cannot tell huge integers apart.
-            runs = (self._values(column) for run in self.frames(self.chosen) for _, column in run.items())
-            self.categorical = bool(self.reading.nodata) or not all((abs(run) < 2**53).all() for run in runs)
+            exact = all((run < 2**53).all() for run in self._sizes(self.chosen))
+            self.categorical = bool(self.reading.nodata) or not exact
+
+    def _sizes(self, columns: list[int]) -> Iterator[np.ndarray]:
+        """The absolute values in these columns, a run at a time. Words are NaN."""
+        for frame in self.frames(columns):
+            yield from (abs(numbers.parse(run, self.decimal or ".")[0]) for _, run in frame.items())
 
     def _reason(self, column: pd.Series, declared: str | None) -> str | None:
         """Why a column is not a feature, if it is not."""
@@ -98,7 +107,8 @@ class Table(Dataset):
                 return NUMBERS_THE_ROWS if not n and self._n_own == self.n_rows + 1 else None
         elif declared not in (None, "index"):
             return declared
-        name = "id" if declared else "" if title == f"column {n + 1}" else words(title)
+        from_r = title == "X" and "Y" not in self.columns  # Its name for row names that were read back.
+        name = "id" if declared else "" if from_r else words(title)
         categories = self.reading.cells == "categories"
         return why_no_feature(column, name, n in self._entries, self.decimal or ".", categories)
 
@@ -166,6 +176,11 @@ class Table(Dataset):
                 if (value := number(mark, self.decimal or ".") or number(mark, ".")) is not None:
                     rows[marked(rows, value)] = np.nan
         if self.reading.cells == "matrix" and len(rows) == len(self.chosen):  # It may be a triangle.
+            if len(rows) > 1 and np.isnan(rows[[0, -1], [-1, 0]]).any() and (rows.diagonal() > 0).all():
+                raise ValueError(
+                    f"{self.name} is a triangle without a diagonal of zeros. Give it a row and a column for "
+                    "every item, as R's as.matrix does. It must hold distances, not similarities."
+                )
             rows = np.where(np.isnan(rows), rows.T, rows)
             np.fill_diagonal(rows, np.nan_to_num(rows.diagonal()))
         return self._masked(rows, start)
@@ -197,12 +212,15 @@ class Table(Dataset):
             f"is not {wanted} like the rest. Correct it, {remedy}, or leave the column out with --exclude."
         )
 
-    def _unmarked(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """With nulls for the text that the user has marked as missing."""
+    def _cleaned(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With nulls for the text that the user has marked as missing, and numbers without their unit."""
         marks = self.reading.nodata_words
-        for n in [n for n in frame if marks and frame[n].dtype.kind == "O"]:
-            missing = [isinstance(cell, str) and cell.strip() in marks for cell in frame[n]]
-            frame[n] = frame[n].astype(object).mask(missing)
+        for n in [n for n, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+            if marks:
+                missing = [isinstance(cell, str) and cell.strip() in marks for cell in frame[n]]
+                frame[n] = frame[n].astype(object).mask(missing)
+            if not self.reading.by_category:
+                frame[n] = numbers.without_unit(frame[n], self._units)
         return frame
 
     def _categories(self) -> pd.DataFrame:

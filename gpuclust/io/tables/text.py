@@ -46,9 +46,8 @@ class TextFile:
             self.held = gzip.decompress(self.held or b"") if zipped else self.held
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{path.name} is cut short or damaged: {error}") from error
-        with self._bytes() as file:
-            start = _ASCII_CELLS.sub(b" ", file.read(_CHUNK))
-        found = chardet.detect(start, include_encodings=_ENCODINGS.split())["encoding"]
+        text = next((chunk for chunk in self._chunks() if not chunk.isascii() or b"\0" in chunk[:99]), b"")
+        found = chardet.detect(_ASCII_CELLS.sub(b" ", text), include_encodings=_ENCODINGS.split())["encoding"]
         self.encoding = "utf-8" if found in (None, "ascii") else found.lower()
         if reading.encoding and self.encoding != "utf-8-sig":  # A byte order mark leaves no doubt.
             self.encoding = reading.encoding.lower()
@@ -58,9 +57,12 @@ class TextFile:
     def _bytes(self) -> BinaryIO:
         return self.path.open("rb") if self.held is None else io.BytesIO(self.held)
 
-    def holds(self, wanted: bytes) -> bool:
+    def _chunks(self) -> Iterator[bytes]:
         with self._bytes() as file:
-            return any(wanted in chunk for chunk in iter(lambda: file.read(_CHUNK) + file.readline(), b""))
+            yield from iter(lambda: file.read(_CHUNK) + file.readline(), b"")
+
+    def holds(self, wanted: bytes) -> bool:
+        return any(wanted in chunk for chunk in self._chunks())
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
@@ -127,20 +129,16 @@ class TextCells(Cells):
         reader = self.rows()
         list(islice(reader, first))
         source = self._source(first, reader.line_num)
-        cells = {
-            "sep": self._delimiter,
-            "decimal": decimal or "\1",
-            "skipinitialspace": self._spaced,
-            **_EXACT,
-        }
+        cells = {"sep": self._delimiter, "decimal": decimal or "\1", "skipinitialspace": self._spaced}
         rows = {"skiprows": first, "skip_blank_lines": False, "names": range(width), "compression": None}
+        missing = {"keep_default_na": False, "na_values": self._missing}
         try:
             # A column that turns from numbers to words is sorted out later.
             with (
                 self._file.decoding(),
                 warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
             ):
-                return pd.read_csv(source, keep_default_na=False, na_values=self._missing, **cells, **rows)
+                return pd.read_csv(source, **cells, **rows, **missing, **_EXACT)
         except pd.errors.ParserError as error:
             if (widest := max(map(len, reader))) > width:
                 return self.frame(first, widest, decimal)
@@ -162,13 +160,8 @@ class TextCells(Cells):
         """The same encoding, quotes, spaces and line ends, so that the rest of the file is unchanged."""
         if path.suffix.lower() != self._suffix:
             return False
-        reader, lines, marks, done, separator = (
-            self.rows(),
-            self._file.lines(),
-            iter(added),
-            0,
-            str(self.separator),
-        )
+        reader, lines, marks, done = self.rows(), self._file.lines(), iter(added), 0
+        separator = str(self.separator)
         margin = max(len(line.rstrip()) for line in self._file.lines()) + 1 if separator == " " else None
         with path.open("w", encoding=self._file.encoding, newline="") as file:
             for row in reader:
@@ -185,8 +178,8 @@ class TextCells(Cells):
 def _beside_decimal_commas(lines: list[str]) -> str | None:
     """Another separator, if it splits the header as it does the rows, and leaves every comma in a number."""
     start = next((n for n, line in enumerate(lines) if re.search(r"\d,\d", line)), 0)
-    if start == 0 and all(line.count(",") < 2 for line in lines):  # "Site 1,5" has a name and a number.
-        return None
+    if start == 0 and all(line.count(",") < 2 for line in lines) and any(map(str.isalpha, "".join(lines))):
+        return None  # "Site 1,5" has a name and a number.
     for separator in _SEPARATORS[1:]:
         rows = [line.split(separator.strip(" ") or None) for line in lines[max(start - 1, 0) :]]
         width = max(map(len, rows[1:]), default=0)

@@ -19,10 +19,11 @@ _SUM = (
     r"(grand |sub ?)?(total(s|e|es|t)?|sum(me|ma|a)?|somme|(ins)?gesamt\w*|totaal|razem|ogółem|celkem|"
     r"итого|всего)|[合总總小][计計]"
 )
+_MEAN = r"average|avg|mean|mittel(wert)?|durchschnitt|moyenne|promedio|среднее|平均值?"
 #: What a row is called, and what it then holds.
 _STATISTICS: dict[str, Callable[..., Any]] = {
     rf".*\b({_SUM})\b.*|all|overall": np.nansum,
-    r"average|avg|mean|mittel(wert)?|durchschnitt|moyenne|promedio|m[eé]dia|среднее|平均值?": np.nanmean,
+    rf"(\w+ )?({_MEAN})|({_MEAN}) \w+|m[eé]dia": np.nanmean,
     r"median[ae]?": np.nanmedian,
     r"count|n|anzahl": lambda rows, axis: np.sum(~np.isnan(rows), axis),
     r"std?( ?dev)?|sd|standard deviation": partial(np.nanstd, ddof=1),
@@ -58,6 +59,7 @@ def summary_rows(frame: pd.DataFrame, columns: list[np.ndarray]) -> tuple[set[in
     totals = [row for row in sorted(found) if row in named and row not in empty]
     below = [row for row in data if len(totals) == 1 and n - 4 < totals[0] < row]
     unexplained = [row for row in data[:1] + data[-3:] if not totals and _sums_up(columns, row, row in named)]
+    unexplained += [row for row in data[-1:] if row >= _LAST_ROWS and _averages(columns, row)]
     return (found, {*below, *unexplained} - found) if len(found) < n else (set(), set())
 
 
@@ -118,3 +120,11 @@ def _sums_up(columns: list[np.ndarray], row: int, named: bool) -> bool:
             excess = value / np.nansum(others) - 1
             agreeing += abs(excess) < (_ROUNDING if len(given) > 1 else 1e-9) or (named and excess > 0)
     return agreeing > 0 and 2 * agreeing > len(given) - (agreeing > 1)
+
+
+def _averages(columns: list[np.ndarray], row: int) -> bool:
+    """Whether a row holds the means of those above it in three columns or more, as data hardly can."""
+    varied = [column for column in columns if np.isfinite(column[row]) and len(set(column[:_LAST_ROWS])) > 2]
+    return len(varied) > 2 and all(
+        abs(column[row] - np.nanmean(column[:row])) < _ROUNDING * np.nanstd(column[:row]) for column in varied
+    )

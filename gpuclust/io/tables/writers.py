@@ -15,7 +15,7 @@ import numpy as np
 
 from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT
-from gpuclust.io.tables.numbers import kind
+from gpuclust.io.tables.numbers import WITH_UNIT, kind
 
 Rows = Iterable[Sequence[Any]]
 
@@ -63,7 +63,7 @@ def _cell_text(cell: Any, row: int) -> str:
 def inert(cell: Any) -> Any:
     """A cell for a text file. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) and len(cell.strip()) > 1
-    return f"'{cell}" if risky and kind(cell) == "word" else cell
+    return f"'{cell}" if risky and kind(cell) == "word" and not WITH_UNIT.fullmatch(cell) else cell
 
 
 def write_text(path: Path, header: Sequence[Any] | None, rows: Rows, separator: str = ",") -> None:
