@@ -74,6 +74,12 @@ def test_isodata_finds_small_classes_that_stand_apart(n, away):
     assert same_partition(ISODATA(4).fit(X).labels_, truth)
 
 
+def test_a_fill_value_in_half_of_the_rows_is_one_more_group():
+    X, truth = four_groups(800)
+    X[:400, 0], truth[:400] = -3.4e38, 4
+    assert same_partition(ISODATA(4).fit(X).labels_, truth)
+
+
 def test_a_large_far_group_counts_toward_the_target():
     X = np.random.default_rng(0).random((1000, 2))
     X[:100] += 500

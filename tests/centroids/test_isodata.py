@@ -132,6 +132,10 @@ def test_any_start_ends_near_the_best_classes_of_a_scene(data, name, target):
         assert len(model.history_) == model.n_iter_
 
 
+def test_yes_or_no_features_are_not_cut_up_to_the_bound():
+    assert ISODATA(4).fit(np.random.default_rng(0).integers(2, size=(500, 10))).n_clusters_ == 4
+
+
 def test_units_and_the_order_of_rows_change_nothing(data):
     X = pixels(data, "L7_ETMs.tif")[::5]
     plain = ISODATA(12).fit(X)

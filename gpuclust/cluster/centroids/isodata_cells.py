@@ -68,11 +68,15 @@ def summarize(source: Source, n_clusters: int) -> np.ndarray:
         zeros = np.zeros((1, source.n_features))
         cells = _measure(source, means_and_weights(source, tally(source, Assignment(zeros)).sums, zeros)[0])
         opposite = furthest_rows(source, partial(distances_to, cells.furthest), 1)
+        diameter = math.sqrt(source.backend.to_host(opposite.keys).sum()) or 1.0
         # π keeps the lattice off that of whole numbers, where a rounding would decide ties.
-        lattice = _Lattice(cells.furthest, math.pi * math.sqrt(source.backend.to_host(opposite.keys).sum()))
+        lattice = _Lattice(cells.furthest, math.pi * diameter)
+        uncut = False
         for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
-            if len(cells.means) >= _ENOUGH * wanted or not cells.sse.any():
+            # A cell far from its last centre loses its SSE in rounding, so one pass without any proves nothing.
+            if len(cells.means) >= _ENOUGH * wanted or (uncut and not cells.sse.any()):
                 break
+            uncut = not cells.sse.any()
             cells = _measure(source, np.vstack([_quartered(cells, wanted, lattice, rng), cells.furthest]))
             advance()
     return np.column_stack([cells.means, cells.weights])

@@ -78,12 +78,13 @@ def too_many(search: Search, layout: Layout, n_rows: int, goal: Goal) -> Layout:
 
 
 def distinct_groups(search: Search, layout: Layout, sample: np.ndarray, goal: Goal) -> Layout | None:
-    """From too many clusters, merge those that touch. None if that leaves too few."""
+    """From too many clusters, merge those that touch. None if that gives no count near the bounds."""
+    at_first = layout.k
     while layout.k >= max(goal.low, 2):
         touching = _touching(layout, sample, goal.min_size)
         if not touching.any():
-            if layout.k > goal.high:
-                return search.reach(layout, goal.high)
+            if layout.k > goal.high:  # With no merge at all, the groups may be any number.
+                return search.reach(layout, goal.high) if layout.k < at_first else None
             return layout if layout.k >= _NEAR_TARGET * goal.target or _decisive(search, layout) else None
         # Only the cheapest few at a time: the facing pieces of two groups may touch, where the wholes do not.
         after = search.merge(layout, math.ceil(touching.any(axis=1).sum() / 4), touching)
