@@ -1,6 +1,7 @@
 """What the command line does to features before clustering, as a transformer that a model file can hold."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -39,6 +40,9 @@ class Scaling(TransformerMixin, BaseEstimator):
         A value x, once binarised, becomes (x − offset) × factor.
     """
 
+    #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
+    _check_rows: Callable[[Source], None] | None = None
+
     def __init__(
         self,
         method: str | None = None,
@@ -50,6 +54,7 @@ class Scaling(TransformerMixin, BaseEstimator):
         self.method, self.weights, self.binarize, self.backend = method, weights, binarize, backend
 
     def fit(self, X: Any, y: Any = None) -> "Scaling":
+        self._check_rows = None
         source = as_source(X, self.backend)
         validate_data(self, X, skip_check_array=True, ensure_2d=False)
         d = self.n_features_in_ = source.n_features
@@ -76,6 +81,8 @@ class Scaling(TransformerMixin, BaseEstimator):
                 f"X has {source.n_features} features, but Scaling is expecting {self.n_features_in_} "
                 "features as input."
             )
+        if self._check_rows:
+            self._check_rows(source)
         if isinstance(X, Source):
             return source.transformed(self._apply)
         rows = source.map(self._apply, fill=math.nan)

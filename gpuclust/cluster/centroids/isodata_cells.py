@@ -29,6 +29,8 @@ _ENOUGH = 0.8
 _STEP = 1 / 3
 #: The quarters start this share of a step from that point: too little to take rows from other cells.
 _NUDGE = 0.1
+#: A line has no second direction. There the quarters start so many steps out, about 0.4 and 1.1 deviations.
+_ON_A_LINE = np.array([[1.5], [4.5]])
 
 
 class _Cells(NamedTuple):
@@ -62,6 +64,8 @@ def summarize(source: Source, n_clusters: int) -> np.ndarray:
     the furthest row a cell, so that a small class that stands apart has its own.
     """
     wanted = max(_CELLS_PER_CLUSTER * n_clusters, _LEAST_CELLS)
+    if source.n_features == 1:  # Cells on a line lie so close that a search among many is slow.
+        wanted //= 4
     # Any directions will do, since the means of the parts then lie along the cell's long axes.
     rng = np.random.default_rng(0)
     with task("Summary") as advance:
@@ -73,7 +77,7 @@ def summarize(source: Source, n_clusters: int) -> np.ndarray:
         lattice = _Lattice(cells.furthest, math.pi * diameter)
         uncut = False
         for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
-            # A cell far from its last centre loses its SSE in rounding, so one pass without any proves nothing.
+            # A cell far from its last centre loses its SSE in rounding, so it takes two passes with none.
             if len(cells.means) >= _ENOUGH * wanted or (uncut and not cells.sse.any()):
                 break
             uncut = not cells.sse.any()
@@ -94,6 +98,8 @@ def _quartered(cells: _Cells, wanted: int, lattice: _Lattice, rng: np.random.Gen
     centers = np.repeat(points, parts, axis=0)
     directions = rng.normal(size=(2, d))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    if d == 1:
+        directions = _ON_A_LINE / _NUDGE
     for quarter, direction in enumerate([*directions, *-directions]):
         centers[firsts[cut] + quarter] += _NUDGE * steps[cut] * direction
     return centers

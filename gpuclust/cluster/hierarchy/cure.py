@@ -16,6 +16,7 @@ from gpuclust.cluster.hierarchy.tree import components, cut
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.data.source import Block, Source
+from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import representatives
 
@@ -283,6 +284,8 @@ class CURE(Clusterer):
             if self.remove_outliers:
                 sample = without_wild(sample, k)
             m, merger = len(sample.points), Merger(backend, c, shrink)
+            what = f"CURE on a sample of {m:,} rows"
+            require_euclidean_time(backend, m * m, source.n_features, what, "Lower sample_size.")
             first = first_stage(merger, sample, partition(m, n_partitions, k, rng), k)
             points, owners, _ = cure(merger, sample, first, k, self.remove_outliers, self.ward_starts)
             self.labels_ = source.map(partial(_label, points, owners))

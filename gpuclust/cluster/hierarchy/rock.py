@@ -276,6 +276,7 @@ class ROCK(Clusterer):
         self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
         self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
         self.backend_ = backend.name
+        self._check_rows = None
         remedy = "If X has enough distinct rows, raise theta or lower min_size."
         if 2 * len(log) < m:
             remedy = "Few rows have links: lower theta, and bin any measured column."
