@@ -236,7 +236,7 @@ def test_a_first_row_unlike_the_rest_raises_a_question(table, top):
         read(table([top, *PEOPLE[1:]]))
 
 
-@pytest.mark.parametrize("top", [["firm", 1, 2, 3], ["town", 5, 10, 25]])
+@pytest.mark.parametrize("top", [["firm", 1, 2, 3], ["town", 5, 10, 25], ["well", 0.1, 1, 10]])
 def test_even_or_round_steps_in_the_first_row_alone_raise_a_question(table, top):
     with pytest.raises(ValueError, match="--header-row 1 if it is names"):
         read(table([top, *zip(NAMES, SHUFFLED, range(31, 43), SHUFFLED[::-1], strict=True), ["Mo", 1, 2, 9]]))
@@ -331,6 +331,11 @@ def test_vectors_in_text(table, form):
         assert dataset.features == ["e[0]", "e[1]"]
         assert_array_equal(rows, [*XY, [np.nan] * 2])
     assert read(path, columns=["e[1],year"])[1][0].tolist() == [Y[0], 2000]
+
+
+def test_tuples_are_vectors_but_for_a_place(table):
+    dataset, rows = read(table([["at", "e"], *([f'"({y}, 4.5)"', f'"({x}, {y}, 1)"'] for x, y in XY)]))
+    assert (dataset.features, rows[:, :2].tolist()) == (["e[0]", "e[1]", "e[2]"], XY)
 
 
 def test_vectors_beside_a_measurement_raise_a_question(table):

@@ -82,7 +82,7 @@ def _above_the_numbers(rows: dict[int, Row], kinds: dict[int, list[str]], full: 
     return Layout(header, next(data, start))
 
 
-@np.errstate(invalid="ignore")  # About infinity.
+@np.errstate(all="ignore")  # About infinity, and the logarithm of zero.
 def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | None:
     """Whether the first row is names though it has numbers, as years or wavelengths; None if it may be."""
     numeric = [n for n in numeric if n < len(rows[0]) and kind(rows[0][n]) == "number"]
@@ -105,7 +105,7 @@ def _are_names(rows: list[Row], numeric: list[int], has_header: bool) -> bool | 
     steps, whole, fractions = np.diff(values), not (top % 1).any(), np.mean(others % 1 > 0)
     ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
     even = ordered & (len(top) > 2) & np.isclose(steps, steps[:, :1]).all(axis=1)
-    rounded = ordered & (len(top) > 2) & (values % 5 == 0).all(axis=1)
+    rounded = ordered & (len(top) > 2) & ((values % 5 == 0) | (np.log10(values) % 1 == 0)).all(axis=1)
     alone = any(trait[0] and not trait[1:].any() for trait in (even, rounded, ordered & (len(top) > 5)))
     least, most = np.fmin.reduce(others), np.fmax.reduce(others)
     apart = np.mean((top < 2 * least - most) | (top > 2 * most - least)) > 0.5

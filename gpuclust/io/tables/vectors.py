@@ -10,9 +10,11 @@ from gpuclust.io.tables.numbers import kind, spaced
 
 def vector(cell: Any) -> np.ndarray | None:
     """A cell's numbers, if it is a vector."""
-    if isinstance(cell, str) and cell.strip()[:1] + cell.strip()[-1:] in ("[]", "{}"):
+    text = cell.strip() if isinstance(cell, str) else ""
+    ends = text[:1] + text[-1:]
+    if ends in ("[]", "{}") or (ends == "()" and text.count(", ") > 1):  # "(52.1, 4.3)" is a place.
         try:
-            return np.array(cell.strip()[1:-1].replace(",", " ").split(), float)
+            return np.array(text[1:-1].replace(",", " ").split(), float)
         except ValueError:
             return None
     return cell if isinstance(cell, np.ndarray) else None
