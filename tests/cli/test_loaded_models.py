@@ -20,7 +20,9 @@ def load(**options):
     return gpuclust.load("model.npz", backend="portable", **options)
 
 
-@pytest.mark.parametrize("command", ["kmeans", "isodata --classify likelihood", "clara --sample 200"])
+@pytest.mark.parametrize(
+    "command", ["kmeans", "kmeans --scale zscore", "isodata --classify likelihood", "clara --sample 200"]
+)
 def test_other_units_are_refused(run, command):
     write_raster("scene.tif", BANDS)
     run(f"{command} scene.tif {FIT}")
@@ -30,7 +32,7 @@ def test_other_units_are_refused(run, command):
         with pytest.raises(ValueError, match=r"not like the model's data.*force=True"):
             model.predict(rows)
     assert len(load(force=True).predict(PIXELS * 40)) == len(PIXELS)
-    assert_array_equal(model.fit(PIXELS * 40).predict(PIXELS * 40), model.labels_)
+    assert_array_equal(model.fit_predict(PIXELS * 40), model.predict(PIXELS * 40))
 
 
 def test_single_rows_and_tiles_of_nodata_pass(run):

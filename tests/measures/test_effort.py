@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpuclust import CLARA, CLARANS, DIANA, PAM, Agglomerative, cdist, linkage, pdist, silhouette
+from gpuclust import CLARA, CLARANS, CURE, DIANA, PAM, Agglomerative, cdist, linkage, pdist, silhouette
 from gpuclust.cluster.medoids.candidates import require_passes
 from gpuclust.cluster.medoids.pam import EAGER_PASSES
 from gpuclust.measures.effort import check_centers, require_time
@@ -100,3 +100,9 @@ def test_a_default_threshold_must_leave_clusters(monkeypatch):
     monkeypatch.setenv("GPUCLUST_MAX_HOURS", "1e-6")
     with pytest.raises(ValueError, match=r"about 5,000 centres.*larger theta"):
         check_centers(apart, 5, "theta", default=False)
+
+
+def test_a_large_sample_of_cure(monkeypatch):
+    monkeypatch.setenv("GPUCLUST_MAX_HOURS", "1e-6")
+    with pytest.raises(ValueError, match=r"CURE on a sample of .* would take.*Lower sample_size"):
+        CURE(sample_size=20_000).fit(noise(20_000, 2))
