@@ -15,6 +15,8 @@ _FAR_ROWS = 1_000
 #: Two groups may spoil each other's halo at the first share, and then do not at the second. The third is for
 #: many features, where any two rows of a group are further apart than the group is wide.
 _COMPACT = (1 / 4, 1 / 10, 1 / 2)
+#: A few scattered rows fit the third by luck, so it takes this many of the sample.
+_LOOSE_ROWS = 10
 #: And out to twice as far lies at most this share more. An even scatter has as much again, or more.
 _HALO = 0.25
 #: Two far rows may be one slip made twice, so a far group has this many however small the table.
@@ -87,8 +89,9 @@ def _compact_sets(sample: np.ndarray, middle: np.ndarray, min_rows: float) -> li
     taken, found = np.zeros(len(sample), bool), []
     for share in _COMPACT:
         radii = share * from_middle
+        least = max(min_rows, _LOOSE_ROWS) if share == _COMPACT[-1] else min_rows
         near, untried = distances <= radii[:, None], ~taken
-        while (counts := (near & untried).sum(axis=1) * untried).max() >= min_rows:
+        while (counts := (near & untried).sum(axis=1) * untried).max() >= least:
             seed = counts.argmax()
             center = sample[near[seed] & untried].mean(axis=0, keepdims=True)
             around = cdist(sample, center)[:, 0] <= 2 * radii[seed]
