@@ -243,37 +243,70 @@ def lowest_lane(typer: Any, lanes: Any) -> Any:
     return lanes(lanes), lambda c, b, s, a: b.cttz(a[0], cgutils.true_bit)
 
 
-def _emit_set_lanes(builder: Any, mask: Any, bits: Any) -> Any:
-    """A vector that begins with the numbers of the mask's set lanes."""
-    kind = ir.VectorType(I32, mask.type.count)
-    if has_feature("avx512f"):
-        return emit_call(
-            builder, "x86.avx512.mask.compress", kind, kind(list(range(kind.count))), kind(None), mask
-        )
-    # The others have no such instruction, so look the answer up.
-    packed = ir.VectorType(ir.IntType(8), kind.count)
-    answers = [packed(sorted(range(8), key=lambda lane: ~bits >> lane & 1)) for bits in range(256)]
-    table = cgutils.global_constant(builder, "set_lanes", ir.ArrayType(packed, 256)(answers))
-    return builder.zext(builder.load(builder.gep(table, [I32(0), bits])), kind)
+def _emit_mask(builder: Any, lanes: Any) -> Any:
+    return builder.bitcast(builder.trunc(lanes, ir.IntType(LANES32)), ir.VectorType(ir.IntType(1), LANES32))
+
+
+def _emit_lookup(builder: Any, lanes: Any, answer: Callable[[int], list[int]]) -> Any:
+    """`answer(the low 8 bits)` from a table, for the processors that cannot pack and unpack lanes."""
+    packed = ir.VectorType(ir.IntType(8), 8)
+    answers = ir.ArrayType(packed, 256)([packed(answer(bits)) for bits in range(256)])
+    table = cgutils.global_constant(builder, "lanes", answers)
+    found = builder.load(builder.gep(table, [I32(0), builder.and_(lanes, lanes.type(255))]))
+    return builder.zext(found, ir.VectorType(I32, 8))
+
+
+def _emit_set_lanes(builder: Any, lanes: Any) -> Any:
+    """A vector of int32 that begins with the numbers of the bits that are set among the low LANES32."""
+    if not has_feature("avx512f"):
+        return _emit_lookup(builder, lanes, lambda bits: sorted(range(8), key=lambda i: ~bits >> i & 1))
+    kind = ir.VectorType(I32, LANES32)
+    numbers = kind(list(range(LANES32)))
+    return emit_call(
+        builder, "x86.avx512.mask.compress", kind, numbers, kind(None), _emit_mask(builder, lanes)
+    )
 
 
 @intrinsic
-def append_at_most(typer: Any, array: Any, offset: Any, a: Any, b: Any, first: Any) -> Any:
-    """Write `first + lane` for each lane where a ≤ b to an int32 array, and return the next offset.
+def spread_lanes(typer: Any, packed: Any, lanes: Any, otherwise: Any) -> Any:
+    """`otherwise`, with the first lanes of `packed` in the set `lanes`, in order."""
 
-    The array needs room for a whole vector past `offset`.
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = _emit_mask(builder, args[1])
+        if has_feature("avx512f"):
+            return emit_call(builder, "x86.avx512.mask.expand", args[0].type, args[0], args[2], mask)
+        places = _emit_lookup(
+            builder, args[1], lambda bits: [(bits % (1 << i)).bit_count() for i in range(8)]
+        )
+        spread = args[0]
+        for i in map(I32, range(8)):
+            value = builder.extract_element(args[0], builder.extract_element(places, i))
+            spread = builder.insert_element(spread, value, i)
+        return builder.select(mask, spread, args[2])
+
+    return packed(packed, types.intp, packed), emit
+
+
+@intrinsic
+def count_lanes(typer: Any, lanes: Any) -> Any:
+    return lanes(lanes), lambda c, b, s, a: b.ctpop(a[0])
+
+
+@intrinsic
+def append_lanes(typer: Any, array: Any, offset: Any, lanes: Any, first: Any) -> Any:
+    """Write `first + lane` for each of the low LANES32 of `lanes_at_most` to an int32 array.
+
+    Returns the next offset. The array needs room for a whole vector past `offset`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        mask = builder.fcmp_ordered("<=", args[2], args[3])
-        bits = builder.zext(builder.bitcast(mask, ir.IntType(a.lanes)), cgutils.intp_t)
-        start = emit_splat(builder, context.cast(builder, args[4], first, types.int32), a.lanes)
-        address = emit_address(context, builder, signature, args, a.lanes)
-        builder.store(builder.add(start, _emit_set_lanes(builder, mask, bits)), address, align=1)
-        count = builder.ctpop(bits)
-        return builder.add(context.cast(builder, args[1], offset, types.intp), count)
+        start = emit_splat(builder, builder.trunc(args[3], I32), LANES32)
+        address = emit_address(context, builder, signature, args, LANES32)
+        builder.store(builder.add(start, _emit_set_lanes(builder, args[2])), address, align=1)
+        low = builder.and_(args[2], args[2].type((1 << LANES32) - 1))
+        return builder.add(args[1], builder.ctpop(low))
 
-    return types.intp(array, offset, a, b, first), emit
+    return types.intp(array, types.intp, types.intp, types.intp), emit
 
 
 # Arithmetic.

@@ -49,6 +49,13 @@ def add_digits(digits: np.ndarray, label: int, column: int, rest: Any) -> None:
 
 
 @inline
+def _terms(X: np.ndarray, row: int, column: int) -> Any:
+    """A vector of the row's features from `column` on, and after the last of them a 1."""
+    left = X.shape[1] - column
+    return load64(X, row * X.shape[1] + column, left) + load(_SPIKE, LANES64 - min(left, LANES64))
+
+
+@inline
 def add_row(digits: np.ndarray, label: int, X: np.ndarray, row: int, weight: float, scale: float) -> None:
     """Add weight × row, and the weight in one more column. The opposite weight takes them out again."""
     d = X.shape[1]
@@ -57,8 +64,7 @@ def add_row(digits: np.ndarray, label: int, X: np.ndarray, row: int, weight: flo
         add_digits(
             digits, label, feature, load64(X, row * d + feature, LANES64) * splat(weight) * splat(scale)
         )
-    tail = load64(X, row * d + whole, d - whole) + load(_SPIKE, LANES64 - d + whole)
-    add_digits(digits, label, whole, tail * splat(weight) * splat(scale))
+    add_digits(digits, label, whole, _terms(X, row, whole) * splat(weight) * splat(scale))
 
 
 @inline
@@ -68,6 +74,41 @@ def note_move(moves: np.ndarray, count: int, row: int, old: int, new: int) -> No
     put(moves, offset, row)
     put(moves, offset + 1, old)
     put(moves, offset + 2, new)
+
+
+@inline
+def _fetch_row(X: np.ndarray, row: int) -> None:
+    d, line = X.shape[1], 64 // X.itemsize
+    for offset in range(0, d + line - 1, line):
+        prefetch(X, row * d + min(offset, d - 1))
+
+
+@inline
+def _rows_ahead(X: np.ndarray) -> int:
+    """Listed rows come in no order, so about 2 KB of them are fetched in advance."""
+    return max(1, 2048 // max(X.shape[1] * X.itemsize, 64))
+
+
+@lean_kernel
+def move_rows(
+    X: np.ndarray,
+    weights: np.ndarray,
+    moves: np.ndarray,
+    scale: float,
+    digits: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Take each row that `note_move` noted out of its old label's sums, and add it to its new one's."""
+    d, ahead = X.shape[1], _rows_ahead(X)
+    for move in range(start, stop):
+        _fetch_row(X, np.intp(at(moves, 3 * min(move + ahead, stop - 1))))
+        row = np.intp(at(moves, 3 * move))
+        weight = at(weights, row) if len(weights) else 1.0
+        for column in range(0, d + 1, LANES64):
+            terms = _terms(X, row, column) * splat(weight) * splat(scale)
+            add_digits(digits, np.intp(at(moves, 3 * move + 1)), column, splat(0.0) - terms)
+            add_digits(digits, np.intp(at(moves, 3 * move + 2)), column, terms)
 
 
 @lean_kernel
@@ -81,12 +122,9 @@ def sum_listed_rows(
     stop: int,
 ) -> None:
     """Add rows to sums, or take them out. An entry is label × 2³³ + row × 2, plus 1 to take the row out."""
-    d, line = X.shape[1], 64 // X.itemsize
-    ahead = max(1, 2048 // (d * X.itemsize))  # Rows come in no order, so fetch about 2 KB in advance.
+    ahead = _rows_ahead(X)
     for place in range(start, stop):
-        later = (at(entries, min(place + ahead, stop - 1)) >> 1 & 0xFFFFFFFF) * d
-        for offset in range(later, later + d + line - 1, line):
-            prefetch(X, min(offset, later + d - 1))
+        _fetch_row(X, at(entries, min(place + ahead, stop - 1)) >> 1 & 0xFFFFFFFF)
         entry = at(entries, place)
         row = entry >> 1 & 0xFFFFFFFF
         weight = at(weights, row) if len(weights) else 1.0

@@ -28,35 +28,41 @@ from gpuclust_cpu.kernels.frame import DISTANT, DOWN, FAR, TINY, UP, WILD, Frame
 from gpuclust_cpu.kernels.products import TILE, tile
 from gpuclust_cpu.simd import (
     LANES32,
-    append_at_most,
+    LANES64,
+    append_lanes,
     at,
+    count_lanes,
     fma,
+    lanes_at_most,
+    lanes_unequal,
     load,
     maximum,
     minimum,
     prefetch,
     put,
     splat,
+    spread_lanes,
     sqrt,
     store,
     where_less,
 )
 
 #: Rows whose deadlines are read at a time: enough that the few which are due fill some strips.
-RUN = 2048
-#: How many bytes ahead of the rows in hand to fetch.
-_AHEAD = 2048
+RUN = 8192
+#: Rows that are staged at a time, while as many more are fetched.
+BATCH = 8 * LANES32
+SPACE = RUN + 2 * BATCH
 
 
 class Scratch(NamedTuple):
-    """One worker's space. Arrays by row are as long as a run and two vectors."""
+    """One worker's space. Arrays by row are as long as `SPACE`."""
 
-    strip: np.ndarray  # float32 (padded d, LANES32)
-    every: np.ndarray  # int32: 0, 1, 2, … for each row of the table
+    strips: np.ndarray  # float32 (BATCH / LANES32, padded d, LANES32)
     due: np.ndarray  # int32: the rows to screen, counted from the run's first
-    doubtful: np.ndarray  # int32: places in `due`
     winner: np.ndarray  # int32, beside `due`
-    deadline: np.ndarray  # float32, beside `due`
+    lead: np.ndarray  # float32, beside `due`: how much further the second centre is, at least
+    listed: np.ndarray  # int32: rows in doubt, and then rows that move
+    before: np.ndarray  # int32 by row of the run: its last label
 
 
 @inline
@@ -82,19 +88,19 @@ def pack(centers: np.ndarray, frame: Frame, table: np.ndarray) -> None:
 
 
 @inline
-def _screen(table: np.ndarray, error: np.float32, scratch: Scratch) -> tuple[Any, Any]:
+def _screen(strip: np.ndarray, table: np.ndarray, error: np.float32) -> tuple[Any, Any]:
     """The best centre of each row of the strip, and by how much it leads all others at least."""
     zero = splat(np.float32(0))
     norms = zero
     for feature in range(table.shape[1] - 1):
-        values = load(scratch.strip, feature * LANES32)
+        values = load(strip, feature * LANES32)
         norms = fma(values, values, norms)
     best = second = splat(FAR)
     winner = splat(np.int32(0))
     for first in range(0, len(table), TILE):
-        scores = tile(scratch.strip, 0, table, scratch.every, first)
+        scores = tile(strip, 0, table, None, first)
         for i in range(TILE):
-            winner = where_less(scores[i], best, splat(at(scratch.every, first + i)), winner)
+            winner = where_less(scores[i], best, splat(np.int32(first + i)), winner)
             second = minimum(second, maximum(best, scores[i]))
             best = minimum(best, scores[i])
     own = norms - splat(error) * norms - splat(TINY)
@@ -106,32 +112,50 @@ def _screen(table: np.ndarray, error: np.float32, scratch: Scratch) -> tuple[Any
 
 @inline
 def _search(
-    run: np.ndarray,
-    count: int,
-    frame: Frame,
-    centers: np.ndarray,
-    table: np.ndarray,
-    clock: np.float32,
-    scratch: Scratch,
+    run: np.ndarray, count: int, frame: Frame, centers: np.ndarray, table: np.ndarray, scratch: Scratch
 ) -> None:
-    """Find the winners and the next deadlines of the `count` rows that are due."""
+    """Find the winners and the leads of the `count` rows that are due."""
     d, error = run.shape[1], _error(run.shape[1])
-    store(scratch.due, count, splat(at(scratch.due, 0)))
-    store(scratch.due, count + LANES32, splat(at(scratch.due, 0)))
+    for place in range(count, count + 2 * BATCH, LANES32):
+        store(scratch.due, place, splat(at(scratch.due, 0)))
     doubts = 0
+    for batch in range(0, count, BATCH):
+        n_strips = -(-min(count - batch, BATCH) // LANES32)
+        for strip in range(n_strips):
+            stage(run, scratch.due, batch + strip * LANES32, frame, scratch.strips[strip])
+        for strip in range(n_strips):
+            first = batch + strip * LANES32
+            for place in range(first + BATCH, first + BATCH + LANES32):
+                prefetch(run, at(scratch.due, place) * d + LANES64 - 1)
+            winner, lead = _screen(scratch.strips[strip], table, error)
+            store(scratch.winner, first, winner)
+            store(scratch.lead, first, lead)
     for first in range(0, count, LANES32):
-        for place in range(first + LANES32, first + 2 * LANES32):
-            prefetch(run, at(scratch.due, place) * d + _AHEAD // run.itemsize)
-        stage(run, scratch.due, first, frame, scratch.strip)
-        winner, lead = _screen(table, error, scratch)
-        store(scratch.winner, first, winner)
-        store(scratch.deadline, first, (lead + splat(clock)) * splat(DOWN))
-        doubts = append_at_most(scratch.doubtful, doubts, lead, splat(np.float32(0)), first)
-    for place in scratch.doubtful[:doubts]:
+        doubtful = lanes_at_most(load(scratch.lead, first), splat(np.float32(0)))
+        doubts = append_lanes(scratch.listed, doubts, doubtful, first)
+    for place in scratch.listed[:doubts]:
         label, best, second = nearest_of_all(run, np.intp(at(scratch.due, place)), centers)
         exact_lead = (np.sqrt(second) * DOWN - np.sqrt(best) * UP) * frame.scale - np.sqrt(TINY)
         put(scratch.winner, place, label)
-        put(scratch.deadline, place, (min(exact_lead, np.sqrt(FAR)) + clock) * DOWN)
+        put(scratch.lead, place, min(exact_lead, np.sqrt(FAR)))
+
+
+@inline
+def _keep(labels: np.ndarray, deadlines: np.ndarray, clock: Any, scratch: Scratch) -> int:
+    """Give the rows of a run that were due their winners and new deadlines. Lists those that change label."""
+    place = changed = 0
+    for row in range(0, len(labels), LANES32):
+        before, deadline = load(labels, row), load(deadlines, row)
+        due = lanes_at_most(deadline, clock)
+        after = spread_lanes(load(scratch.winner, place), due, before)
+        renewed = (load(scratch.lead, place) + clock) * splat(DOWN)
+        if due:  # Or memory would be written for nothing, late in a fit.
+            store(labels, row, after)
+            store(deadlines, row, spread_lanes(renewed, due, deadline))
+        store(scratch.before, row, before)
+        changed = append_lanes(scratch.listed, changed, lanes_unequal(before, after), row)
+        place += count_lanes(due)
+    return changed
 
 
 @lean_kernel
@@ -150,31 +174,24 @@ def assign(
 ) -> int:
     """Label the rows that are due, or all if there are no deadlines. `start` is a multiple of LANES32.
 
-    Returns how many changed label, and notes them in `moves`. Deadlines past the last row are NaN.
+    Returns how many changed label, and notes them in `moves`. Labels and deadlines are padded to whole
+    vectors, the deadlines with NaN.
     """
-    moved, kept = 0, len(deadlines) > 0
+    moved, kept, now = 0, len(deadlines) > 0, splat(clock)
     for first in range(start, stop, RUN):
         run = X[first : min(first + RUN, stop)]
-        count = 0 if kept else len(run)
-        for row in range(count):
-            put(scratch.due, row, row)
-        for row in range(0, len(run) if kept else 0, LANES32):
-            count = append_at_most(scratch.due, count, load(deadlines, first + row), splat(clock), row)
-            prefetch(labels, first + row)
-        _search(run, count, frame, centers, table, clock, scratch)
+        count = 0
+        for row in range(0, len(run), LANES32):
+            due = lanes_at_most(load(deadlines, first + row), now) if kept else -1
+            count = append_lanes(scratch.due, count, due, row)
+            prefetch(deadlines, first + row + 512)
+        _search(run, min(count, len(run)), frame, centers, table, scratch)
         if not kept:
-            for row in range(count):
-                put(labels, first + row, at(scratch.winner, row))
+            for row in range(0, len(run), LANES32):
+                store(labels, first + row, load(scratch.winner, row))
             continue
-        changed = 0
-        for place in range(count):
-            row = first + at(scratch.due, place)
-            put(deadlines, row, at(scratch.deadline, place))
-            put(scratch.doubtful, changed, place)
-            changed += at(labels, row) != at(scratch.winner, place)
-        for place in scratch.doubtful[:changed]:
-            row = first + at(scratch.due, place)
-            note_move(moves, moved, row, at(labels, row), at(scratch.winner, place))
-            put(labels, row, at(scratch.winner, place))
+        changed = _keep(labels[first : first + len(run)], deadlines[first:], now, scratch)
+        for row in scratch.listed[:changed]:
+            note_move(moves, moved, first + row, at(scratch.before, row), at(labels, first + row))
             moved += 1
     return moved

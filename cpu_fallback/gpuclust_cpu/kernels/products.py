@@ -68,10 +68,20 @@ def _add_floats(builder: Any, sums: Any, rows: Any, center: Any) -> Any:
 _ADD_PRODUCTS = {types.float32: _add_floats, types.int32: _add_shorts, types.uint32: _add_bytes}
 
 
+def _forbid_unrolling(builder: Any) -> None:
+    """Of the loop that has just ended. For a few words, the tests around an unrolled loop cost most."""
+    module = builder.module
+    node = ir.values.MDValue(module, [], name=str(len(module.metadata)))
+    node.operands = node, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    body = next(block for block in reversed(builder.function.blocks) if block.name.startswith("for.body"))
+    body.terminator.set_metadata("llvm.loop", node)
+
+
 @intrinsic
 def tile(typer: Any, strips: Any, offset: Any, table: Any, listed: Any, first: Any) -> Any:
     """The sums for the strip at `offset` and each of the centres listed[first:first + TILE].
 
+    If `listed` is None, the centres are those from `first` on.
     A centre's row of `table` is its words and, last, the value from which its sums start.
     """
     result = types.UniTuple(Vector(table.dtype), TILE)
@@ -81,8 +91,12 @@ def tile(typer: Any, strips: Any, offset: Any, table: Any, listed: Any, first: A
         strip = emit_address(context, builder, signature, args, LANES32)
         words = context.make_array(table)(context, builder, args[2])
         width = builder.extract_value(words.shape, 1)
-        labels = emit_address(context, builder, types.void(listed, first), args[3:])
-        labels = [builder.sext(builder.load(builder.gep(labels, [I32(i)])), width.type) for i in range(TILE)]
+        labels = [builder.add(args[4], width.type(i)) for i in range(TILE)]
+        if listed != types.none:
+            places = emit_address(context, builder, types.void(listed, types.intp), args[3:])
+            labels = [
+                builder.sext(builder.load(builder.gep(places, [I32(i)])), width.type) for i in range(TILE)
+            ]
         centers = [builder.gep(words.data, [builder.mul(label, width)]) for label in labels]
 
         def word(center: Any, place: Any) -> Any:
@@ -94,6 +108,7 @@ def tile(typer: Any, strips: Any, offset: Any, table: Any, listed: Any, first: A
             rows = builder.load(builder.gep(strip, [loop.index]), align=1)
             for center, each in zip(centers, sums, strict=True):
                 builder.store(add_products(builder, builder.load(each), rows, word(center, loop.index)), each)
+        _forbid_unrolling(builder)
         return context.make_tuple(builder, result, [builder.load(each) for each in sums])
 
-    return result(strips, offset, table, listed, first), emit
+    return result(strips, offset, table, listed, types.intp), emit

@@ -24,7 +24,7 @@ from gpuclust_cpu.kernels.products import TILE, tile
 from gpuclust_cpu.simd import (
     I32,
     LANES32,
-    append_at_most,
+    append_lanes,
     as_float32,
     at,
     emit_address,
@@ -130,7 +130,7 @@ def screen(
         gaps = excess / (sqrt(fma(furthest, furthest, excess)) + furthest) * splat(DOWN)
         gaps -= (most_blur + load(sheet.misses, first)) * splat(UP)
         store(sheet.gaps, first, gaps)
-        contested = append_at_most(sheet.contested, contested, gaps, zero, first)
+        contested = append_lanes(sheet.contested, contested, lanes_at_most(gaps, zero), first)
     while at(sheet.contested, contested - 1) >= count:
         contested -= 1
     return winners, reach, contested

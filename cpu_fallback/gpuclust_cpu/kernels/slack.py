@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gpuclust_cpu.compiling import inline
-from gpuclust_cpu.simd import LANES32, at, emit_call, load, lowest_lane, put, splat, store
+from gpuclust_cpu.simd import LANES32, append_lanes, at, emit_call, load, splat, store
 
 LANES16 = 2 * LANES32
 MOST_TICKS = 65535
@@ -55,10 +55,8 @@ def loosen(slack: np.ndarray, drift: np.ndarray, paid: int, owed: int, k: int, l
         store(slack, first, left)
         spent = _zero_lanes(_less(left, splat(np.uint16(owed)))) & ((1 << min(k - first, LANES16)) - 1)
         stirred |= spent & ~_zero_lanes(moves)
-        while spent:
-            put(listed, count, first + lowest_lane(spent))
-            spent &= spent - 1
-            count += 1
+        count = append_lanes(listed, count, spent, first)
+        count = append_lanes(listed, count, spent >> LANES32, first + LANES32)
     return count if stirred and count > 1 else 0
 
 

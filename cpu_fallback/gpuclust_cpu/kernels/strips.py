@@ -38,8 +38,8 @@ from gpuclust_cpu.simd import (
     store,
 )
 
-#: The coarse screen halves the work of a centre, and leaves about a dozen for the fine one.
-_LONG_LIST = 32
+#: The coarse screen halves the work of a centre, but leaves a dozen to the fine one and has codes to read.
+_LONG_LIST = 56
 
 
 class Rows(NamedTuple):

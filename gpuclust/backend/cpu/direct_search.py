@@ -18,7 +18,7 @@ class DirectSearch(Search):
 
     def __init__(self, X: np.ndarray, allocate: Allocate | None) -> None:
         super().__init__(X, allocate)
-        self._labels = self._zeros((len(X),), np.int32)
+        self._labels = self._zeros((padded(len(X), LANES32),), np.int32)
         self._deadlines = self._zeros((padded(len(X), LANES32) if self._repeated else 0,), np.float32)
         self._deadlines[len(X) :] = np.nan
         self._clock = np.float32(0)
@@ -28,13 +28,14 @@ class DirectSearch(Search):
         self._advance_clock(centers)
         table = np.empty((padded(len(centers), TILE), d + 1), np.float32)
         direct.pack(centers, self._frame, table)
-        grain = grain_for(n, table.size / 4 + 30, direct.RUN)
+        grain = grain_for(n, table.size / 4 + 30, LANES32)
         shared = self._X, self._frame, centers, table, self._labels, self._deadlines, self._clock
-        own = [(self._scratch(len(table)),) for _ in workers_for(n, grain)]
+        own = [(self._scratch(),) for _ in workers_for(n, grain)]
         return self._run(direct.assign, grain, shared, own)
 
     def labels(self) -> np.ndarray:
-        return self._labels.copy() if self._repeated else self._labels
+        labels = self._labels[: len(self._X)]
+        return labels.copy() if self._repeated else labels
 
     def _advance_clock(self, centers: np.ndarray) -> None:
         drift = self._drift(centers)
@@ -46,13 +47,7 @@ class DirectSearch(Search):
         elif gain > 0:
             self._clock = (self._clock + np.float32(gain)) * UP
 
-    def _scratch(self, n_centers: int) -> direct.Scratch:
-        size = direct.RUN + 2 * LANES32
-        return direct.Scratch(
-            strip=aligned((len(self._frame.shift), LANES32), np.float32),
-            every=np.arange(n_centers, dtype=np.int32),
-            due=np.empty(size, np.int32),
-            doubtful=np.empty(size, np.int32),
-            winner=np.empty(size, np.int32),
-            deadline=np.empty(size, np.float32),
-        )
+    def _scratch(self) -> direct.Scratch:
+        due, winner, listed, before = np.empty((4, direct.SPACE), np.int32)
+        strips = aligned((direct.BATCH // LANES32, len(self._frame.shift), LANES32), np.float32)
+        return direct.Scratch(strips, due, winner, np.empty(direct.SPACE, np.float32), listed, before)

@@ -159,7 +159,7 @@ class StripSearch(Search):
         return book
 
     def _scratch(self, k: int) -> strips.Scratch:
-        size = padded(k, LANES32) + LANES32
+        size = padded(k, LANES16) + LANES32
         listed, finalists, ticks, contested = np.zeros((4, size), np.int32)
         misses, gaps = np.zeros((2, size), np.float32)
         return strips.Scratch(

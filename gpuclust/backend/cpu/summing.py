@@ -54,6 +54,11 @@ def add_moves(
     digits: np.ndarray, X: np.ndarray, weights: np.ndarray | None, moves: np.ndarray, grid: Grid
 ) -> None:
     """Take each of the `Moves.listed` rows out of its old label's sums, and add it to its new one's."""
+    if digits.nbytes <= _SMALL_BYTES:
+        add_in_copies(
+            digits, kernels.move_rows, len(moves), read_only(X), _weights(weights), moves, grid.scale
+        )
+        return
     for start in range(0, len(moves), _BATCH // 8):
         batch = moves[start : start + _BATCH // 8]
         entries = _entries(batch[:, 1:], batch[:, :1])
@@ -70,9 +75,6 @@ def _add_entries(
     digits: np.ndarray, X: np.ndarray, weights: np.ndarray | None, entries: np.ndarray, grid: Grid
 ) -> None:
     inputs = read_only(X), _weights(weights), entries, grid.scale
-    if digits.nbytes <= _SMALL_BYTES:
-        add_in_copies(digits, kernels.sum_listed_rows, len(entries), *inputs)
-        return
     entries.sort()
     edges = np.searchsorted(entries, np.arange(len(digits) + 1) << 33)
     grain = grain_for(len(digits), 8 * digits[0].size * len(entries) / len(digits))
