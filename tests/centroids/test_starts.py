@@ -70,3 +70,11 @@ def test_merges_keep_the_weighted_mean_and_spare_heavy_cells():
         for seed in range(5)
     ]
     assert [sorted(each.ravel()) for each in found] == [[0, 1, 52]] * 5
+
+
+def test_a_fit_of_days_is_refused_unless_it_can_resume(monkeypatch, tmp_path):
+    monkeypatch.setenv("GPUCLUST_MAX_HOURS", "1e-12")
+    X, _ = grid_of_groups(np.random.default_rng(0))
+    with pytest.raises(ValueError, match=r"49 clusters on 1,960 rows would take.*Fit a sample"):
+        KMeans(49).fit(X)
+    assert KMeans(49, checkpoint=tmp_path / "fit.npz").fit(X).n_clusters_ == 49

@@ -19,8 +19,9 @@ from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd, toler
 from gpuclust.cluster.centroids.refine import breathe
 from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
-from gpuclust.data.inputs import in_memory
+from gpuclust.data.inputs import in_memory, is_dask
 from gpuclust.data.source import Block, Source
+from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.measures.metrics import check_metric, prepare
 from gpuclust.progress import showing
 
@@ -35,8 +36,8 @@ class KMeans(CentroidClusterer):
     ----------
     n_clusters : int
     init : "k-means++", "random", "maxmin" or array of shape (n_clusters, n_features)
-        Greedy k-means++ (past 20,000 rows, on a k-means|| summary of all of them), random rows, or a random
-        row and then each time the furthest.
+        Greedy k-means++, random rows, or a random row and then each time the furthest. With many rows or
+        many clusters, "k-means++" starts from a k-means|| summary of all rows.
     n_init : int or "auto"
         Restarts; the lowest objective is kept. "auto" is 10 for "random", 4 for metric="mahalanobis", else 1.
     max_iter : int
@@ -114,6 +115,8 @@ class KMeans(CentroidClusterer):
         with showing(self.verbose):
             source = self._prepared(self._source(X, sample_weight, fitting=True))
             check_enough_rows(source.n_rows, self.n_clusters)
+            if self.checkpoint is None and not is_dask(X):  # Those two are meant for long jobs.
+                self._require_time(source)
             given = self._given_start(source)
             with checkpointed(self, source, given) as checkpoint:
                 self._keep(source, self._search(source, given, checkpoint))
@@ -133,6 +136,13 @@ class KMeans(CentroidClusterer):
             check_count('n_init, if not "auto",', self.n_init)
         if self.metric_params:
             raise ValueError(f"metric_params must be empty: KMeans has none for metric={self.metric!r}.")
+
+    def _require_time(self, source: Source) -> None:
+        """A start and the first steps are six passes that no bound prunes, each 24 times float64's speed."""
+        what = f"K-means with {self.n_clusters:,} clusters on {source.n_rows:,} rows"
+        advice = "Fit a sample, use fewer clusters, or give a checkpoint."
+        distances = source.n_rows * int(self.n_clusters) / 4
+        require_euclidean_time(source.backend, distances, source.n_features, what, advice)
 
     def _given_start(self, source: Source) -> Array | None:
         given = self._given_centers(self.init, source)
