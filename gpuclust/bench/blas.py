@@ -5,14 +5,18 @@ without that variable, an old OpenBLAS does not know a new processor and falls b
 So a peer is tried in a process for each setting.
 """
 
+import multiprocessing
 import os
 import platform
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib import wrap_non_picklable_objects
 from threadpoolctl import threadpool_info
 
 _VARIABLE = "OPENBLAS_CORETYPE"
@@ -48,10 +52,13 @@ class Child:
     """A process whose OpenBLAS is loaded with one of the `settings`."""
 
     def __init__(self, setting: str) -> None:
-        self._executor = ProcessPoolExecutor(1, env={_VARIABLE: setting})
+        self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        with patch.dict(os.environ, {_VARIABLE: setting}):
+            self.call(int)  # The first call starts it.
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return self._executor.submit(function, *arguments).result()
+        """The arguments may hold closures."""
+        return self._executor.submit(wrap_non_picklable_objects(partial(function, *arguments))).result()
 
     def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+        self._executor.shutdown()
