@@ -18,7 +18,7 @@ from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
 from gpuclust_cpu.kernels.codes import TERMS, Codebook, Codes, encode
 from gpuclust_cpu.kernels.deciding import beats, nearest_of_all
 from gpuclust_cpu.kernels.digits import note_move
-from gpuclust_cpu.kernels.frame import FAR, UP, Frame, stage
+from gpuclust_cpu.kernels.frame import DOWN, FAR, UP, Frame, stage
 from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
 from gpuclust_cpu.kernels.screening import Sheet, screen, within_reach
 from gpuclust_cpu.kernels.slack import MOST_TICKS, largest_drift, loosen
@@ -28,6 +28,7 @@ from gpuclust_cpu.simd import (
     greatest,
     lanes_at_most,
     lanes_unequal,
+    least,
     load,
     lowest_lane,
     maximum,
@@ -73,6 +74,7 @@ class Scratch(NamedTuple):
     finalists: np.ndarray  # int32: what the coarse screen leaves of them
     ticks: np.ndarray  # int32, beside a list
     sheet: Sheet
+    coarse_sheet: Sheet  # It has gaps of its own.
     scored: np.ndarray  # int64 (1): how many centres the strips have listed
 
 
@@ -111,10 +113,18 @@ def _fetch(rows: Rows, strip: int) -> None:
 
 
 @inline
-def _keep_gaps(slack: np.ndarray, rows: Rows, listed: np.ndarray, count: int, scratch: Scratch) -> None:
-    """Make the last screen's gaps the listed centres' slacks. A band of several strips keeps the least."""
+def _keep_gaps(
+    slack: np.ndarray,
+    rows: Rows,
+    listed: np.ndarray,
+    count: int,
+    gaps: np.ndarray,
+    gain: np.float32,
+    scratch: Scratch,
+) -> None:
+    """Make a screen's gaps, plus `gain`, the listed centres' slacks. A band of strips keeps the least."""
     for first in range(0, count, LANES32):
-        ticks = load(scratch.sheet.gaps, first) * splat(np.float32(1 / rows.tick))
+        ticks = (load(gaps, first) + splat(gain)) * splat(np.float32(DOWN / rows.tick))
         store(
             scratch.ticks, first, minimum(maximum(ticks, splat(np.float32(0))), splat(np.float32(MOST_TICKS)))
         )
@@ -129,7 +139,7 @@ def _narrow(
     words: np.ndarray, terms: np.ndarray, book: Codebook, count: int, scratch: Scratch
 ) -> tuple[int, Any]:
     """Step 2. Returns the number of finalists, whose gaps it leaves to the fine screen, and the reach."""
-    sheet = scratch.sheet
+    sheet = scratch.coarse_sheet
     _, reach, contested = screen(words, terms, book, scratch.listed, count, sheet)
     finalists = 0
     for i in range(contested):
@@ -180,27 +190,31 @@ def _label_strip(
 ) -> np.float32:
     """Steps 2 to 4. The strip's codes are number `coded` of the rows'.
 
-    Returns the most by which a row's reach now exceeds one from which its slacks are counted.
+    Returns the most by which a row's reach has grown since its last screen.
     """
-    listed, first, bounded = scratch.listed, strip * LANES32, len(rows.slack) > 0
-    slack = rows.slack[strip // rows.band]
-    before = load(rows.reach, first) if len(centers.drift) else splat(FAR)
-    if MULTIPLIES_BYTES and rows.coarse.words.shape[1] and count > _LONG_LIST:
-        coarse = rows.coarse
-        finalists, reach = _narrow(coarse.words[coded], coarse.terms[coded], centers.coarse, count, scratch)
-        if bounded:
-            _keep_gaps(slack, rows, listed, count, scratch)
-        before = minimum(before, reach)
-        listed, count = scratch.finalists, finalists
+    first, coarse = strip * LANES32, rows.coarse
+    narrowed = MULTIPLIES_BYTES and coarse.words.shape[1] > 0 and count > _LONG_LIST
+    finalists, n_finalists, coarse_reach = scratch.listed, count, splat(FAR)
+    if MULTIPLIES_BYTES and narrowed:
+        n_finalists, coarse_reach = _narrow(
+            coarse.words[coded], coarse.terms[coded], centers.coarse, count, scratch
+        )
+        finalists = scratch.finalists
     terms = rows.fine.terms[coded]
-    found = screen(rows.fine.words[coded], terms, centers.fine, listed, count, scratch.sheet)
-    if bounded:
-        _keep_gaps(slack, rows, listed, count, scratch)
-    _decide(X, rows.order, first, centers.exact, terms, listed, found, scratch)
+    found = screen(rows.fine.words[coded], terms, centers.fine, finalists, n_finalists, scratch.sheet)
+    _decide(X, rows.order, first, centers.exact, terms, finalists, found, scratch)
     reach = minimum(found[1], splat(FAR))
-    if len(rows.reach):
-        store(rows.reach, first, reach)
-    return greatest(reach - before)
+    if len(rows.slack):
+        slack = rows.slack[strip // rows.band]
+        if narrowed:  # Its gaps count from its own reaches, and slacks from the fine screen's.
+            gain = least(minimum(coarse_reach, splat(FAR)) * splat(DOWN) - reach)
+            _keep_gaps(slack, rows, scratch.listed, count, scratch.coarse_sheet.gaps, gain, scratch)
+        _keep_gaps(slack, rows, finalists, n_finalists, scratch.sheet.gaps, np.float32(0), scratch)
+    if not len(rows.reach):
+        return np.float32(0)
+    growth = greatest(reach - load(rows.reach, first))
+    store(rows.reach, first, reach)
+    return growth if len(centers.drift) else np.float32(0)
 
 
 @inline

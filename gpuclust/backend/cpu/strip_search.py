@@ -75,7 +75,7 @@ class StripSearch(Search):
             bands = -(-self._n_strips // self._rows.band)
             slack, debts = (self._zeros((bands, width), np.uint16) for width in (padded(k, LANES16), 2))
             self._rows = self._rows._replace(slack=slack, debts=debts)
-        grain = grain_for(n, d * k / 8 + 30, self._rows.band * LANES32)
+        grain = grain_for(n, d * k / 8 + 30, self._rows.band * LANES32, pieces=12)
         # Not kept from step to step: a stream has a search for every block.
         own = [(self._codes(1, aligned), self._scratch(k)) for _ in workers_for(n, grain)]
         coarse, fine = (self._pack(centers, width, own) for width in range(2))
@@ -161,7 +161,8 @@ class StripSearch(Search):
     def _scratch(self, k: int) -> strips.Scratch:
         size = padded(k, LANES16) + LANES32
         listed, finalists, ticks, contested = np.zeros((4, size), np.int32)
-        misses, gaps = np.zeros((2, size), np.float32)
+        misses, gaps, coarse_gaps = np.zeros((3, size), np.float32)
+        sheet = Sheet(aligned((size, LANES32), np.float32), misses, gaps, contested)
         return strips.Scratch(
             values=aligned((len(self._frame.shift), LANES32), np.float32),
             numbers=np.empty(LANES32, np.int64),
@@ -169,6 +170,7 @@ class StripSearch(Search):
             listed=listed,
             finalists=finalists,
             ticks=ticks,
-            sheet=Sheet(aligned((size, LANES32), np.float32), misses, gaps, contested),
+            sheet=sheet,
+            coarse_sheet=sheet._replace(gaps=coarse_gaps),
             scored=np.zeros(1, np.int64),
         )

@@ -65,9 +65,11 @@ def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generat
 def _merged(source: Source, k: int, rng: np.random.Generator) -> np.ndarray:
     """Summarise the rows in four cells for each centre, and merge those down to k.
 
-    With three, the SSE of uniform rows would be a little above what k-means++ gives.
+    With three, the SSE of uniform rows would be a little above what k-means++ gives. But three are enough
+    where a centre has under 15 rows, since k-means++ does worse there.
     """
-    means, weights = summarize(source, _random_row(source, rng), 4, k, rng)
+    per_round = min(max(source.n_rows // 20, math.ceil(0.75 * k)), k)
+    means, weights = summarize(source, _random_row(source, rng), 4, per_round, rng)
     centers = merge_cells(source.backend, means[weights > 0], weights[weights > 0], k, rng).astype(np.float64)
     return centers[np.arange(k) % len(centers)]  # With too few distinct rows, some centres stay empty.
 
