@@ -72,7 +72,7 @@ def test_a_peer_gets_the_blas_setting_with_which_it_is_fastest(monkeypatch):
 
     def make(size):
         def peer():
-            setting = os.environ["OPENBLAS_CORETYPE"]
+            setting = os.environ.get("OPENBLAS_CORETYPE", "unset")
             runner.timed = lambda job, card: (9 if setting == "Haswell" else 2, job())
             return lambda: len(setting)
 
@@ -80,7 +80,7 @@ def test_a_peer_gets_the_blas_setting_with_which_it_is_fastest(monkeypatch):
 
     monkeypatch.setattr(blas, "settings", lambda: ["Haswell", ""])
     [entry] = runner.run_workload(Workload("toy", make), 1, [], {}, repeats=1).entries
-    assert (entry.seconds, entry.checks) == (2, {"letters": 0})
+    assert (entry.seconds, entry.checks) == (2, {"letters": 5})
     assert entry.blas
 
 

@@ -54,6 +54,8 @@ class Child:
     def __init__(self, setting: str) -> None:
         self._executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         with patch.dict(os.environ, {_VARIABLE: setting}):
+            if not setting:  # On Arm, an empty name would choose the slowest kernel.
+                del os.environ[_VARIABLE]
             self.call(int)  # The first call starts it.
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
