@@ -74,6 +74,15 @@ def nearest_of_all(X: np.ndarray, row: int, centers: np.ndarray) -> tuple[int, f
     return winner, best, second
 
 
+@inline
+def repeats(X: np.ndarray, row: int, other: int) -> bool:
+    """Whether a row equals the other, as rows of a fill value do. None equals row number -1."""
+    d, feature = X.shape[1], 0
+    while other >= 0 and feature < d and at(X, row * d + feature) == at(X, other * d + feature):
+        feature += 1
+    return feature == d
+
+
 @lean_kernel
 def label_rows(X: np.ndarray, centers: np.ndarray, labels: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):

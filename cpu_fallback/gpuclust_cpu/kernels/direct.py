@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust_cpu.compiling import inline, lean_kernel
-from gpuclust_cpu.kernels.deciding import nearest_of_all
+from gpuclust_cpu.kernels.deciding import nearest_of_all, repeats
 from gpuclust_cpu.kernels.digits import note_move
 from gpuclust_cpu.kernels.frame import DISTANT, DOWN, FAR, TINY, UP, WILD, Frame, stage
 from gpuclust_cpu.kernels.products import TILE, tile
@@ -133,9 +133,13 @@ def _search(
     for first in range(0, count, LANES32):
         doubtful = lanes_at_most(load(scratch.lead, first), splat(np.float32(0)))
         doubts = append_lanes(scratch.listed, doubts, doubtful, first)
+    last, label, exact_lead = np.intp(-1), 0, 0.0
     for place in scratch.listed[:doubts]:
-        label, best, second = nearest_of_all(run, np.intp(at(scratch.due, place)), centers)
-        exact_lead = (np.sqrt(second) * DOWN - np.sqrt(best) * UP) * frame.scale - np.sqrt(TINY)
+        row = np.intp(at(scratch.due, place))
+        if not repeats(run, row, last):
+            last = row
+            label, best, second = nearest_of_all(run, row, centers)
+            exact_lead = (np.sqrt(second) * DOWN - np.sqrt(best) * UP) * frame.scale - np.sqrt(TINY)
         put(scratch.winner, place, label)
         put(scratch.lead, place, min(exact_lead, np.sqrt(FAR)))
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
 from gpuclust_cpu.kernels.codes import TERMS, Codebook, Codes, encode
-from gpuclust_cpu.kernels.deciding import beats, nearest_of_all
+from gpuclust_cpu.kernels.deciding import beats, nearest_of_all, repeats
 from gpuclust_cpu.kernels.digits import note_move
 from gpuclust_cpu.kernels.frame import DOWN, FAR, UP, Frame, stage
 from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
@@ -178,10 +178,14 @@ def _decide(
             row = _row_at(order, first + lane, len(X))
             if beats(X, row, centers, np.intp(label), np.intp(at(scratch.winners, lane))):
                 put(scratch.winners, lane, label)
+    last, nearest = -1, 0
     while wild:
         lane = lowest_lane(wild)
         wild &= wild - 1
-        put(scratch.winners, lane, nearest_of_all(X, _row_at(order, first + lane, len(X)), centers)[0])
+        row = _row_at(order, first + lane, len(X))
+        if not repeats(X, row, last):
+            last, nearest = row, nearest_of_all(X, row, centers)[0]
+        put(scratch.winners, lane, nearest)
 
 
 @inline

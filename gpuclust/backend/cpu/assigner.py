@@ -18,8 +18,8 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """One search, which keeps no bounds and no sums."""
     (n, d), k = X.shape, len(centers)
     X, centers = read_only(X), read_only(centers)
-    # Packing the centres costs as much as a few rows, and setting a screen up as 5,000 short distances.
-    if n <= 4 or n * k * (d + 32) <= 200_000:
+    # Packing the centres costs as much as a dozen rows, and setting a screen up as 5,000 short distances.
+    if n <= 12 or n * k * (d + 32) <= 200_000:
         labels = np.empty(n, np.int32)
         run(lambda _, start, stop: label_rows(X, centers, labels, start, stop), n, grain_for(n, centers.size))
         return labels

@@ -21,6 +21,11 @@ _MANY_CENTERS = 500
 _SHELLS = 32
 #: A tick is 2⁻¹⁴ of the usual cluster's radius, so slacks reach four such radii or more.
 _TICK_BITS = 14
+#: A frame is outdated once the centres lie this many of their usual distances from its origin, which costs
+#: the codes 4 bits, or once their spread has changed by this many powers of two.
+_OFF_CENTER, _OFF_SCALE = 16, 20
+#: That is checked only if a centre has moved this far in the frame, as none does late in a fit.
+_JUMP = 0.25
 
 
 def _room(X: np.ndarray, k: int, on_heap: bool) -> float:
@@ -45,6 +50,8 @@ class StripSearch(Search):
         code_bytes = 4 * (LANES32 * sum(self._n_words) + codes.TERMS * (1 + coarse))
         kept = code_bytes + k / 2 <= room  # Slacks save more, so codes must leave room for some.
         coarse_codes, fine_codes = self._codes(self._n_strips if kept else 0, self._allocate)
+        # With no room at all, slacks still get 8 bytes a row, and at most 16 strips share them.
+        slack_bytes = max(room - kept * code_bytes, 8 * LANES32, k / 8)
         self._rows = strips.Rows(
             order=np.empty(0, np.uint32),
             labels=self._zeros((self._n_strips * LANES32,), np.int32),
@@ -53,18 +60,19 @@ class StripSearch(Search):
             fine=fine_codes,
             slack=np.empty((0, 0), np.uint16),
             debts=np.empty((0, 2), np.uint16),
-            band=math.ceil(2 * k / max(room - kept * code_bytes, 8 * LANES32, k / 8))
-            if self._repeated
-            else 1,
+            band=math.ceil(2 * k / slack_bytes) if self._repeated else 1,
             tick=1.0,
         )
-        self._steps = 0
+        #: The steps in the present frame, and whether the rows have been sorted in it.
+        self._steps, self._sorted = 0, False
         #: Since the rows were sorted: how many changed label, and how many centres a strip has listed.
         self._strays, self._listed = 0, 0.0
 
     def step(self, centers: np.ndarray) -> Moves:
         (n, d), k = self._X.shape, len(centers)
         drift = self._drift(centers)
+        if self._steps and self._frame_is_outdated(centers, drift):
+            self._steps, self._sorted = 0, False
         encoded = self._steps > 0
         if not encoded:
             self._frame = frame_of(centers, self._X.dtype)
@@ -96,9 +104,17 @@ class StripSearch(Search):
         sorting.unsort(labels, order, unsorted)
         return unsorted
 
+    def _frame_is_outdated(self, centers: np.ndarray, drift: np.ndarray | None) -> bool:
+        """A random start may have most of its centres on a fill value, which they leave in the next step."""
+        if drift is not None and drift.max() < _JUMP:
+            return False
+        old, new = self._frame, frame_of(centers, self._X.dtype)
+        off_center = math.sqrt(np.square(new.shift - old.shift).sum()) * new.scale
+        return off_center > _OFF_CENTER or abs(math.log2(new.scale / old.scale)) > _OFF_SCALE
+
     def _sorting_pays(self, drift: np.ndarray | None, k: int) -> bool:
         """A sort costs a step with no slacks. Rows that then change cluster loosen those of their strip."""
-        if len(self._rows.order):
+        if self._sorted:
             return self._listed >= 3 * k and 8 * self._strays >= len(self._X)
         if self._steps > 1 or drift is None or k >= _MANY_CENTERS:
             return True
@@ -117,7 +133,7 @@ class StripSearch(Search):
         rows.labels[n:] = rows.labels[n - 1]
         radius = np.median(radii[radii > 0]) if radii.any() else 1.0
         self._rows = rows._replace(order=order, tick=math.ldexp(1.0, math.frexp(radius)[1] - _TICK_BITS))
-        self._strays, self._listed = 0, 0.0
+        self._sorted, self._strays, self._listed = True, 0, 0.0
 
     def _ticks(self, drift: np.ndarray | None) -> np.ndarray:
         """See `strips.Centers.drift`."""
