@@ -9,6 +9,7 @@ from gpuclust import KMeans, stream
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.centroids import cover, seeding
 from gpuclust.cluster.centroids.merging import merge_cells
+from gpuclust.data.inputs import in_memory
 from tests.reference import points, same_partition
 
 
@@ -78,3 +79,19 @@ def test_a_fit_of_days_is_refused_unless_it_can_resume(monkeypatch, tmp_path):
     with pytest.raises(ValueError, match=r"49 clusters on 1,960 rows would take.*Fit a sample"):
         KMeans(49).fit(X)
     assert KMeans(49, checkpoint=tmp_path / "fit.npz").fit(X).n_clusters_ == 49
+
+
+def test_a_summary_has_one_cell_for_a_fill_value():
+    X, _ = grid_of_groups(np.random.default_rng(0))
+    X[1::3] = -9999
+    means, weights = cover.summarize(in_memory(X, "cpu"), X[:1], 2, 50, np.random.default_rng(0))
+    assert weights[means[:, 0] == -9999].tolist() == [len(X[1::3])]
+    assert weights.all()
+
+
+@pytest.mark.parametrize("on_fill", [6, 9])
+def test_a_start_mostly_on_a_fill_value_does_not_end_the_run(on_fill):
+    X = np.random.default_rng(0).random((1000, 2))
+    X[:600] = -3.4e38
+    start = X[600 - on_fill : 610 - on_fill]
+    assert KMeans(10, init=start).fit(X).inertia_ == KMeans(10, init=start, tol=0).fit(X).inertia_

@@ -47,9 +47,16 @@ class Cover:
         return state
 
     def plus(self, source: Source, rows: Array) -> "Cover":
-        return Cover(
-            np.concatenate([self.centers, source.backend.to_host(rows)], dtype=self.centers.dtype), self.run
-        )
+        new = _distinct(source.backend.to_host(rows))
+        return Cover(np.concatenate([self.centers, new], dtype=self.centers.dtype), self.run)
+
+
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    """The first of equal rows. The others would get no cell, but tie with it for every row of its cell."""
+    if len(np.unique(rows.sum(axis=1))) == len(rows):  # The usual case, with no copies.
+        return rows
+    as_bytes = np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}")
+    return rows[np.sort(np.unique(as_bytes, return_index=True)[1])]
 
 
 def draw(source: Source, cover: Cover | None, most: int, rng: np.random.Generator) -> Array:

@@ -89,13 +89,14 @@ def tolerance_for(source: Source, tol: float, start: Array) -> float:
     """`tol` times the mean variance of the features, as in scikit-learn.
 
     Far rows, such as fill values, can make that so large that any first move would end the run. Then the
-    usual squared gap between neighbouring centres takes the variance's place.
+    usual squared gap between neighbouring centres takes the variance's place. It is 0 if most of the centres
+    are repeats, as those of a random start on a fill value are.
     """
     if not tol:
         return 0.0
     backend, k, variance = source.backend, start.shape[0], mean_variance(source)
     squares = backend.to_host(backend.squared_distances(backend.asarray(start[:: -(-k // 32), :]), start))
-    gaps = np.sort(np.where(squares > 0, squares, np.inf).min(axis=1))
+    gaps = np.sort(np.partition(squares, 1, axis=1)[:, 1]) if k > 1 else [math.inf]  # The least is its own.
     usual = float(gaps[(len(gaps) - 1) // 2])
     return tol * (usual if variance > 1000 * k * usual else variance)
 
