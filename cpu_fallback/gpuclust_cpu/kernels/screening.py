@@ -28,7 +28,7 @@ from gpuclust_cpu.simd import (
     as_float32,
     at,
     emit_address,
-    emit_evens_and_odds,
+    emit_shuffle,
     fma,
     greatest,
     lanes_at_most,
@@ -61,9 +61,15 @@ def _least_excesses(typer: Any, scores: Any, offset: Any, best: Any) -> Any:
         first = emit_address(context, builder, signature, args, LANES32)
         vectors = [builder.load(builder.gep(first, [I32(i)]), align=1) for i in range(LANES32)]
         vectors = [builder.fsub(vector, args[2]) for vector in vectors]
-        while len(vectors) > 1:
-            halves = zip(*emit_evens_and_odds(builder, vectors), strict=True)
-            vectors = [builder.select(builder.fcmp_ordered("<", *pair), *pair) for pair in halves]
+        while half := len(vectors) // 2:
+            # Lanes with this bit clear go on with the first of two vectors, and the others with the second.
+            own = [lane + LANES32 * bool(lane & half) for lane in range(LANES32)]
+            across = [pick ^ half for pick in own]
+            pairs = [
+                (emit_shuffle(builder, a, b, own), emit_shuffle(builder, a, b, across))
+                for a, b in zip(vectors[:half], vectors[half:], strict=True)
+            ]
+            vectors = [builder.select(builder.fcmp_ordered("<", *pair), *pair) for pair in pairs]
         return vectors[0]
 
     return best(scores, offset, best), emit
