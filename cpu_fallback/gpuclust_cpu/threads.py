@@ -10,6 +10,9 @@ from functools import cache
 
 import joblib
 
+#: The most operations in one call of a kernel, which Ctrl-C has to wait for: under a second.
+LONGEST_CALL = 4e9
+
 
 @cache
 def _cores() -> int:
@@ -31,17 +34,16 @@ def thread_count() -> int:
     return int(asked) if asked.isdigit() and int(asked) > 0 else _cores()
 
 
-def grain_for(n: int, cost: float, multiple: int = 1, pieces: int = 4) -> int:
+def grain_for(n: int, cost: float, multiple: int = 1) -> int:
     """Items per piece, when each of `n` items takes about `cost` arithmetic operations.
 
     A piece is large enough to repay waking a thread, and small enough to balance the load and to let
     Ctrl-C through. It depends on the thread count, so no result may depend on where pieces end.
-    A thread gets about so many `pieces`; work whose items cost unevenly needs more.
     """
     cost = max(cost, 1.0)
     items = 2e6 / cost
     if items < n:
-        items = min(max(n / (pieces * thread_count()), items), 4e9 / cost)
+        items = min(max(n / (4 * thread_count()), items), LONGEST_CALL / cost)
     return max(1, -int(-items // multiple)) * multiple
 
 

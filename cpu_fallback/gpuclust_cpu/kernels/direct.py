@@ -25,6 +25,7 @@ from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.kernels.deciding import nearest_of_all, repeats
 from gpuclust_cpu.kernels.digits import note_move
 from gpuclust_cpu.kernels.frame import DISTANT, DOWN, FAR, TINY, UP, WILD, Frame, stage
+from gpuclust_cpu.kernels.pieces import Queue, take
 from gpuclust_cpu.kernels.products import TILE, tile
 from gpuclust_cpu.simd import (
     LANES32,
@@ -173,17 +174,19 @@ def assign(
     clock: np.float32,
     scratch: Scratch,
     moves: np.ndarray,
-    start: int,
-    stop: int,
+    queue: Queue,
 ) -> int:
-    """Label the rows that are due, or all if there are no deadlines. `start` is a multiple of LANES32.
+    """Label the rows that are due, or all if there are no deadlines. A piece is whole strips, up to a RUN.
 
     Returns how many changed label, and notes them in `moves`. Labels and deadlines are padded to whole
     vectors, the deadlines with NaN.
     """
     moved, kept, now = 0, len(deadlines) > 0, splat(clock)
-    for first in range(start, stop, RUN):
-        run = X[first : min(first + RUN, stop)]
+    for _ in range(queue.quota):
+        first = take(queue.cursor, queue.size)
+        if first >= len(X):
+            break
+        run = X[first : first + queue.size]
         count = 0
         for row in range(0, len(run), LANES32):
             due = lanes_at_most(load(deadlines, first + row), now) if kept else -1

@@ -19,6 +19,7 @@ from gpuclust_cpu.kernels.codes import TERMS, Codebook, Codes, encode
 from gpuclust_cpu.kernels.deciding import beats, nearest_of_all, repeats
 from gpuclust_cpu.kernels.digits import note_move
 from gpuclust_cpu.kernels.frame import DOWN, FAR, UP, Frame, stage
+from gpuclust_cpu.kernels.pieces import Queue, take
 from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
 from gpuclust_cpu.kernels.screening import Sheet, screen, within_reach
 from gpuclust_cpu.kernels.slack import MOST_TICKS, largest_drift, loosen
@@ -240,6 +241,44 @@ def _relabel(rows: Rows, first: int, n: int, winners: np.ndarray, moves: np.ndar
     return moved
 
 
+@inline
+def _label_band(
+    X: np.ndarray,
+    frame: Frame,
+    centers: Centers,
+    encoded: bool,
+    rows: Rows,
+    first: int,
+    scratch: Scratch,
+    moves: np.ndarray,
+    moved: int,
+) -> int:
+    """All steps, for the band that begins at this row. Returns the number of moves so far."""
+    k = count = len(centers.exact)
+    size, kept, bounded = rows.band * LANES32, len(rows.fine.words) > 1, len(rows.slack) > 0
+    last = min(first + size, len(rows.labels))
+    slack, debts = rows.slack[first // size], rows.debts[first // size]
+    if len(centers.drift):
+        owed = min(debts[1] + largest_drift(centers.drift, rows.labels, first, last), MOST_TICKS)
+        count = loosen(slack, centers.drift, debts[0], owed, k, scratch.listed)
+        debts[0], debts[1] = 0, owed
+    if not count:
+        return moved
+    for place in range(count if rows.band > 1 and bounded else 0):
+        put(slack, at(scratch.listed, place), MOST_TICKS)
+    growth = np.float32(0)
+    for strip in range(first // LANES32, last // LANES32):
+        if not (kept and encoded):
+            _encode(X, frame, rows, strip, strip * kept, scratch.values, scratch.numbers)
+        _fetch(rows, strip + 1)
+        growth = max(growth, _label_strip(X, rows, strip, strip * kept, centers, count, scratch))
+        moved = _relabel(rows, strip * LANES32, len(X), scratch.winners, moves, moved)
+        scratch.scored[0] += count
+    if bounded:
+        debts[0], debts[1] = math.ceil(min(float(growth * UP) / rows.tick, MOST_TICKS)), 0
+    return moved
+
+
 @lean_kernel
 def assign(
     X: np.ndarray,
@@ -249,36 +288,19 @@ def assign(
     rows: Rows,
     scratch: Scratch,
     moves: np.ndarray,
-    start: int,
-    stop: int,
+    queue: Queue,
 ) -> int:
-    """Label the rows from `start`, which begins a band. Rows that keep codes are `encoded`, or else will be.
+    """Label pieces of whole bands. Rows that keep codes are `encoded`, or else will be.
 
     Returns how many changed label, and notes them in `moves`.
     """
-    k, size, kept = len(centers.exact), rows.band * LANES32, len(rows.fine.words) > 1
-    moved, count, bounded = 0, k, len(rows.slack) > 0
-    for label in range(k):
+    moved = 0
+    for label in range(len(centers.exact)):
         put(scratch.listed, label, label)
-    for first in range(start, stop, size):
-        last = min(first + size, len(rows.labels))
-        slack, debts = rows.slack[first // size], rows.debts[first // size]
-        if len(centers.drift):
-            owed = min(debts[1] + largest_drift(centers.drift, rows.labels, first, last), MOST_TICKS)
-            count = loosen(slack, centers.drift, debts[0], owed, k, scratch.listed)
-            debts[0], debts[1] = 0, owed
-        if not count:
-            continue
-        for place in range(count if rows.band > 1 and bounded else 0):
-            put(slack, at(scratch.listed, place), MOST_TICKS)
-        growth = np.float32(0)
-        for strip in range(first // LANES32, last // LANES32):
-            if not (kept and encoded):
-                _encode(X, frame, rows, strip, strip * kept, scratch.values, scratch.numbers)
-            _fetch(rows, strip + 1)
-            growth = max(growth, _label_strip(X, rows, strip, strip * kept, centers, count, scratch))
-            moved = _relabel(rows, strip * LANES32, len(X), scratch.winners, moves, moved)
-            scratch.scored[0] += count
-        if bounded:
-            debts[0], debts[1] = math.ceil(min(float(growth * UP) / rows.tick, MOST_TICKS)), 0
+    for _ in range(queue.quota):
+        start = take(queue.cursor, queue.size)
+        if start >= len(X):
+            break
+        for first in range(start, min(start + queue.size, len(X)), rows.band * LANES32):
+            moved = _label_band(X, frame, centers, encoded, rows, first, scratch, moves, moved)
     return moved

@@ -10,7 +10,6 @@ from gpuclust_cpu.kernels import direct
 from gpuclust_cpu.kernels.frame import UP
 from gpuclust_cpu.kernels.products import TILE
 from gpuclust_cpu.simd import LANES32, aligned
-from gpuclust_cpu.threads import grain_for, workers_for
 
 
 class DirectSearch(Search):
@@ -28,10 +27,11 @@ class DirectSearch(Search):
         self._advance_clock(centers)
         table = np.empty((padded(len(centers), TILE), d + 1), np.float32)
         direct.pack(centers, self._frame, table)
-        grain = grain_for(n, table.size / 4 + 30, LANES32)
+        cost = table.size / 4 + 30
         shared = self._X, self._frame, centers, table, self._labels, self._deadlines, self._clock
-        own = [(self._scratch(),) for _ in workers_for(n, grain)]
-        return self._run(direct.assign, grain, shared, own)
+        own = [(self._scratch(),) for _ in self._workers(cost)]
+        size = min(padded(-(-n // (16 * len(own))), LANES32), direct.RUN)
+        return self._run(direct.assign, cost, size, shared, own)
 
     def labels(self) -> np.ndarray:
         labels = self._labels[: len(self._X)]

@@ -10,8 +10,9 @@ import numpy as np
 from gpuclust.backend.portable.centroids import Allocate
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels.frame import Frame, follow
+from gpuclust_cpu.kernels.pieces import Queue
 from gpuclust_cpu.simd import LANES64, aligned
-from gpuclust_cpu.threads import run
+from gpuclust_cpu.threads import LONGEST_CALL, grain_for, run, workers_for
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -83,21 +84,31 @@ class Search(ABC):
             self._last_centers[...] = centers
         return None
 
+    def _workers(self, cost: float) -> range:
+        """For rows that take so many operations each."""
+        return workers_for(len(self._X), grain_for(len(self._X), cost))
+
     def _run(
-        self, kernel: Callable[..., int], grain: int, shared: tuple[Any, ...], own: list[tuple[Any, ...]]
+        self,
+        kernel: Callable[..., int],
+        cost: float,
+        size: int,
+        shared: tuple[Any, ...],
+        own: list[tuple[Any, ...]],
     ) -> Moves:
-        """Call `kernel(*shared, *own[worker], moves, start, stop)` on pieces of the rows."""
+        """Call `kernel(*shared, *own[worker], moves, queue)` until it has taken all pieces of `size` rows."""
         n = len(self._X)
-        room = min(grain, n // 3) if self._repeated else 0
+        queue = Queue(np.zeros(1, np.int64), size, math.ceil(LONGEST_CALL / (cost * size)))
+        room = n // (3 * max(len(own) // 2, 1)) if self._repeated else 0
         spaces = [np.empty((room + 1, 3), np.uint32) for _ in own]
         counts: list[int] = []
         lists: list[np.ndarray] = []
 
-        def work(worker: int, start: int, stop: int) -> None:
-            count = kernel(*shared, *own[worker], spaces[worker], start, stop)
+        def work(worker: int, *_: int) -> None:
+            count = kernel(*shared, *own[worker], spaces[worker], queue)
             counts.append(count)
             if count <= room and 3 * sum(counts) <= n:
                 lists.append(spaces[worker][:count].copy())
 
-        run(work, n, grain, len(own))
+        run(work, max(len(own), math.ceil(n / (size * queue.quota))), 1, len(own))
         return Moves(sum(counts), np.concatenate(lists) if len(lists) == len(counts) else None)

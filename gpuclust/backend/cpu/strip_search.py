@@ -11,7 +11,7 @@ from gpuclust_cpu.kernels.products import MULTIPLIES_BYTES
 from gpuclust_cpu.kernels.screening import Sheet
 from gpuclust_cpu.kernels.slack import LANES16, MOST_TICKS
 from gpuclust_cpu.simd import LANES32, aligned
-from gpuclust_cpu.threads import grain_for, run, workers_for
+from gpuclust_cpu.threads import grain_for, run
 
 #: Below these, a coarse screen saves less than its codes and a second screen cost.
 _COARSE_FEATURES, _COARSE_CENTERS = 128, 100
@@ -83,13 +83,14 @@ class StripSearch(Search):
             bands = -(-self._n_strips // self._rows.band)
             slack, debts = (self._zeros((bands, width), np.uint16) for width in (padded(k, LANES16), 2))
             self._rows = self._rows._replace(slack=slack, debts=debts)
-        grain = grain_for(n, d * k / 8 + 30, self._rows.band * LANES32, pieces=12)
+        cost = d * k / 8 + 30
         # Not kept from step to step: a stream has a search for every block.
-        own = [(self._codes(1, aligned), self._scratch(k)) for _ in workers_for(n, grain)]
+        own = [(self._codes(1, aligned), self._scratch(k)) for _ in self._workers(cost)]
         coarse, fine = (self._pack(centers, width, own) for width in range(2))
         packed = strips.Centers(centers, coarse, fine, self._ticks(drift if encoded else None))
         with_rows = [(self._rows_with(*space), scratch) for space, scratch in own]
-        moves = self._run(strips.assign, grain, (self._X, self._frame, packed, encoded), with_rows)
+        size = padded(min(-(-n // (64 * len(own))), math.ceil(1e8 / cost)), self._rows.band * LANES32)
+        moves = self._run(strips.assign, cost, size, (self._X, self._frame, packed, encoded), with_rows)
         self._steps += 1
         if encoded:
             self._strays += moves.total
