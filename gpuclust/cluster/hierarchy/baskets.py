@@ -16,6 +16,9 @@ from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.sequential import links
 
 KINDS = ("auto", "categories", "baskets", "transactions")
+#: A table of 0 and 1 may have other values in so many cells for each row: slips and codes, not categories.
+#: One such cell is allowed from 20 rows on.
+_STRAY_SHARE, _ROWS_FOR_A_STRAY = 0.02, 20
 
 
 class Baskets(NamedTuple):
@@ -66,7 +69,7 @@ def as_baskets(X: Any, kind: str, missing: Iterable[Any]) -> Baskets:
         return _of_nonzeros([table], absent)
     kinds = {table.dtype.kind} if isinstance(table, np.ndarray) else {each.kind for each in table.dtypes}
     if kind != "categories" and kinds <= set("biuf"):
-        if kind == "baskets" or all(_zero_or_one(piece, absent) for piece in _pieces(table)):
+        if kind == "baskets" or _are_few(sum(_strays(each, absent) for each in _pieces(table)), len(table)):
             return _of_nonzeros(map(sparse.csr_array, _pieces(table)), absent)
         kind = "categories"
     return _of_columns(pd.DataFrame(table, copy=False), kind, absent)
@@ -119,8 +122,13 @@ def _is_missing(values: np.ndarray, absent: set[str]) -> np.ndarray:
     return np.isnan(values) | np.isin(values, codes.to_numpy(np.float64))
 
 
-def _zero_or_one(values: np.ndarray, absent: set[str]) -> bool:
-    return bool(_is_missing(values[(values != 0) & (values != 1)], absent).all())
+def _strays(values: np.ndarray, absent: set[str]) -> int:
+    """How many values are neither 0, nor 1, nor missing."""
+    return int(np.count_nonzero(~_is_missing(values[(values != 0) & (values != 1)], absent)))
+
+
+def _are_few(strays: int, n_rows: int) -> bool:
+    return strays <= max(_STRAY_SHARE * n_rows, n_rows >= _ROWS_FOR_A_STRAY)
 
 
 def _of_nonzeros(matrices: Iterable[Any], absent: set[str]) -> Baskets:
@@ -145,11 +153,16 @@ def _of_columns(table: pd.DataFrame, kind: str, absent: set[str]) -> Baskets:
             raise TypeError(f"Column {title!r} of X: each argument must be a string or a number.") from error
         values.append([_name(value) for value in found])
     strangers = set(chain.from_iterable(values)) - absent - {"0", "1"}
-    if kind == "baskets" and strangers:
+    strays = sum(
+        np.count_nonzero(np.isin(cells, [code for code, value in enumerate(found) if value in strangers]))
+        for cells, found in zip(codes, values, strict=True)
+    )
+    binary = _are_few(int(strays), len(table))
+    if kind == "baskets" and not binary:
         raise ValueError(
             f'kind="baskets" takes a table of 0 and 1, or of numbers, but X holds {min(strangers)!r}.'
         )
-    kind = "categories" if strangers or kind == "categories" else "baskets"
+    kind = "baskets" if binary and kind != "categories" else "categories"
     absent = absent | {"0"} if kind == "baskets" else absent
     numbers: dict[str, int] = {}
     for column, found in enumerate(values):

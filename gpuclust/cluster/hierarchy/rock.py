@@ -188,8 +188,8 @@ class ROCK(Clusterer):
         with no links to the rest. With 1, loosely linked rows are left over as clusters of their own.
     kind : {"auto", "categories", "baskets", "transactions"}, default="auto"
         What an item is: a (column, value) pair; a column that is not 0; or a member of a set or list.
-        "auto" takes sparse matrices and tables of only 0 and 1 for baskets, lists of sets or of unequal
-        lists for transactions, and any other table for categories.
+        "auto" takes sparse matrices and tables of 0 and 1 (but for a few slips) for baskets, lists of sets
+        or of unequal lists for transactions, and any other table for categories.
     missing_values : sequence, default=("?", "")
         Values that, like NaN and None, give no item.
     random_state : int or numpy.random.Generator, optional
