@@ -1,11 +1,29 @@
 """A few rows far beyond all others change no other row's class, unless the algorithm says so."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from gpuclust import CURE, ISODATA, Birch, Chameleon, Leader, choose_k, load, plots, save, stream
+from gpuclust import (
+    CURE,
+    ISODATA,
+    ROCK,
+    Birch,
+    Chameleon,
+    Leader,
+    Signatures,
+    choose_k,
+    load,
+    plots,
+    save,
+    silhouette,
+    sse,
+    stream,
+)
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.data.scaling import Scaling
 from tests.reference import same_partition
@@ -44,7 +62,8 @@ def spoiled(X, spoiler):
 def test_isodata_gives_the_bits_of_the_other_rows_alone(n, spoiler):
     X, rows = spoiled(np.random.default_rng(0).uniform(20, 30, (n, 2)), spoiler)
     model, clean = ISODATA(4).fit(X), ISODATA(4).fit(np.delete(X, rows, axis=0))
-    assert_array_equal(np.flatnonzero(model.labels_ < 0), rows)
+    assert_array_equal(np.flatnonzero(model.predict(X, reject_wild=True) < 0), rows)
+    assert model.labels_.min() == 0
     assert_array_equal(np.delete(model.labels_, rows), clean.labels_)
     assert_allclose(model.cluster_centers_, clean.cluster_centers_, rtol=1e-15)
     assert model.inertia_ == pytest.approx(clean.inertia_) == -model.score(X)
@@ -57,10 +76,27 @@ def test_isodata_on_every_backend_streamed_and_saved(backend, options, tmp_path)
     X[[7, 150], [0, 1]] = -9999, -3.4e38
     truth[[7, 150]] = -1
     model = ISODATA(5, random_state=0, backend=backend, **options).fit(stream(np.array_split(X, 2)))
-    assert same_partition(model.labels_, truth)
+    assert same_partition(model.predict(X, reject_wild=True), truth)
     assert model.n_clusters_ == 4
     save(model, tmp_path / "model.npz")
     assert_array_equal(load(tmp_path / "model.npz").predict(X), model.labels_)
+
+
+def test_the_end_of_a_long_tail_and_new_far_rows_join_the_nearest_class():
+    populations = np.array([1410, 1400, *np.geomspace(335, 36, 38)])[:, None]
+    model = ISODATA(3).fit(populations)
+    top = model.cluster_centers_.argmax()
+    assert model.cluster_centers_.max() < 335
+    assert model.labels_[:3].tolist() == model.predict([[335], [5000], [1e9]]).tolist() == [top] * 3
+
+
+@pytest.mark.parametrize("table", [np.asarray, partial(pd.DataFrame, columns=["a", "b"])])
+def test_measures_of_a_model_leave_out_its_wild_rows(table):
+    X, rows = spoiled(four_groups(200)[0], "saturated cells")
+    model, tame = ISODATA(4).fit(table(X)), np.delete(X, rows, axis=0)
+    assert sse(table(X), model) == pytest.approx(model.inertia_)
+    assert_allclose(Signatures.from_labels(table(X), model).means, model.cluster_centers_)
+    assert silhouette(table(X), model) == pytest.approx(silhouette(tame, np.delete(model.labels_, rows)))
 
 
 @pytest.mark.parametrize("away", [15, 60, 100, 1e4])
@@ -71,7 +107,7 @@ def test_isodata_finds_small_classes_that_stand_apart(n, away):
     X[25:50] = X[:25] + np.array([0, 14 if away == 60 else 40])
     X[50] = -3.4e38
     truth[:25], truth[25:50], truth[50] = 4, 5, -1
-    assert same_partition(ISODATA(4).fit(X).labels_, truth)
+    assert same_partition(ISODATA(4).fit(X).predict(X, reject_wild=True), truth)
 
 
 def test_a_fill_value_in_half_of_the_rows_is_one_more_group():
@@ -97,6 +133,20 @@ def test_other_estimators(model, spoiler):
     X, rows = spoiled(four_groups(400)[0], spoiler)
     labels = np.delete(clone(model).fit(X).labels_, rows)
     assert same_partition(labels, clone(model).fit(np.delete(X, rows, axis=0)).labels_)
+
+
+@pytest.mark.parametrize("cells", [int, str])
+@pytest.mark.parametrize("value", [-9999, 11])
+def test_rock_reads_baskets_with_a_slip_as_baskets(cells, value):
+    truth = np.arange(150) % 3
+    liked = np.arange(60) // 8 == truth[:, None]
+    X = (np.random.default_rng(0).random(liked.shape) < np.where(liked, 0.85, 0.01)).astype(int)
+    clean = ROCK(3).fit(X).labels_
+    X[0, 0] = value
+    model = ROCK(3).fit(X.astype(cells))
+    assert (model.kind_, model.n_clusters_) == ("baskets", 3)
+    assert same_partition(model.labels_[1:], clean[1:])
+    assert_array_equal(model.predict(X.astype(cells)), ROCK(3).fit(X != 0).predict(X != 0))
 
 
 @pytest.mark.parametrize("spoiler", SPOILERS)
@@ -133,3 +183,17 @@ def test_long_tails_sparse_values_and_far_populations_are_not_wild():
     population = np.vstack([rng.normal(size=(900, 2)), rng.uniform(-1000, 1000, (100, 2))])
     for X in (rng.lognormal(size=(5000, 3)), rng.exponential(size=(300, 1)), sparse, population):
         assert tame_rows(X).all()
+
+
+@pytest.mark.parametrize("values", [[400] * 6, [400, 450, 1000, 2550, 65535, -300]])
+def test_isodata_finds_bad_cells_that_lie_no_further_out_than_clouds(backend, values, tmp_path):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.uniform(30, 130, (950, 6)), rng.uniform(130, 255, (50, 6))])
+    clean = ISODATA(3).fit(X[6:], sample_weight=np.full(994, 10))
+    X[range(6), range(6)] = values
+    model = ISODATA(3, backend=backend).fit(X, sample_weight=np.where(np.arange(1000) < 6, 1, 10))
+    assert clean.fence_radii_ is None
+    assert_array_equal(model.labels_[6:], clean.labels_)
+    save(model, tmp_path / "model.npz")
+    wild = load(tmp_path / "model.npz").predict(X, reject_wild=True) < 0
+    assert np.flatnonzero(wild).tolist() == list(range(6))

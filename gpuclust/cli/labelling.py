@@ -17,6 +17,7 @@ from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.items import Items, fitted_items
+from gpuclust.measures.labels import has_fence
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
@@ -61,6 +62,8 @@ class Census:
         precomputed = getattr(self.clusterer, "metric", None) == "precomputed"
         self.measured = not (dataset.categorical or dataset.uneven or precomputed)
         self.sizes, self.n_outliers, self.n_left_out = np.zeros(self.k, np.int64), 0, 0
+        #: Rows beyond ISODATA's fence. They count in `sizes`, but not in the spreads.
+        self.n_wild = 0
         #: In the input's own units, and in those in which the rows were clustered.
         self.spreads = self.scaled = Spreads.none(self.k, len(dataset.chosen))
         #: For categories: each cluster's commonest value of each feature.
@@ -139,9 +142,14 @@ class Census:
             groups = np.split(rows.to_numpy(object)[np.argsort(labels, kind="stable")], counts.cumsum()[:-1])
             self.modes = [[_commonest(cells) for cells in group.T] for group in groups[1:]]
         for piece in _pieces(rows) if self.measured else ():
-            self.spreads += self._measure(rows[piece], labels[piece])
+            scaled, members = self.transform(rows[piece]), labels[piece]
+            if has_fence(self.clusterer):
+                wild = self.clusterer.predict(scaled, reject_wild=True) < 0
+                self.n_wild += int(np.count_nonzero(wild))
+                members = np.where(wild, -1, members)
+            self.spreads += self._measure(rows[piece], members)
             if self._steps:
-                self.scaled += self._measure(self.transform(rows[piece]), labels[piece])
+                self.scaled += self._measure(scaled, members)
             else:
                 self.scaled = self.spreads
 

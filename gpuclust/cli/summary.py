@@ -27,6 +27,11 @@ _DETAILS = {
     "coefficient": "coefficient",
     "least_separability": "least separability (0 to 2)",
 }
+_SET_ASIDE = {
+    "n_left_out": "Left out for a missing value",
+    "n_outliers": "In no cluster",
+    "n_wild": "Far beyond all others, so labelled but left out of the means and the SSE",
+}
 _MOST_CLUSTERS = 40
 
 
@@ -42,7 +47,7 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
     if census.measured:
         centers = [
             mean if size else [None] * len(mean)
-            for mean, size in zip(census.spreads.means.tolist(), census.sizes, strict=True)
+            for mean, size in zip(census.spreads.means.tolist(), census.spreads.counts, strict=True)
         ]
     if centers and len(census.center_rows):
         centers = census.center_values.tolist()
@@ -51,6 +56,7 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
         **describe_data(dataset, dataset.n_rows - census.n_left_out, backend),
         "n_clusters": census.k,
         "n_outliers": census.n_outliers,
+        "n_wild": census.n_wild,
         "first_label": dataset.first_label,
         "sizes": census.sizes.tolist(),
         "centers": centers,
@@ -106,7 +112,7 @@ def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequen
 
 def print_heading(title: str, summary: dict[str, Any], unit: str = "row") -> None:
     lines = [title, f"Features: {listing(summary['features'], 12)}", *summary["notes"]]
-    for key, text in (("n_left_out", "Left out for a missing value"), ("n_outliers", "In no cluster")):
+    for key, text in _SET_ASIDE.items():
         if summary.get(key):
             lines.append(f"{text}: {counted(summary[key], unit)}.")
     print(*map(printable, lines), "", sep="\n")

@@ -1,19 +1,16 @@
 """A clusterer together with another way to label rows, as the command line builds and model files hold."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from gpuclust.backend import jobs
-from gpuclust.backend.arrays import Array, to_numpy
+from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.by_distance import ExemplarClusterer
-from gpuclust.data.source import Block, Source
-from gpuclust.data.wild import Fence
+from gpuclust.data.source import Source
 from gpuclust.measures.signatures import Signatures
 
 
@@ -57,17 +54,7 @@ class BySignature(Clusterer):
 
     def _classify(self, source: Source) -> Any:
         options: dict[str, Any] = {"reject": self.reject, "regularization": self.regularization}
-        clusterer: Any = getattr(self, "clusterer_", None)
-        if getattr(clusterer, "fence_radii_", None) is None:
-            return self.signatures_.classify(source, self.rule, **options, backend=self.backend)
-        fence = Fence(clusterer.fence_centers_, clusterer.fence_radii_)
-        return source.map(partial(_within, fence, self.signatures_._decision(self.rule, **options)))
-
-
-def _within(fence: Fence, decide: Callable[[Block], Array], block: Block) -> Array:
-    """A row that ISODATA found to be wild gets no class from the signatures either."""
-    xp, labels = block.backend.xp, decide(block)
-    return xp.where(fence.holds(block), labels, xp.full_like(labels, -1))
+        return self.signatures_.classify(source, self.rule, **options, backend=self.backend)
 
 
 class ByNearestRow(ExemplarClusterer):

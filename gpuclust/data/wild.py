@@ -2,10 +2,13 @@
 
 Rows are ranked by their distance from the *middle*, the median of each feature. A *fence* stands where that
 ranking breaks off: next to no row lies between a third, or a half, of the fence's radius and the fence. A
-long tail seldom has such a break.
+long tail seldom has such a break. One bad cell hardly adds to a distance over many features, so rows can also
+be ranked by their *reach*, the furthest that any one feature lies from the middle.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +33,8 @@ _STRAY_SHARE, _STRAY_ROWS, _STRAYS_TO_WILD = 1 / 500, 10, 0.1
 #: A gap of 10 rings, a factor of 2, will do if it is quite empty and so many rows lie in the 10 before it.
 #: A long tail does not stop so short: it would put about 3 rows in the gap.
 _SHARP_RINGS, _SHARP_ROWS = 10, 30
+#: In reach, 5 such rings will do, a factor of 1.4, for one row in 1,000: they find 400 in an 8-bit scene.
+_KEEN_RINGS, _KEEN_SHARE = 5, 0.001
 #: The middle is taken from this many rows, which puts it within 3% of a standard deviation.
 MIDDLE_ROWS = 2_000
 
@@ -39,12 +44,15 @@ class Fence(NamedTuple):
 
     centers: np.ndarray
     radii: np.ndarray
+    #: The first ball holds no row of greater reach.
+    reach: float = math.inf
 
     def holds(self, block: Block) -> Array:
         """Whether each row lies in one of the balls."""
-        backend = block.backend
-        inside = backend.zeros(block.rows.shape[0], backend.xp.bool)
-        for center, radius in zip(self.centers, self.radii, strict=True):
+        inside = _distances(block, self.centers[0]) <= float(self.radii[0])
+        if self.reach < math.inf:
+            inside = inside & (_reaches(block, self.centers[0]) <= self.reach)
+        for center, radius in zip(self.centers[1:], self.radii[1:], strict=True):
             inside = inside | (_distances(block, center) <= float(radius))
         return inside
 
@@ -57,21 +65,41 @@ class Fence(NamedTuple):
         return reweighted(source, lambda block: ~self.holds(block))
 
     def plus(self, *others: "Fence") -> "Fence":
-        return Fence(*map(np.concatenate, zip(self, *others, strict=True)))
+        fences = (self, *others)
+        centers = np.concatenate([each.centers for each in fences])
+        return Fence(centers, np.concatenate([each.radii for each in fences]), self.reach)
 
 
-def find_fence(source: Source) -> Fence | None:
-    """A ball that holds all rows but the wild ones; None if none is. It takes a pass. Weights count rows."""
+def find_fence(source: Source, by_reach: bool = False) -> Fence | None:
+    """A ball that holds all rows but the wild ones; None if none is. Weights count rows.
+
+    It takes a pass, and `by_reach` another, which finds milder values.
+    """
     sample = even_sample(source, MIDDLE_ROWS)
     middle = np.median(sample, axis=0)
     furthest = 2 * source.extent.peak * math.sqrt(source.n_features)
     edges = _ring_edges(_lengths(sample - middle), furthest)
     if not len(edges):
         return None
+    total = total_weight(source)[0]
+    radius = _fence_radius(edges, _ring_counts(source, partial(_distances, center=middle), edges), total)
+    reach = math.inf
+    if by_reach:
+        edges = _ring_edges(np.abs(sample - middle).max(axis=1), furthest)
+        beyond = _beyond(_ring_counts(source, partial(_reaches, center=middle), edges))
+        reach = min(
+            _sharp_end(edges, beyond, _SHARP_RINGS, max(_FEW_SHARE * total, _FEW_ROWS)),
+            _sharp_end(edges, beyond, _KEEN_RINGS, max(_KEEN_SHARE * total, _FEW_ROWS)),
+        )
+    return None if radius == reach == math.inf else Fence(middle[None], np.array([radius]), reach)
+
+
+def _ring_counts(source: Source, measure: Callable[[Block], Array], edges: np.ndarray) -> np.ndarray:
+    """The weight of the rows in each ring but the first, by their distances under `measure`."""
 
     def count_by_ring(block: Block) -> Sums:
         backend, xp = block.backend, block.backend.xp
-        distances = _distances(block, middle)
+        distances = measure(block)
         # Only the outer rows matter. Row 0 comes along, since a sum needs some row.
         outer = distances > float(edges[0])
         outer[0] = True
@@ -82,9 +110,7 @@ def find_fence(source: Source) -> Fence | None:
             weights = xp.take(block.weights, rows)
         return backend.sum_exactly(weights[:, None], rings, len(edges) + 1)
 
-    counts = source.backend.to_host(source.reduce(count_by_ring).values(source.backend))[:, 0]
-    radius = _fence_radius(edges, counts, total_weight(source)[0])
-    return None if radius == math.inf else Fence(middle[None], np.array([radius]))
+    return source.backend.to_host(source.reduce(count_by_ring).values(source.backend))[:, 0]
 
 
 def wild_beyond(distances: np.ndarray) -> float:
@@ -112,6 +138,15 @@ def _distances(block: Block, center: np.ndarray) -> Array:
     return backend.xp.sqrt(backend.squared_errors(block.rows, backend.asarray(center[None]), one_label))
 
 
+def _reaches(block: Block, center: np.ndarray) -> Array:
+    backend, xp = block.backend, block.backend.xp
+    middle = backend.asarray(center)
+    pieces = backend.pieces(*block.rows.shape)
+    return xp.concat(
+        [xp.max(xp.abs(xp.astype(block.rows[piece, :], xp.float64) - middle), axis=1) for piece in pieces]
+    )
+
+
 def _lengths(offsets: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
 
@@ -130,8 +165,8 @@ def _ring_edges(distances: np.ndarray, furthest: float) -> np.ndarray:
 
 def _fence_radius(edges: np.ndarray, counts: np.ndarray, total: float) -> float:
     """Where the fence stands, or inf. `counts[i]` rows lie between edges i - 1 and i."""
-    beyond = np.cumsum(counts[::-1])[::-1][1:]
-    few = beyond <= max(_FEW_SHARE * total, _FEW_ROWS)
+    beyond, most = _beyond(counts), max(_FEW_SHARE * total, _FEW_ROWS)
+    few = beyond <= most
     rings = np.arange(len(edges) - 2 * _RINGS)  # Each may be the one at which the ordinary rows end.
 
     wild = beyond[rings + np.where(few[rings + _RINGS], _RINGS, 2 * _RINGS)]
@@ -143,9 +178,18 @@ def _fence_radius(edges: np.ndarray, counts: np.ndarray, total: float) -> float:
         same = rings[breaks[0] :]
         same = same[beyond[same + _RINGS] >= (1 - _STRAYS_TO_WILD) * wild[breaks[0]]]
         radius = edges[same[np.argmin(beyond[same] - beyond[same + _RINGS])] + _RINGS]
+    return min(float(radius), _sharp_end(edges, beyond, _SHARP_RINGS, most))
 
-    ends = rings[_SHARP_RINGS:]
-    crowded = beyond[ends - _SHARP_RINGS] - beyond[ends] >= _SHARP_ROWS
-    empty = beyond[ends] == beyond[ends + _SHARP_RINGS]
-    sharp = ends[crowded & empty & few[ends] & (beyond[ends] > 0)]
-    return float(min(radius, edges[sharp + _SHARP_RINGS].min(initial=math.inf)))
+
+def _beyond(counts: np.ndarray) -> np.ndarray:
+    """How many rows lie beyond each edge."""
+    return np.cumsum(counts[::-1])[::-1][1:]
+
+
+def _sharp_end(edges: np.ndarray, beyond: np.ndarray, gap: int, most: float) -> float:
+    """The edge after `gap` crowded rings and as many empty ones, with up to `most` rows beyond; or inf."""
+    ends = np.arange(gap, len(edges) - 2 * _RINGS)
+    crowded = beyond[ends - gap] - beyond[ends] >= _SHARP_ROWS
+    empty = beyond[ends] == beyond[ends + gap]
+    sharp = ends[crowded & empty & (beyond[ends] <= most) & (beyond[ends] > 0)]
+    return float(edges[sharp + gap].min(initial=math.inf))

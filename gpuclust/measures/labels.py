@@ -30,8 +30,18 @@ def labels_for(X: Any, labels: Any) -> Any:
     Blocks lack the names of the columns, which a model checks, and only gpuclust's estimators read them.
     """
     if hasattr(labels, "predict") and (column_names(X) or not hasattr(labels, "backend_")):
-        return labels.predict(X)
+        return tame_labels(labels, X)
     return labels
+
+
+def has_fence(model: Any) -> bool:
+    """Whether the fit has met wild rows, which then count in no mean and no score either."""
+    return getattr(model, "fence_radii_", None) is not None
+
+
+def tame_labels(model: Any, X: Any) -> Any:
+    """The labels that the model predicts, with -1 for its wild rows."""
+    return model.predict(X, reject_wild=True) if has_fence(model) else model.predict(X)
 
 
 def read_labels(source: Source, labels: Any) -> Labelled:
@@ -102,7 +112,7 @@ def _predicted(source: Source, model: Any) -> Labelled:
 
     def codes(block: Block) -> Array:
         backend = block.backend
-        labels = model.predict(ArraySource(Block(backend, block.rows), extent, native=True))
+        labels = tame_labels(model, ArraySource(Block(backend, block.rows), extent, native=True))
         labels = backend.asarray(labels, backend.xp.int32)
         return backend.xp.where(labels < 0, k, labels)
 

@@ -15,7 +15,7 @@ from gpuclust.data.source import Block
 from gpuclust.data.spreads import exact_means
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, as_items
-from gpuclust.measures.labels import labels_for, read_labels
+from gpuclust.measures.labels import labels_for, read_labels, tame_labels
 from gpuclust.progress import showing, task
 
 
@@ -102,7 +102,7 @@ def silhouette(
     with showing(verbose):
         items = as_items(X, metric, metric_params, backend)
         if hasattr(labels, "predict"):  # It needs X itself: `items` may hold codes, or padded series.
-            labels = labels.predict(X)
+            labels = tame_labels(labels, X)
         source, classes, labeller = read_labels(items.source, labels)
         codes = items.backend.to_host(source.reduce(labeller))
         named = np.flatnonzero(codes < len(classes))

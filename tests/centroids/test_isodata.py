@@ -61,6 +61,9 @@ def test_equals_the_naive_steps(backend):
         }
         model = ISODATA(K, init=start, max_iter=iterations, tol=0, backend=backend, **options).fit(X)
         used, labels = np.unique(labels, return_inverse=True)
+        assert K / 2 <= model.n_clusters_ <= 2 * K
+        if not K / 2 <= len(used) <= 2 * K:  # The steps end out of bounds, which is then mended.
+            continue
         np.testing.assert_array_equal(model.labels_, labels)
         np.testing.assert_allclose(model.cluster_centers_, centers[used], atol=1e-10)
         np.testing.assert_array_equal(events(model), counts)
@@ -229,6 +232,13 @@ def test_class_bounds_hold():
     assert ISODATA(6, min_clusters=4, max_std=99, min_distance=99, random_state=0).fit(X).n_clusters_ == 4
     assert ISODATA(6, max_clusters=3, random_state=0).fit(X).n_clusters_ <= 3
     assert ISODATA(2, min_clusters=5, random_state=0).fit(X).n_clusters_ >= 5
+
+
+@pytest.mark.parametrize(("first", "count"), [(1, 3), (20, 12)])
+def test_the_default_bounds_hold_after_the_steps_of_the_book(first, count):
+    X = np.random.default_rng(1).normal(size=(600, 2))
+    model = ISODATA(6, init=X[:first], max_std=99, min_distance=0, tol=0, max_iter=6).fit(X)
+    assert [step["n_clusters"] for step in model.history_] == [first] * 5 + [count]
 
 
 def test_warm_start_goes_on_from_the_fitted_centres():

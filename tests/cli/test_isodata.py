@@ -29,8 +29,9 @@ def test_six_hot_cells_leave_the_scene_its_classes(run, options):
     write_hot_scene()
     clean = run.json(f"isodata {OLINDA} -k 8 -o clean.tif {options}")
     hot = run.json(f"isodata hot.tif -k 8 -o classes.tif {options}")
-    assert (hot["n_clusters"], hot["n_outliers"], clean["n_outliers"]) == (8, 6, 0)
-    assert not classes("classes.tif")[tuple(HOT[1:])].any()
+    assert (hot["n_clusters"], hot["n_wild"], clean["n_wild"]) == (8, 6, 0)
+    assert classes("classes.tif").all()
+    np.testing.assert_allclose(hot["centers"], clean["centers"], rtol=0.01)
     assert (classes("classes.tif") == classes("clean.tif")).mean() > 0.995
     assert hot["sse"] == pytest.approx(clean["sse"], rel=1e-3)
 

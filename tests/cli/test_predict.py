@@ -177,12 +177,14 @@ def test_version_1_reads_a_fourth_band_as_it_did(run):
     assert_array_equal(predicted(run, "four.tif", RELEASED / "command_scene.npz") == 0, fourth[0] == 0)
 
 
-def test_wild_pixels_get_no_class_from_signatures_either(run):
+def test_wild_pixels_stay_out_of_the_signatures(run):
     bands = BANDS.astype(np.uint16)
     bands[:, 0, :3] = 65535
     write_raster("scene.tif", bands)
-    run(f"isodata scene.tif --classify likelihood {FIT}")
-    assert np.flatnonzero(classes("fitted.tif") == 0).tolist() == [0, 1, 2]
+    summary = run.json(f"isodata scene.tif --classify likelihood {FIT}")
+    assert summary["n_wild"] == 3
+    assert classes("fitted.tif").all()
+    assert gpuclust.load("model.npz").signatures_.counts.sum() == bands[0].size - 3
     assert_array_equal(predicted(run, "scene.tif"), classes("fitted.tif"))
 
 

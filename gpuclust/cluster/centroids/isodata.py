@@ -29,7 +29,7 @@ class ISODATA(CentroidClusterer):
     """ISODATA (Ball and Hall, 1965): K-means that splits wide clusters, merges close ones, drops small ones.
 
     By default it ends with the distinct groups of the data if it has any, and else with K clusters of low
-    SSE. A few rows far beyond all others change no other row's class, and get the label -1.
+    SSE. A few rows far beyond all others are *wild*: they move no centre, and join the nearest.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ class ISODATA(CentroidClusterer):
     tol : float
         Stop once under this share of the rows changes cluster, and splits and merges have ended or only
         cycle. 0 runs all `max_iter` iterations: with both thresholds given, to the letter of the book,
-        which knows no wild rows and has only the bounds that you give.
+        which knows no wild rows. A count out of bounds is then mended after the last.
     warm_start : bool
         Go on from the fitted centres.
     checkpoint : path, optional
@@ -72,7 +72,7 @@ class ISODATA(CentroidClusterer):
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters_, n_features)
-    labels_ : int32 array; -1 for a masked or a wild row
+    labels_ : int32 array; -1 for a masked row
     inertia_ : float
         The sum of squared distances to the centres, weighted, without the wild rows.
     history_ : list of dict
@@ -82,6 +82,8 @@ class ISODATA(CentroidClusterer):
         The thresholds. Those not given are such as leave the data's own clusters alone.
     fence_centers_, fence_radii_ : arrays of shape (n_balls, n_features) and (n_balls,), or None
         A row in none of these balls is wild. None if the fit met no far row; then no row is ever wild.
+    fence_reach_ : float
+        The first ball holds no row that has a feature further than this from its centre.
     target_clusters_, n_clusters_, n_iter_ : int
     backend_ : str
 
@@ -96,6 +98,7 @@ class ISODATA(CentroidClusterer):
 
     fence_centers_: np.ndarray | None = None
     fence_radii_: np.ndarray | None = None
+    fence_reach_: float = math.inf
 
     def __init__(
         self,
@@ -155,16 +158,31 @@ class ISODATA(CentroidClusterer):
                     source, Fit(Fenced(final, fence) if fence else final, none_empty, len(course.history))
                 )
         self.history_ = course.history
-        self.fence_centers_, self.fence_radii_ = fence or (None, None)
+        self.fence_centers_, self.fence_radii_, self.fence_reach_ = fence or (None, None, math.inf)
         self.target_clusters_ = plan.goal.target
         self.min_size_, self.max_std_, self.min_distance_ = rules.min_size, rules.max_std, rules.min_distance
         self.backend_ = source.backend_name
         return self
 
+    def predict(self, X: Any, *, reject_wild: bool = False) -> Any:
+        """The label of each row's nearest centre; -1 for a masked row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        reject_wild : bool
+            Give -1 also to the rows beyond the fit's fence.
+        """
+        partition = self._partition() if reject_wild and self.__sklearn_is_fitted__() else None
+        if isinstance(partition, Fenced):
+            return self._source(X, fitting=False).map(partition.tame_labels)
+        return super().predict(X)
+
     def _partition(self) -> Partition:
         if self.fence_centers_ is None or self.fence_radii_ is None:
             return super()._partition()
-        return Fenced(Assignment(self.cluster_centers_), Fence(self.fence_centers_, self.fence_radii_))
+        fence = Fence(self.fence_centers_, self.fence_radii_, self.fence_reach_)
+        return Fenced(Assignment(self.cluster_centers_), fence)
 
     def _check_parameters(self) -> None:
         check_count("max_iter", self.max_iter)
@@ -219,8 +237,6 @@ class ISODATA(CentroidClusterer):
         return Plan(
             goal=self._goal(source),
             target_clusters=optional(int, "target_clusters"),
-            min_clusters=optional(int, "min_clusters"),
-            max_clusters=optional(int, "max_clusters"),
             init=self.init if given is None else given,
             initial_clusters=optional(int, "initial_clusters"),
             max_std=optional(float, "max_std"),

@@ -1,4 +1,4 @@
-"""What ISODATA does with the rows beyond the fence: a class for each real group of them, and -1 for the rest.
+"""What ISODATA does with the rows beyond the fence: a class for each real group; the rest are wild.
 
 The rows inside the fence are clustered as if those beyond were absent.
 """
@@ -35,7 +35,7 @@ class FarClasses(NamedTuple):
 
 @dataclass(frozen=True)
 class Fenced:
-    """A `Partition` that gives a row outside all the balls the label -1, and no cost."""
+    """A `Partition` that gives a row outside all the balls no cost."""
 
     assignment: Assignment
     balls: Fence
@@ -45,6 +45,10 @@ class Fenced:
         return self.assignment.centers
 
     def labels(self, block: Block) -> Array:
+        return self.assignment.labels(block)
+
+    def tame_labels(self, block: Block) -> Array:
+        """The labels, with -1 for a row outside all the balls."""
         xp, labels = block.backend.xp, self.assignment.labels(block)
         return xp.where(self.balls.holds(block), labels, xp.full_like(labels, -1))
 

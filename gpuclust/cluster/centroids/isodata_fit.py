@@ -40,8 +40,6 @@ class Plan:
 
     goal: Goal
     target_clusters: int | None
-    min_clusters: int | None
-    max_clusters: int | None
     #: The centres of the start, or its name.
     init: np.ndarray | str
     initial_clusters: int | None
@@ -65,10 +63,7 @@ class Plan:
 def fit_isodata(source: Source, plan: Plan, checkpoint: Checkpoint) -> Outcome:
     """Set the far rows aside, cluster the rest, add the far classes, and see to the bounds."""
     goal = plan.goal
-    if plan.by_the_book:
-        outcome = _iterate(source, plan, goal, checkpoint)
-        return _bounded(source, outcome, plan.min_clusters or 1, plan.max_clusters or source.n_rows)
-    fence = find_fence(source)
+    fence = None if plan.by_the_book else find_fence(source, by_reach=True)
     far = far_classes(source, fence, goal) if fence else None
     if fence is None or far is None:
         return _bounded(source, _iterate(source, plan, goal, checkpoint), goal.low, goal.high)

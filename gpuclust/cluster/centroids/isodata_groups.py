@@ -69,6 +69,7 @@ def find_clusters(search: Search, start: np.ndarray, sample: np.ndarray, goal: G
         layout, roundabout = search.reach(first, count), search.reach(crowded, count)
         if roundabout.k == count and roundabout.sse < (1 - _CLEARLY_BETTER) * layout.sse:
             layout = roundabout
+        layout = search.polish(layout)
     return _with_small_classes(search, layout, sample, goal)
 
 

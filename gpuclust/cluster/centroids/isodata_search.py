@@ -21,6 +21,8 @@ _MOST_STEPS = 100
 _LEAST_GAIN = 1e-4
 #: The first trade splits this many clusters, as in Fritzke's breathing k-means, or a quarter if that is more.
 _FIRST_TRADE = 5
+#: The last trades try so many splits, each with so many merges. For two clusters that is all of them.
+_RIVALS = 3
 
 
 class Layout(NamedTuple):
@@ -100,13 +102,25 @@ class Search:
                 depth -= 1 + depth // 8  # Deep trades shrink faster, so that a large K takes few failures.
         return layout
 
-    def split(self, layout: Layout, most: int) -> Layout:
-        """Split the clusters that have the most SSE along one feature. With none, it gives `layout`."""
+    def polish(self, layout: Layout) -> Layout:
+        """Trade one at a time, also by the next best splits and merges: the best may undo each other."""
+        while self.max_merges and layout.k > 1 and self.can_go_on(layout, 2):
+            enough = layout.sse * (1 - _LEAST_GAIN)
+            crowded = (self.split(layout, 1, skip) for skip in range(_RIVALS))
+            trades = (self.merge(each, 1, skip=skip) for each in crowded for skip in range(_RIVALS))
+            better = next((each for each in trades if each.k == layout.k and each.sse < enough), None)
+            if better is None:
+                break
+            layout = better
+        return layout
+
+    def split(self, layout: Layout, most: int, skip: int = 0) -> Layout:
+        """Split the clusters of most SSE along one feature, after `skip`. With none, it gives `layout`."""
         gaps = self.cells.rows - layout.centers[layout.labels]
         members = csr_array((self.weights, (layout.labels, np.arange(len(gaps)))), (layout.k, len(gaps)))
         squares = members @ gaps**2
         several = np.flatnonzero(np.bincount(layout.labels, minlength=layout.k) > 1)
-        chosen = np.sort(several[np.argsort(-squares[several].max(axis=1), kind="stable")][:most])
+        chosen = np.sort(several[np.argsort(-squares[several].max(axis=1), kind="stable")][skip:][:most])
         if not len(chosen):
             return layout
         stds = np.sqrt(squares[chosen] / layout.sizes[chosen, None])
@@ -123,11 +137,11 @@ class Search:
         together = np.add.outer(sizes, sizes)
         return squares * sizes[:, None] * (sizes / np.where(together > 0, together, 1))
 
-    def merge(self, layout: Layout, most: int, allowed: np.ndarray | None = None) -> Layout:
-        """Merge the pairs whose merging costs least, of all or of the (k, k) `allowed` ones."""
+    def merge(self, layout: Layout, most: int, allowed: np.ndarray | None = None, skip: int = 0) -> Layout:
+        """Merge the pairs whose merging costs least, after `skip`, of all or of the (k, k) `allowed` ones."""
         costs = self.merge_costs(layout)
         first, second = np.nonzero(np.triu(np.ones_like(costs, bool) if allowed is None else allowed, 1))
-        order = np.argsort(costs[first, second], kind="stable")
+        order = np.argsort(costs[first, second], kind="stable")[skip:]
         pairs = disjoint_pairs(zip(first[order], second[order], strict=True), min(most, self.max_merges))
         if not pairs:
             return layout
