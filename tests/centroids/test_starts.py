@@ -95,3 +95,13 @@ def test_a_start_mostly_on_a_fill_value_does_not_end_the_run(on_fill):
     X[:600] = -3.4e38
     start = X[600 - on_fill : 610 - on_fill]
     assert KMeans(10, init=start).fit(X).inertia_ == KMeans(10, init=start, tol=0).fit(X).inertia_
+
+
+@pytest.mark.parametrize("fill", [-9999, 65535])
+def test_a_few_fill_values_do_not_end_the_fit_early(fill):
+    X = 255 * np.random.default_rng(0).random((20_000, 3))
+    clean = KMeans(8, init=X[:8]).fit(X)
+    filled = np.vstack([X, np.full((6, 3), fill)])
+    model = KMeans(9, init=np.vstack([X[:8], filled[-1:]])).fit(filled)
+    assert abs(model.n_iter_ - clean.n_iter_) <= 1
+    assert np.mean(model.labels_[:-6] == clean.labels_) > 0.995

@@ -20,7 +20,11 @@ from gpuclust.cluster.centroids.passes import (
 )
 from gpuclust.data.source import Block, Source
 from gpuclust.data.spreads import exact_means
+from gpuclust.data.wild import wild_beyond
 from gpuclust.progress import task
+
+#: A sample of so many rows seldom misses a variance by this factor, unless it misses wild rows.
+_SAMPLE_ROWS, _INFLATED = 251, 4
 
 
 class Partition(Protocol):
@@ -88,17 +92,29 @@ def lloyd(
 def tolerance_for(source: Source, tol: float, start: Array) -> float:
     """`tol` times the mean variance of the features, as in scikit-learn.
 
-    Far rows, such as fill values, can make that so large that any first move would end the run. Then the
-    usual squared gap between neighbouring centres takes the variance's place. It is 0 if most of the centres
-    are repeats, as those of a random start on a fill value are.
+    Far rows can make that so large that the run would end early. If they are a few, such as fill values,
+    the variance of the others takes its place. If they are many, the usual squared gap between neighbouring
+    centres does. That is 0 if most centres are repeats, as those of a random start on a fill value are.
     """
     if not tol:
         return 0.0
-    backend, k, variance = source.backend, start.shape[0], mean_variance(source)
+    backend, k, variance = source.backend, start.shape[0], _tame_variance(source)
     squares = backend.to_host(backend.squared_distances(backend.asarray(start[:: -(-k // 32), :]), start))
     gaps = np.sort(np.partition(squares, 1, axis=1)[:, 1]) if k > 1 else [math.inf]  # The least is its own.
     usual = float(gaps[(len(gaps) - 1) // 2])
     return tol * (usual if variance > 1000 * k * usual else variance)
+
+
+def _tame_variance(source: Source) -> float:
+    """The mean variance of the features; that of a sample's tame rows, if wild ones make most of it."""
+    variance = mean_variance(source)
+    rows = np.arange(0, source.n_rows, -(-source.n_rows // _SAMPLE_ROWS))
+    sample = source.backend.to_host(source.take(rows)).astype(np.float64)
+    from_middle = np.linalg.norm(sample - np.sort(sample, axis=0)[len(rows) // 2], axis=1)
+    if variance * source.n_features <= _INFLATED * np.sort(from_middle)[len(rows) // 2] ** 2:
+        return variance  # As on most data, with no need to look for a fence.
+    tame = float(sample[from_middle <= wild_beyond(from_middle)].var(axis=0).mean())
+    return tame if variance > _INFLATED * tame else variance
 
 
 @dataclass(frozen=True)
