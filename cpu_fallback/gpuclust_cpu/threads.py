@@ -32,7 +32,7 @@ def thread_count() -> int:
 
 
 def grain_for(n: int, cost: float, multiple: int = 1) -> int:
-    """Items per piece, when each of `n` items takes about `cost` arithmetic operations.
+    """Space per piece, when each of `n` items takes about `cost` arithmetic operations.
 
     A piece is large enough to repay waking a thread, and small enough to balance the load and to let
     Ctrl-C through. It depends on the thread count, so no result may depend on where pieces end.

@@ -1,11 +1,11 @@
 """What a metric is to a kernel: prepare, term, reduce, finish.
 
-Rows are *prepared* once (see `gpuclust.measures.metrics`). For each pair of prepared rows a kernel then
+Rows are *prepared* once (see `gpuclust.space.metrics`). For each pair of prepared rows a kernel then
 takes a *term* of each feature in float64, multiplies it by that feature's weight if there are weights,
 and *reduces* the terms in the order of the features, from 0, each operation rounded on its own. Last it
 *finishes* the total. So a distance has the same bits on every backend, and in either order of its rows.
 
-To add a metric, name it in `gpuclust.measures.metrics`. If it needs a new term, add that to `TERMS` here
+To add a metric, name it in `gpuclust.space.metrics`. If it needs a new term, add that to `TERMS` here
 and to each tuned backend's terms.
 """
 

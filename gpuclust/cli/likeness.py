@@ -9,7 +9,7 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.io.models import Saved
 from gpuclust.io.ranges import EvenSample, Ranges, strangers
 from gpuclust.io.reading import listing
-from gpuclust.measures.categories import encode
+from gpuclust.space.categories import encode
 
 #: Under these a row's size plays no part, or its numbers are no measurements.
 _FREE_OF_UNITS = ("cosine", "correlation", "jaccard", "precomputed")

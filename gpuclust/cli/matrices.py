@@ -21,8 +21,8 @@ from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
 from gpuclust.io.tables.writers import WRITERS, check_fits
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import fitted_items, queries
-from gpuclust.measures.metrics import check_metric
+from gpuclust.space.reading import read_space, as_queries
+from gpuclust.space.metrics import check_metric
 from gpuclust.plots.images import MOST_NAMED, stride
 from gpuclust.progress import task
 
@@ -89,13 +89,13 @@ class _Matrix:
         self.datasets, self.preview = (dataset, other), list[np.ndarray]()
         loaded = targets = load(dataset, job)
         note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
-        self.items = self.columns = fitted_items(
+        self.items = self.columns = read_space(
             loaded.rows, distance.metric, distance.params["metric_params"], job.backend
         )
         if other is not dataset:
             targets = load(other, replace(job, features=Features()))
             rows = loaded.steps[0][1].transform(targets.rows) if loaded.steps else targets.rows
-            self.columns = queries(rows, self.items.metric, job.backend, len(dataset.chosen), other.name)
+            self.columns = as_queries(rows, self.items.metric, job.backend, len(dataset.chosen), other.name)
         n, m = self.items.n, self.columns.n
         require_time(self.items, n * m, f"Measuring {n:,} × {m:,} distances", "Use fewer rows.", self.columns)
         self.places = loaded.row_numbers(), targets.row_numbers()
@@ -105,7 +105,7 @@ class _Matrix:
         if path.suffix.lower() == ".npy":
             rows = self._rows() if len(shape) == 2 else (row[at + 1 :] for at, row in enumerate(self._rows()))
             write_npy(
-                path, shape, np.float32 if self.items.single and self.columns.single else np.float64, rows
+                path, shape, np.float32 if self.items.float32 and self.columns.float32 else np.float64, rows
             )
         else:
             left, top = (dataset.row_names(names) for dataset in self.datasets)
@@ -115,7 +115,7 @@ class _Matrix:
         """With NaN for the rows that were left out. `preview` collects enough to draw them."""
         backend, (n, m) = self.items.backend, (dataset.n_rows for dataset in self.datasets)
         blocks = (
-            self.items.subset(piece).to(self.columns)
+            self.items.precise_block(piece, self.columns)
             for piece in backend.pieces(self.items.n, self.columns.n // 4)
         )
         found = (row for block in blocks for row in backend.to_host(block))

@@ -28,7 +28,7 @@ from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
 from gpuclust.io.ranges import EvenSample
 from gpuclust.io.tables.writers import write_text
-from gpuclust.measures.metrics import check_metric
+from gpuclust.space.metrics import check_metric
 
 #: The algorithms that work block by block.
 STREAMING = ("KMeans", "ISODATA", "Birch", "CLARA", "CURE")

@@ -11,11 +11,13 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
-from gpuclust.measures.categories import needs_words
+from gpuclust.space.categories import needs_words
+from gpuclust.space import MatrixSpace
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items, as_items, queries
-from gpuclust.measures.metrics import prepare
-from gpuclust.measures.series import is_table, unpack_series
+from gpuclust.space import Space
+from gpuclust.space.reading import as_space, as_queries
+from gpuclust.space.metrics import prepare
+from gpuclust.space.series import is_table, unpack_series
 
 
 class MetricClusterer(Clusterer):
@@ -31,10 +33,10 @@ class MetricClusterer(Clusterer):
         tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
         return tags
 
-    def _items(self, X: Any, source: ArraySource | None = None) -> Items:
+    def _items(self, X: Any, source: ArraySource | None = None) -> Space:
         """All of X, for fitting. `source` is X, if that has been read."""
         backend = self._backend_for(fitting=True)
-        items = as_items(source or with_dlpack(X), self.metric, self.metric_params, backend)
+        items = as_space(source or with_dlpack(X), self.metric, self.metric_params, backend)
         self._note_columns(X, items.source, fitting=True)
         if self.metric == "precomputed":
             self.n_features_in_ = items.n
@@ -66,7 +68,7 @@ class ExemplarClusterer(MetricClusterer):
             return self._assign(self._source(X, fitting=False))
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
-        items = queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        items = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
         pairs = items.n * len(self.prepared_centers_)
         require_time(items, pairs, f"Labelling {items.n:,} rows", "Label fewer at a time.")
         return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
@@ -78,11 +80,11 @@ class ExemplarClusterer(MetricClusterer):
         metric, centers = Metric(**self.metric_), self.prepared_centers_
         return source.map(lambda block: _label(block.backend, prepare(metric, block), centers, metric))
 
-    def _keep(self, X: Any, items: Items, centers: np.ndarray, labels: Array) -> Any:
+    def _keep(self, X: Any, items: Space, centers: np.ndarray, labels: Array) -> Any:
         """Record the labels, and the items that are their centres. Returns those as the user counts them."""
         source, places = items.source, items.source.user_rows(centers)
         self.prepared_centers_ = items.backend.to_host(items.take(centers))
-        if items.matrix is not None:
+        if isinstance(items, MatrixSpace):
             self.cluster_centers_ = None
         elif items.metric.words is not None:
             self.cluster_centers_ = items.metric.words[
@@ -102,4 +104,4 @@ def _label(backend: Backend, rows: Array, centers: np.ndarray, metric: Metric) -
     xp = backend.xp
     if metric.name == "precomputed":
         return xp.astype(xp.argmin(xp.take(rows, backend.asarray(centers[:, 0]), axis=1), axis=1), xp.int32)
-    return xp.astype(backend.nearest(rows, backend.asarray(centers), metric).indices[:, 0], xp.int32)
+    return xp.astype(backend.index(backend.asarray(centers), metric).nearest(rows).indices[:, 0], xp.int32)

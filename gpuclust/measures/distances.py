@@ -1,16 +1,19 @@
 """Distance matrices, in SciPy's shapes and under its names."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backend import jobs
-from gpuclust.backend.arrays import free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items, fitted_items, queries
-from gpuclust.measures.names import check_names, column_names
+from gpuclust.space import Space
+from gpuclust.space.reading import read_space, as_queries
+from gpuclust.data.names import check_names, column_names
+from gpuclust.space import MatrixSpace
 from gpuclust.progress import showing, task
 
 _ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
@@ -67,16 +70,16 @@ def cdist(
         rows = columns = _read(X, metric, params, backend)
         if Y is not None:
             check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # Steps need not match.
-            columns = queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
+            columns = as_queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
         chosen, shape = rows.backend, (rows.source.n_given, columns.source.n_given)
-        dtype = "float32" if rows.single and columns.single else "float64"
+        dtype = "float32" if rows.float32 and columns.float32 else "float64"
         stays = rows.source.native and out is None and shape == (rows.n, columns.n)
         if out is None:
             _require_room(shape, dtype, chosen.free_memory() if stays else free_host_memory())
         what = f"Measuring {rows.n:,} × {columns.n:,} distances"
         require_time(rows, rows.n * columns.n, what, _FEWER, columns)
         if stays or (out is None and chosen.xp is np and shape == (rows.n, columns.n) and not verbose):
-            return rows.to(columns, getattr(chosen.xp, dtype))
+            return rows.precise_block(None, columns, getattr(chosen.xp, dtype))
         out = np.empty(shape, dtype) if out is None else _check_out(out, shape, rows, columns)
         _fill(out, rows, columns)
         return out
@@ -105,25 +108,62 @@ def pdist(
     with showing(verbose):
         items = _read(X, metric, params, backend)
         chosen, n, native = items.backend, items.source.n_given, items.source.native
-        shape, dtype = (n * (n - 1) // 2,), "float32" if items.single else "float64"
+        shape, dtype = (n * (n - 1) // 2,), "float32" if items.float32 else "float64"
         if out is not None:
             _check_out(out, shape, items)
         else:
             _require_room(shape, dtype, chosen.free_memory() if native else free_host_memory())
             out = chosen.zeros(shape, getattr(chosen.xp, dtype)) if native else np.empty(shape, dtype)
         if n == items.n:
-            return items.condensed(_FEWER, out)
+            return condensed(items, _FEWER, out)
         require_time(items, items.n**2 / 2, f"The distance matrix of {items.n:,} rows", _FEWER)
         out[...], kept = np.nan, items.source.user_rows(np.arange(items.n))
-        for row, distances in items.upper_rows(on_host=True):
+        for row, distances in _upper_rows(items, on_host=True):
             out[kept[row] * (2 * n - kept[row] - 3) // 2 - 1 + kept[row + 1 :]] = distances
         return out
 
 
-def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -> Items:
+def condensed(space: Space, advice: str = _FEWER, out: Any = None) -> Any:
+    """The upper triangle by rows, in a new host array or in `out`. `advice` ends a refusal."""
+    size = space.n * (space.n - 1) // 2
+    what = f"The distance matrix of {space.n:,} rows"
+    require_time(space, size, what, advice)
+    if out is None:
+        require_memory(8 * size, free_host_memory(), what, advice)
+        out = np.empty(size)
+    on_host = isinstance(out, np.ndarray)
+    if isinstance(space, MatrixSpace) and space.whole and space.matrix.ndim == 1:
+        backend = space.backend
+        out[...] = backend.to_host(space.matrix) if on_host else backend.asarray(space.matrix, out.dtype)
+        return out
+    filled = 0
+    for _, distances in _upper_rows(space, on_host, out.dtype):
+        out[filled : filled + distances.shape[0]] = distances
+        filled += distances.shape[0]
+    return out
+
+
+def _upper_rows(space: Space, on_host: bool, dtype: Any = None) -> Iterator[tuple[int, Array]]:
+    """Each row but the last, and its distances to the later ones: on the host, or else in `dtype`."""
+    backend, n = space.backend, space.n
+    start = 0
+    with task("Distances", n - 1) as advance:
+        while start < n - 1:
+            # What a block has below the diagonal is wasted, so it is kept low.
+            height = max(16, min(backend.block_elements // (n - start), n // 24))
+            stop = min(start + height, n - 1)
+            block = space.precise_block(slice(start, stop), slice(start + 1, n))
+            block = backend.to_host(block) if on_host else backend.asarray(block, dtype)
+            for row in range(stop - start):
+                yield start + row, block[row, row:]
+            advance(stop - start)
+            start = stop
+
+
+def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -> Space:
     if metric == "precomputed":
         raise ValueError("metric='precomputed' is for estimators: there are no distances left to compute.")
-    return fitted_items(X, metric, params, backend)
+    return read_space(X, metric, params, backend)
 
 
 def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:
@@ -131,7 +171,7 @@ def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:
     require_memory(np.prod(shape, dtype=object) * np.dtype(dtype).itemsize, free, what, _ADVICE)
 
 
-def _check_out(out: Any, shape: tuple[int, ...], *inputs: Items) -> np.ndarray:
+def _check_out(out: Any, shape: tuple[int, ...], *inputs: Space) -> np.ndarray:
     if not (isinstance(out, np.ndarray) and out.dtype.kind == "f" and out.flags.writeable):
         raise ValueError("out must be a writeable NumPy array or memory map of floats.")
     if out.shape != shape:
@@ -143,7 +183,7 @@ def _check_out(out: Any, shape: tuple[int, ...], *inputs: Items) -> np.ndarray:
     return out
 
 
-def _fill(out: np.ndarray, rows: Items, columns: Items) -> None:
+def _fill(out: np.ndarray, rows: Space, columns: Space) -> None:
     backend, masked = rows.backend, out.shape != (rows.n, columns.n)
     dtype = backend.xp.float32 if out.dtype == np.float32 else None
     if masked:
@@ -151,6 +191,6 @@ def _fill(out: np.ndarray, rows: Items, columns: Items) -> None:
         kept_rows, kept_columns = (each.source.user_rows(np.arange(each.n)) for each in (rows, columns))
     with task("Distances", rows.n) as advance:
         for piece in backend.pieces(rows.n, columns.n // 4):
-            block = backend.to_host(rows.subset(piece).to(columns, dtype))
+            block = backend.to_host(rows.precise_block(piece, columns, dtype))
             out[np.ix_(kept_rows[piece], kept_columns) if masked else piece] = block
             advance(len(block))

@@ -11,9 +11,7 @@ import numpy as np
 
 from gpuclust.backend.portable import Backend
 from gpuclust_cpu.threads import thread_count
-
-if TYPE_CHECKING:
-    from gpuclust.measures.items import Items
+from gpuclust.space import Space
 
 #: The longest estimate that is let through, unless GPUCLUST_MAX_HOURS says otherwise.
 MAX_HOURS = 2.0
@@ -37,7 +35,7 @@ _TREE_REACH = 3
 
 
 def require_time(
-    items: "Items", count: float, what: str, advice: str, others: "Items | None" = None, extra_terms: int = 0
+    items: Space, count: float, what: str, advice: str, others: Space | None = None, extra_terms: int = 0
 ) -> None:
     """Refuse a job of `count` distances from `items` to `others` (default: themselves) that is too long.
 
@@ -55,14 +53,14 @@ def require_euclidean_time(backend: Backend, count: float, n_features: int, what
     _require_hours(_hours(backend, count * (_FINISH_TERMS + n_features), thread_count()), what, advice)
 
 
-def require_search_time(items: "Items", what: str, advice: str, targets: float | None = None) -> None:
+def require_search_time(items: Space, what: str, advice: str, targets: float | None = None) -> None:
     """Refuse a search that is too long: for each item, the nearest of `targets` like them (default: all)."""
     count = float(items.n) * (targets or items.n)
     if _hours(items.backend, count * _terms(items, items), thread_count()) > _max_hours():
         require_time(items, count * _share_visited(items), what, advice)
 
 
-def check_centers(items: "Items", threshold: float, name: str, default: bool) -> None:
+def check_centers(items: Space, threshold: float, name: str, default: bool) -> None:
     """Refuse a threshold that makes too many centres. `name` is the parameter that sets it.
 
     Rows that each have m rows within the threshold need about one centre to m of them (the bound of Caro
@@ -106,7 +104,7 @@ def _hours(backend: Backend, terms: float, threads: int) -> float:
     return terms / speed / 3600
 
 
-def _terms(items: "Items", others: "Items") -> float:
+def _terms(items: Space, others: Space) -> float:
     """The cost of one distance."""
     metric, width = items.metric, items.rows.shape[1]
     if metric.term == "power":  # Each feature takes a division and a power, and so does the total.
@@ -119,7 +117,7 @@ def _terms(items: "Items", others: "Items") -> float:
     return _FINISH_TERMS + shorter * band * (metric.channels + 0.5)
 
 
-def _share_visited(items: "Items") -> float:
+def _share_visited(items: Space) -> float:
     """The share of the items that the search for a typical one's neighbour has to measure."""
     if items.metric.term not in ("square", "absolute", "peak"):  # Only these have a tree.
         return 1.0
@@ -131,10 +129,10 @@ def _share_visited(items: "Items") -> float:
     return float(np.median(visited)) / items.n
 
 
-def _probes(items: "Items") -> list[int]:
+def _probes(items: Space) -> list[int]:
     """The same rows each time. Evenly spaced ones could all lie on the edge of a scene."""
     return np.random.default_rng(0).choice(items.n, min(_PROBES, items.n), replace=False).tolist()
 
 
-def _distances_from(items: "Items", row: int) -> np.ndarray:
+def _distances_from(items: Space, row: int) -> np.ndarray:
     return items.backend.to_host(items.block(slice(row, row + 1), None))[0]

@@ -13,7 +13,7 @@ from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
 from gpuclust.data.wide import map_distances
 from gpuclust.measures.covariances import whiten
-from gpuclust.measures.names import check_parameter_names
+from gpuclust.data.names import check_parameter_names
 
 
 def mahalanobis(

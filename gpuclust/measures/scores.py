@@ -14,7 +14,7 @@ from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
 from gpuclust.data.spreads import exact_means
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items, as_items
+from gpuclust.space import Space, as_space
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.progress import showing, task
 
@@ -100,7 +100,7 @@ def silhouette(
     """
     backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n, metric))
     with showing(verbose):
-        items = as_items(X, metric, metric_params, backend)
+        items = as_space(X, metric, metric_params, backend)
         if hasattr(labels, "predict"):  # It needs X itself: `items` may hold codes, or padded series.
             labels = labels.predict(X)
         source, classes, labeller = read_labels(items.source, labels)
@@ -116,7 +116,7 @@ def silhouette(
     return items.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
 
 
-def _widths(items: Items, codes: np.ndarray, k: int) -> np.ndarray:
+def _widths(items: Space, codes: np.ndarray, k: int) -> np.ndarray:
     backend, xp = items.backend, items.backend.xp
     labels, sizes = backend.asarray(codes, xp.int32), np.bincount(codes).astype(np.float64)
     clusters, counts = xp.astype(backend.arange(k), xp.int32)[:, None], backend.asarray(sizes)[:, None]

@@ -17,7 +17,7 @@ from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import Whitening, moments, whiten
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.measures.mahalanobis import check_classes
-from gpuclust.measures.names import check_names, column_names
+from gpuclust.data.names import check_names, column_names
 from gpuclust.progress import showing
 
 RULES = ("likelihood", "mahalanobis", "euclidean")

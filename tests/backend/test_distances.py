@@ -36,18 +36,6 @@ def pairwise(backend, X, Y, metric, dtype=None):
     return backend.to_host(backend.pairwise(backend.asarray(X), backend.asarray(Y), metric, dtype))
 
 
-def check_nearest(backend, X, Y, metric, k, groups=None):
-    matrix = np.hstack([Backend().pairwise(X, Y, metric), np.full((len(X), k), np.inf)])
-    if groups is not None:
-        matrix[:, : len(Y)][groups[0][:, None] == groups[1]] = np.inf
-        groups = tuple(map(backend.asarray, groups))
-    order = np.argsort(matrix, axis=1, kind="stable")[:, :k]
-    least = np.take_along_axis(matrix, order, axis=1)
-    found = backend.nearest(backend.asarray(X), backend.asarray(Y), metric, k, groups)
-    np.testing.assert_array_equal(backend.to_host(found.distances), least)
-    np.testing.assert_array_equal(backend.to_host(found.indices), np.where(least < np.inf, order, -1))
-
-
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(("n", "m", "d"), [(1, 1, 1), (37, 3, 17), (5, 70, 3)])
 def test_pairwise(backend, case, n, m, d):
@@ -66,7 +54,6 @@ def test_weights(backend, case):
     metric = replace(CASES[case][0], weights=np.array([0.3, 2, 7, 1, 0.1]))
     X, Y = rows(0, 21, 5), rows(1, 19, 5)
     np.testing.assert_array_equal(pairwise(backend, X, Y, metric), Backend().pairwise(X, Y, metric))
-    check_nearest(backend, X, Y, metric, 2)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32"])
@@ -75,38 +62,12 @@ def test_stored_types_neither_wrap_nor_round(backend, dtype):
     for other in X, Y:
         expected = Backend().pairwise(X.astype(float), other.astype(float), EUCLIDEAN)
         np.testing.assert_array_equal(pairwise(backend, X, other, EUCLIDEAN), expected)
-        check_nearest(backend, X, other, EUCLIDEAN, 1)
 
 
 def test_float32_output_survives_squares_that_float32_cannot_hold(backend):
     X = np.array([[-3.4e38, 0], [100, 0], [0, 1e-30], [0, 3e-30]], np.float32)
     found = pairwise(backend, X, X, EUCLIDEAN, backend.xp.float32)
     np.testing.assert_allclose(found, distance.cdist(X, X), rtol=1e-5)
-
-
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("k", [1, 5, 50])
-def test_nearest(backend, case, k):
-    X, Y = np.ceil(rows(0, 35, 3, case) * 3), np.ceil(rows(1, 41, 3, case) * 3)  # Many ties.
-    if case == "jaccard":
-        X, Y = np.sign(X), np.sign(Y)
-    check_nearest(backend, X, Y, CASES[case][0], k)
-    check_nearest(backend, X, Y, CASES[case][0], k, (np.arange(35) % 3, np.arange(41) % 2))
-
-
-def test_nearest_ties_on_the_distance_and_not_on_its_square(backend):
-    X, Y = np.zeros((8, 2)), np.array([[1, 2.0**-26], [1, 0]])
-    assert pairwise(backend, X, Y, SQEUCLIDEAN)[0, 0] > 1
-    check_nearest(backend, X, Y, EUCLIDEAN, 1)
-
-
-@pytest.mark.parametrize("metric", [EUCLIDEAN, CITYBLOCK, CHEBYSHEV], ids=lambda metric: metric.name)
-@pytest.mark.parametrize("levels", [2, 30, 10**9])
-def test_nearest_among_enough_rows_to_prune(backend, metric, levels):
-    X, Y = np.ceil(rows(0, 530, 2) * levels), np.ceil(rows(1, 700, 2) * levels)
-    check_nearest(backend, X, Y, metric, 4)
-    halves = (Y[:, 0] > levels / 2) + 2**60
-    check_nearest(backend, Y, Y, metric, 1, (halves, halves))
 
 
 def test_wide_rows(backend):

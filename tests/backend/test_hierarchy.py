@@ -15,35 +15,6 @@ def check_least(backend, found, costs):
     np.testing.assert_array_equal(cost, costs.min(axis=1))
 
 
-def check_clusters(backend, m, d, tied, n_queries):
-    rng = np.random.default_rng(m + d)
-    means = rng.integers(4, size=(m, d)).astype(float) if tied else rng.normal(size=(m, d)) + 1e6
-    softness = 0.5 / rng.integers(1, 3 if tied else 50, size=m)
-    spreads = rng.integers(2, size=m) * 0.3
-    queries = np.sort(rng.permutation(m)[:n_queries])
-    costs = sum((column[queries, None] - column) ** 2 for column in means.T)
-    costs = costs / (softness[queries, None] + softness) + (spreads[queries, None] + spreads)
-    search = backend.cluster_search(Clusters(*map(backend.asarray, (means, softness, spreads))))
-    halves = (np.argsort(np.argsort(means[:, 0])) < m // 2).astype(np.int64)
-    for groups in (np.arange(m), halves, np.arange(m) % 3):
-        found = search(backend.asarray(queries), backend.asarray(groups))
-        check_least(backend, found, np.where(groups[queries, None] == groups, np.inf, costs))
-
-
-@pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize(
-    ("m", "d", "n_queries"), [(2, 1, 2), (33, 3, 33), (300, 2, 300), (270, 17, 5), (40, 300, 9)]
-)
-def test_closest_clusters(backend, m, d, n_queries, tied):
-    check_clusters(backend, m, d, tied, n_queries)
-
-
-@pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize(("m", "d"), [(17_000, 2), (5000, 16), (300, 2100)])
-def test_deep_and_wide_box_trees_match_a_full_scan(m, d, tied):
-    check_clusters(get_backend("cpu"), m, d, tied, 200)
-
-
 @pytest.mark.parametrize("levels", [3, 10**9])
 @pytest.mark.parametrize("m", [2, 9, 64, 201])
 def test_closest_in_triangle(backend, m, levels):

@@ -6,7 +6,7 @@ import pytest
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.metrics import EUCLIDEAN, SQEUCLIDEAN
 from gpuclust.cluster.medoids.search import tick_scale
-from gpuclust.measures.metrics import METRICS
+from gpuclust.space.metrics import METRICS
 
 
 @pytest.mark.parametrize("far", [1.0, 1e38])

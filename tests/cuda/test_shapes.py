@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.cuda.shortlist import shortlist
-from gpuclust.backend.metrics import EUCLIDEAN, TERMS, Metric
+from gpuclust.backend.metrics import EUCLIDEAN, SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.hierarchy import Clusters
+from tests.backend.test_search import check_cheapest, check_nearest
 from gpuclust.backend.portable.medoids import Ranks
 from gpuclust.backend.sums import Grid
 
@@ -93,7 +93,7 @@ def test_every_term_in_tiles_and_out(kernels, term, m):
     X, Y = rng.integers(2, size=(70, 35)).astype(np.uint8), rng.integers(2, size=(m, 35)).astype(np.float32)
     metric = Metric(term, term, p=2.5, weights=None if term == "jaccard" else rng.random(35))
     same(kernels, "pairwise", X, Y, metric)
-    same(kernels, "nearest", X, Y, metric)
+    check_nearest(kernels, X, Y, metric, 1)
 
 
 @pytest.mark.parametrize("term", ["square", "absolute", "peak"])
@@ -109,7 +109,7 @@ def test_float32_distances_are_mended_where_float32_fails(kernels, term):
 def test_neighbours_across_runs_of_columns(kernels, m, k):
     rng = np.random.default_rng(4)
     X, Y = (rng.integers(30, size=(size, 2)).astype(np.float32) for size in (9, m))
-    same(kernels, "nearest", X, Y, EUCLIDEAN, k, (rng.integers(3, size=9), rng.integers(3, size=m)))
+    check_nearest(kernels, X, Y, EUCLIDEAN, k, (rng.integers(3, size=9), rng.integers(3, size=m)))
 
 
 def awkward_points(kind, rng, n=500):
@@ -127,11 +127,11 @@ def awkward_points(kind, rng, n=500):
 def test_the_float32_shortlist_changes_no_result(kernels, kind):
     rng, kernels.screened_work = np.random.default_rng(6), 0
     X, groups = awkward_points(kind, rng), rng.integers(300, size=500)
-    same(kernels, "nearest", X, X, EUCLIDEAN, 1, (groups, groups))
-    same(kernels, "nearest", X[::2], X[1::2], Metric("cosine", "square", divisor=2.0))
+    check_nearest(kernels, X, X, EUCLIDEAN, 1, (groups, groups))
+    check_nearest(kernels, X[::2], X[1::2], Metric("cosine", "square", divisor=2.0), 1)
     for softness, spreads in [(0.5 / rng.integers(1, 900, 500), 0), (0.5, rng.random(500) * X[-1, 0] ** 2)]:
-        clusters = Clusters(X, softness + np.zeros(500), spreads + np.zeros(500))
-        same(kernels, "closest_clusters", clusters, rng.permutation(500)[:400], groups)
+        cost = softness + np.zeros(500), spreads + np.zeros(500)
+        check_cheapest(kernels, X, SQEUCLIDEAN, cost, rng.permutation(500)[:400], [groups])
 
 
 def test_the_shortlist_settles_nearly_all_rows(kernels):

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import gpuclust
 from gpuclust import linkage
+from gpuclust.space import Space
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, weighted_ward
 from tests.hierarchy import naive
@@ -135,13 +136,8 @@ def test_a_line_that_gives_rounds_one_pair_at_a_time(method):
 @pytest.mark.parametrize("growth", [1e-4, 0, -1e-5])
 def test_a_chain_of_50000_points_takes_few_rounds(method, growth, monkeypatch):
     gaps, backend, calls = 1 + growth * np.arange(49_999), get_backend("cpu"), []
-    cluster_search = backend.cluster_search
-
-    def counted(clusters):
-        search = cluster_search(clusters)
-        return lambda *arguments: calls.append(1) or search(*arguments)
-
-    monkeypatch.setattr(backend, "cluster_search", counted)
+    search = Space.cheapest_other
+    monkeypatch.setattr(Space, "cheapest_other", lambda *given, **named: calls.append(1) or search(*given, **named))
     X = np.append(0, np.cumsum(gaps))[:, None]
     Z = linkage(X, method, backend=backend)
     assert 0 < len(calls) < 40

@@ -7,7 +7,7 @@ from gpuclust import CLARA, CLARANS, DIANA, PAM, Agglomerative, cdist, linkage, 
 from gpuclust.cluster.medoids.candidates import require_passes
 from gpuclust.cluster.medoids.pam import EAGER_PASSES
 from gpuclust.measures.effort import check_centers, require_time
-from gpuclust.measures.items import as_items
+from gpuclust.space import as_space
 
 
 @pytest.fixture(autouse=True)
@@ -64,17 +64,17 @@ def test_a_linkage_is_judged_by_what_a_tree_can_prune(method, monkeypatch):
 
 def test_more_threads_allow_more_unless_memory_sets_the_pace(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "64")
-    items = as_items(noise(1_000_000, 2))
+    items = as_space(noise(1_000_000, 2))
     require_time(items, 10_000_000**2, "A silhouette", "")
     with pytest.raises(ValueError, match="would take"):
         require_passes(items, items.n, EAGER_PASSES, "PAM", "")
 
 
 def test_jobs_of_minutes_are_let_through():
-    items = as_items(noise(200_000, 16))
+    items = as_space(noise(200_000, 16))
     require_passes(items, items.n, EAGER_PASSES, "PAM", "")
     require_time(items, 1_000_000**2, "A silhouette", "")
-    series = as_items(noise(2, 200_000), "dtw", {"radius": 100})
+    series = as_space(noise(2, 200_000), "dtw", {"radius": 100})
     require_time(series, 1_000**2, "DTW in a band", "")
 
 
@@ -84,18 +84,18 @@ def test_the_limit_can_be_moved(monkeypatch):
     with pytest.raises(ValueError, match="GPUCLUST_MAX_HOURS=inf"):
         pdist(X)
     monkeypatch.setenv("GPUCLUST_MAX_HOURS", "inf")
-    require_time(as_items(X), 1e30, "Any job", "")
+    require_time(as_space(X), 1e30, "Any job", "")
     monkeypatch.setenv("GPUCLUST_MAX_HOURS", "never")
     with pytest.raises(ValueError, match="must be a number"):
         pdist(X)
 
 
 def test_a_default_threshold_must_leave_clusters(monkeypatch):
-    apart = as_items(noise(5_000, 64))
+    apart = as_space(noise(5_000, 64))
     with pytest.raises(ValueError, match="default theta would make about 5,000 clusters"):
         check_centers(apart, 5, "theta", default=True)
     check_centers(apart, 5, "theta", default=False)
-    groups = as_items(noise(5_000, 64) / 100 + noise(250, 64).repeat(20, axis=0))
+    groups = as_space(noise(5_000, 64) / 100 + noise(250, 64).repeat(20, axis=0))
     check_centers(groups, 5, "theta", default=True)
     monkeypatch.setenv("GPUCLUST_MAX_HOURS", "1e-6")
     with pytest.raises(ValueError, match=r"about 5,000 centres.*larger theta"):

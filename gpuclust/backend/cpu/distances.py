@@ -6,7 +6,9 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import Metric
-from gpuclust.backend.portable.distances import Distances, Neighbors
+from gpuclust.backend.portable.distances import Distances
+from gpuclust.backend.portable.search import Groups, Index, Measure, Neighbors
+from gpuclust.backend.cpu.tree import TreeIndex
 from gpuclust_cpu.kernels import neighbors, pairwise, warping
 from gpuclust_cpu.kernels.metric_tiles import PRODUCT, TERMS, Rule
 
@@ -14,6 +16,13 @@ from gpuclust_cpu.kernels.metric_tiles import PRODUCT, TERMS, Rule
 def _rule(metric: Metric) -> Rule:
     weights = np.empty(0) if metric.weights is None else pairwise.doubles(metric.weights)
     return Rule(TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root))
+
+
+class CpuIndex(TreeIndex):
+    def nearest(self, queries: Array, k: int = 1, groups: Groups | None = None) -> Neighbors:
+        if len(queries) < 4:  # Too few to fill the lanes.
+            return super().nearest(queries, k, groups)
+        return Neighbors(*neighbors.nearest(queries, self.rows, _rule(self.metric), k, groups))
 
 
 class CpuDistances(Distances):
@@ -24,12 +33,10 @@ class CpuDistances(Distances):
             return warping.warp(X, Y, metric.channels, metric.radius).astype(dtype, copy=False)
         return pairwise.pairwise(X, Y, _rule(metric), np.dtype(dtype))
 
-    def nearest(
-        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
-    ) -> Neighbors:
-        if metric.term == "dtw" or len(X) < 4:  # Too few queries to fill the lanes.
-            return super().nearest(X, Y, metric, k, groups)
-        return Neighbors(*neighbors.nearest(X, Y, _rule(metric), k, groups))
+    def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
+        if measure is not None or metric.term == "dtw":
+            return super().index(rows, metric, measure)
+        return CpuIndex(self, rows, metric)
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
         if metric.term == "dtw":

@@ -17,33 +17,7 @@ MERGE_BLOCK = 1 << 21
 
 
 class CpuHierarchy(Hierarchy):
-    """Searches go through a tree of boxes; a triangle is streamed."""
-
-    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        return self.cluster_search(clusters)(queries, groups)
-
-    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
-        records = boxtree.records_of(*clusters)
-        tree = boxtree.build(records, np.arange(len(records)))
-        first, span = kernels.subtrees(tree)
-
-        def closest(queries: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if not np.array_equal(records[:, boxtree.GROUP], groups):
-                records[:, boxtree.GROUP] = groups
-                boxtree.fill(tree, records)
-            order = np.argsort(tree.places[queries])
-            queries, n = queries[order], len(order)
-            found, costs = np.full(n, -1), np.full(n, boxtree.NO_COST)
-
-            def search(_: int, start: int, stop: int) -> None:
-                piece = (each[start:stop] for each in (queries, found, costs))
-                kernels.closest_records(tree, first, span, records, *piece, boxtree.scratch())
-
-            threads.run(search, n, threads.grain_for(n, records.size, kernels.BATCH))
-            found[order], costs[order] = found.copy(), costs.copy()
-            return found, costs
-
-        return closest
+    """A triangle is streamed."""
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         m, workers = len(softness), threads.thread_count()

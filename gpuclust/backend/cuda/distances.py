@@ -7,16 +7,14 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.catalog import THREADS
 from gpuclust.backend.cuda.centroids import CudaCentroids
 from gpuclust.backend.cuda.shortlist import settle, shortlist
-from gpuclust.backend.cuda.tiles import column_runs, tile_threads
+from gpuclust.backend.cuda.tiles import column_runs, tile_threads, tiles_suit
 from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric, finish
-from gpuclust.backend.portable.distances import Distances, Neighbors
+from gpuclust.backend.portable.distances import Distances
+from gpuclust.backend.portable.search import Index, Measure, Neighbors
+from gpuclust.backend.cuda.index import CudaIndex
 
-#: With fewer columns than this, most of a tile would be padding.
-_FEW_COLUMNS = 16
 #: Up to this many features, `float_pairs` is within 1e-5.
 _FLOAT_FEATURES = 2048
-#: The columns of a stored row that one warp scans.
-_RUN_LENGTH = 512
 
 
 class CudaDistances(CudaCentroids, Distances):
@@ -37,7 +35,7 @@ class CudaDistances(CudaCentroids, Distances):
             return out
         rows, terms = (X, n, Y, m, d), self._terms(metric)
         plain = metric.term in ("square", "absolute", "peak") and metric.weights is None
-        if not _tiles_suit(metric, m):
+        if not tiles_suit(metric, m):
             self.run("single_pairs", n * m, *rows, *terms, *outputs, False)
         elif plain and d <= _FLOAT_FEATURES and all(each.dtype != xp.float64 for each in (X, Y, out)):
             self.run("float_pairs", tile_threads(n, m), *rows, terms[0], 1 / metric.divisor, metric.root, out)
@@ -46,36 +44,8 @@ class CudaDistances(CudaCentroids, Distances):
             self.run("tiled_pairs", tile_threads(n, m), *rows, *terms, *outputs)
         return out
 
-    def nearest(
-        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
-    ) -> Neighbors:
-        xp, (n, d), m = self.xp, X.shape, Y.shape[0]
-        if k > 1 or not _tiles_suit(metric, m):
-            return super().nearest(X, Y, metric, k, groups)
-
-        def exactly(rows: Array) -> tuple[Array, Array]:
-            some, count = xp.take(X, rows, axis=0), rows.shape[0]
-            own_groups = (None, None) if groups is None else (xp.take(groups[0], rows), groups[1])
-            return self.search("lead_rows", count, m, some, count, Y, m, d, *self._terms(metric), *own_groups)
-
-        if metric.term == "square" and metric.weights is None and n * m * d >= self.screened_work:
-            indices, squares = shortlist(self, X, Y, groups)
-            indices, distances = settle(self, (indices, finish(xp, squares, metric)), exactly)
-        else:
-            indices, distances = exactly(self.arange(n))
-        return Neighbors(indices[:, None], distances[:, None])
-
-    def nearest_in(
-        self, block: Callable[[slice], Array], n: int, m: int, k: int, groups: tuple[Array, Array] | None
-    ) -> Neighbors:
-        found, runs = self._neighbors(n, k), -(-m // _RUN_LENGTH)
-        for piece in self.pieces(n, m):
-            rows = piece.stop - piece.start
-            own_groups = (None, None) if groups is None else (groups[0][piece], groups[1])
-            given = block(piece), rows, m, _RUN_LENGTH, *own_groups, *self._leaders(rows, runs)
-            self.run("lead_matrix", 32 * rows * runs, *given)
-            self.run("pick", 32 * rows, *given, k, found.indices[piece, :], found.distances[piece, :])
-        return found
+    def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
+        return CudaIndex(self, rows, metric, measure)
 
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         (n, d), r = X.shape, matrix.shape[1]
@@ -125,5 +95,3 @@ class CudaDistances(CudaCentroids, Distances):
         return Neighbors(self.empty((n, k), self.xp.int64), self.empty((n, k), self.xp.float64))
 
 
-def _tiles_suit(metric: Metric, m: int) -> bool:
-    return m >= _FEW_COLUMNS and metric.term not in ("power", "dtw")

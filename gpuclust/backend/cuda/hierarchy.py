@@ -9,21 +9,6 @@ from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row
 class CudaHierarchy(CudaDistances, Hierarchy):
     """The primitives of linkages."""
 
-    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        xp, (means, softness, spreads), (m, d) = self.xp, clusters, clusters.means.shape
-
-        def exactly(some: Array) -> tuple[Array, Array]:
-            n, rows, own_groups = some.shape[0], xp.take(means, some, axis=0), xp.take(groups, some)
-            return self.search(
-                "lead_clusters", n, m, rows, n, means, m, d, some, softness, spreads, own_groups, groups
-            )
-
-        if queries.shape[0] * m * d < self.screened_work:
-            return exactly(queries)
-        rows, own_groups = xp.take(means, queries, axis=0), xp.take(groups, queries)
-        found = shortlist(self, rows, means, (own_groups, groups), queries, softness, spreads)
-        return settle(self, found, lambda doubtful: exactly(xp.take(queries, doubtful)))
-
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         m = softness.shape[0]
         return self.search("lead_triangle", m, m, triangle, m, softness, groups)

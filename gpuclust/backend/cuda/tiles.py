@@ -1,5 +1,6 @@
 """The sizes of grids for the kernels that are built on kernels/tile.cuh."""
 
+from gpuclust.backend.metrics import Metric
 from gpuclust.backend.cuda.arrays import CudaArrays
 from gpuclust.backend.cuda.catalog import THREADS
 
@@ -15,3 +16,8 @@ def column_runs(backend: CudaArrays, n: int, m: int) -> tuple[int, int]:
     """Into how many runs a search cuts m columns so that n rows fill the card, and the threads for that."""
     runs = min(-(-m // _SIDE), -(-16 * backend.card.multiprocessors // -(-n // _SIDE)))
     return runs, runs * tile_threads(n, 1)
+
+
+def tiles_suit(metric: Metric, m: int) -> bool:
+    """With fewer than 16 columns, most of a tile would be padding."""
+    return m >= 16 and metric.term not in ("power", "dtw")

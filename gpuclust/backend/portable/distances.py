@@ -12,15 +12,7 @@ from typing import Any, NamedTuple
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import CHEBYSHEV, TERMS, Metric, finish, power
 from gpuclust.backend.portable.centroids import Centroids
-
-
-class Neighbors(NamedTuple):
-    """Per row, its k nearest by (distance, index). Where there are fewer, the rest are -1 and inf."""
-
-    #: (n, k) int64.
-    indices: Array
-    #: (n, k) float64.
-    distances: Array
+from gpuclust.backend.portable.search import Index, Measure
 
 
 class Distances(Centroids):
@@ -39,36 +31,9 @@ class Distances(Centroids):
             out[piece, :] = xp.astype(measure(xp.astype(X[piece, :], xp.float64), Y, metric), out.dtype)
         return out
 
-    def nearest(
-        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
-    ) -> Neighbors:
-        """The k rows of Y nearest to each row of X, by the distances of `pairwise`, which are never all held.
-
-        `groups` is two int64 arrays, for X and for Y. A pair whose groups are equal is left out.
-        """
-        return self.nearest_in(
-            lambda piece: self.pairwise(X[piece, :], Y, metric), X.shape[0], Y.shape[0], k, groups
-        )
-
-    def nearest_in(
-        self, block: Callable[[slice], Array], n: int, m: int, k: int, groups: tuple[Array, Array] | None
-    ) -> Neighbors:
-        """As `nearest`, in an (n, m) float64 matrix of which `block(rows)` gives some rows."""
-        xp = self.xp
-        indices, distances = self.full((n, k), -1, xp.int64), self.full((n, k), math.inf, xp.float64)
-        found = min(k, m)
-        for piece in self.pieces(n, m):
-            values = block(piece)
-            if groups is not None:
-                values = xp.where(groups[0][piece][:, None] == groups[1][None, :], math.inf, values)
-            if k == 1:
-                order = xp.argmin(values, axis=1, keepdims=True)
-            else:
-                order = xp.argsort(values, axis=1, stable=True)[:, :found]
-            least = xp.take_along_axis(values, order, axis=1)
-            distances[piece, :found] = least
-            indices[piece, :found] = xp.where(least < math.inf, xp.astype(order, xp.int64), -1)
-        return Neighbors(indices, distances)
+    def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
+        """These rows, ready to be searched by the distances of `pairwise`, or else by those of `measure`."""
+        return Index(self, rows, metric, measure)
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
         """The (k, m) sums of the distances from the rows of X with each int32 label to each row of Y.

@@ -14,18 +14,6 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.distances import Distances
 
 
-class Clusters(NamedTuple):
-    """Two or more clusters, known by their means.
-
-    Merging i and j costs (the reference distance of their means) / (softness[i] + softness[j])
-    + (spreads[i] + spreads[j]).
-    """
-
-    means: Array
-    softness: Array
-    spreads: Array
-
-
 class Unions(NamedTuple):
     """What a round leaves of a triangle's clusters: new cluster c joins old `first[c]` and `second[c]`.
 
@@ -48,27 +36,6 @@ def row_start(row: Array, m: int) -> Array:
 
 class Hierarchy(Distances):
     """Nearest clusters, and merges in a triangle."""
-
-    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        """For each cluster that `queries` names: the cheapest to merge with, and the cost.
-
-        Only clusters of another group count, and there is one. The lowest index wins a tie.
-        """
-        xp, (means, softness, spreads) = self.xp, clusters
-
-        def costs(rows: Array) -> Array:
-            own_softness, own_spread, own_group = (
-                xp.take(values, rows)[:, None] for values in (softness, spreads, groups)
-            )
-            squares = self.squared_distances(xp.take(means, rows, axis=0), means)
-            cost = squares / (own_softness + softness) + (own_spread + spreads)
-            return xp.where(own_group == groups, math.inf, cost)
-
-        return self._least(costs(queries[piece]) for piece in self.pieces(queries.shape[0], means.shape[0]))
-
-    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
-        """`closest_clusters` as a function of the queries and groups, so that a backend can keep an index."""
-        return partial(self.closest_clusters, clusters)
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         """For each cluster i: the j of least distance / (softness[i] + softness[j]), and that cost.

@@ -21,7 +21,7 @@ from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.metrics import check_metric, prepare
+from gpuclust.space.metrics import check_metric, prepare
 from gpuclust.progress import showing
 
 METRICS = ("euclidean", "cosine", "mahalanobis")

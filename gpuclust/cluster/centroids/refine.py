@@ -48,7 +48,7 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
 
     def loss(block: Block) -> tuple[Array, Array]:
         backend = block.backend
-        two = backend.nearest(block.rows, backend.asarray(centers), SQEUCLIDEAN, 2)
+        two = backend.index(backend.asarray(centers), SQEUCLIDEAN).nearest(block.rows, 2)
         labels = backend.xp.astype(two.indices[:, 0], backend.xp.int32)
         return labels, two.distances[:, 1] - two.distances[:, 0]
 
@@ -58,7 +58,7 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
 def _most_needed(backend: Backend, centers: Array, utilities: np.ndarray, surplus: int) -> np.ndarray:
     """All but `surplus` centres. Of two close ones each seems idle, so one that goes spares the other."""
     own = backend.arange(len(utilities))
-    neighbors = backend.to_host(backend.nearest(centers, centers, SQEUCLIDEAN, 1, (own, own)).indices)[:, 0]
+    neighbors = backend.to_host(backend.index(centers, SQEUCLIDEAN).nearest(centers, 1, (own, own)).indices)[:, 0]
     removed: list[int] = []
     protected: set[int] = set()
     for center in np.argsort(utilities, kind="stable"):

@@ -9,7 +9,9 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory, wit
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import finish
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.hierarchy import Clusters
+from gpuclust.backend.metrics import SQEUCLIDEAN
+from gpuclust.space import Cost, MatrixSpace
+from gpuclust.measures.distances import condensed
 from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.cluster.hierarchy.spanning import spanning_tree
@@ -17,7 +19,7 @@ from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import spread_vectors
 from gpuclust.measures.effort import require_search_time
-from gpuclust.measures.items import Items, as_items
+from gpuclust.space import Space, as_space
 from gpuclust.progress import showing
 from gpuclust_cpu.sequential.triangle import Rule
 
@@ -76,16 +78,16 @@ def linkage(
         flat = np.isscalar(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 1
         metric = "precomputed" if flat else metric
     backend = for_job(backend, lambda rows: jobs.linkage(rows, method, metric))
-    items = as_items(X, metric, metric_params, backend)
+    items = as_space(X, metric, metric_params, backend)
     with showing(verbose):
         return items.source.export(grow(items, method))
 
 
-def grow(items: Items, method: str) -> np.ndarray:
+def grow(items: Space, method: str) -> np.ndarray:
     """The linkage matrix, on the host."""
     metric, rule = items.metric, RULES.get(method)
     euclidean = metric.term == "square" and metric.root
-    if rule and rule.centered and not euclidean and items.matrix is None:
+    if rule and rule.centered and not euclidean and not isinstance(items, MatrixSpace):
         raise ValueError(
             f"{method} linkage is defined by means, so it needs the euclidean metric, not {metric.name!r}. "
             "For other metrics use average, complete, weighted, rms_average or single linkage."
@@ -113,7 +115,7 @@ def weighted_ward(means: np.ndarray, counts: np.ndarray, backend: Backend) -> np
     return _of_means(backend, means, counts, RULES["ward"]).sorted().matrix()
 
 
-def _distinct(items: Items) -> tuple[np.ndarray, np.ndarray, Merges]:
+def _distinct(items: Space) -> tuple[np.ndarray, np.ndarray, Merges]:
     """The first of each set of equal rows, the sizes of those sets, and the merges that make them."""
     leaders = first_equal(items.backend.to_host(items.rows))
     order = np.argsort(leaders, kind="stable")
@@ -121,17 +123,18 @@ def _distinct(items: Items) -> tuple[np.ndarray, np.ndarray, Merges]:
     return *np.unique(leaders, return_counts=True), Merges(pairs, np.zeros(len(pairs)))
 
 
-def _single(items: Items) -> Merges:
+def _single(items: Space) -> Merges:
     backend, metric, n, xp = items.backend, items.metric, items.n, items.backend.xp
     halves = backend.full(n, 0.5, xp.float64)
     if metric.term == "square" and metric.weights is None and items.rows.shape[1] <= INDEXED_FEATURES:
         rows, exponent = _placed(backend.to_host(items.rows))
-        points = Clusters(backend.asarray(rows), halves, xp.zeros_like(halves))
-        pairs, squares = spanning_tree(backend, backend.cluster_search(points), n)
+        points, cost = Space(backend, backend.asarray(rows), SQEUCLIDEAN), Cost(halves, xp.zeros_like(halves))
+        pairs, squares = spanning_tree(backend, lambda asking, groups: points.cheapest_other(groups, cost, asking), n)
         return Merges(pairs, np.ldexp(finish(np, squares, metric), exponent * (1 if metric.root else 2)))
-    if items.matrix is not None or (metric.term == "dtw" and n <= STORED_SERIES):
-        ready = items.matrix is not None and items.matrix.ndim == 1 and items.matrix.dtype == xp.float64
-        triangle = items.matrix if ready else _triangle(items, "single")
+    if isinstance(items, MatrixSpace) or (metric.term == "dtw" and n <= STORED_SERIES):
+        matrix = items.matrix if isinstance(items, MatrixSpace) else None
+        ready = matrix is not None and matrix.ndim == 1 and matrix.dtype == xp.float64
+        triangle = matrix if ready else _triangle(items, "single")
 
         def search(queries: Array, groups: Array) -> tuple[Array, Array]:
             near, distances = backend.closest_in_triangle(triangle, halves, groups)
@@ -140,8 +143,7 @@ def _single(items: Items) -> Merges:
     else:
 
         def search(queries: Array, groups: Array) -> tuple[Array, Array]:
-            near, distances = items.nearest(queries, groups=(xp.take(groups, queries), groups))
-            return near[:, 0], distances[:, 0]
+            return items.cheapest_other(groups, None, queries)
 
     return spanning_tree(backend, search, n)
 
@@ -183,7 +185,7 @@ def _exponent(greatest: float) -> int:
     return max(int(np.frexp(greatest)[1]) - 400, -1000)
 
 
-def _triangle(items: Items, method: str) -> Array:
+def _triangle(items: Space, method: str) -> Array:
     """A new condensed matrix on the backend. The host may come to hold it too."""
     backend, entries = items.backend, items.n * (items.n - 1) // 2
     free = min(backend.free_memory(), free_host_memory())
@@ -192,7 +194,7 @@ def _triangle(items: Items, method: str) -> Array:
         "do ward, rms_average (the closest to average), centroid and median linkage of euclidean rows."
     )
     require_memory(8 * entries, free, f"The distance matrix for {method} linkage of {items.n:,} rows", advice)
-    return items.condensed("Use fewer rows.", backend.zeros(entries, backend.xp.float64))
+    return condensed(items, "Use fewer rows.", backend.zeros(entries, backend.xp.float64))
 
 
 class Agglomerative(TreeClusterer):
@@ -267,5 +269,5 @@ class Agglomerative(TreeClusterer):
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         return jobs.linkage(rows, self.linkage, self.metric)
 
-    def _grow(self, items: Items) -> np.ndarray:
+    def _grow(self, items: Space) -> np.ndarray:
         return grow(items, check_choice("linkage", self.linkage, LINKAGES))

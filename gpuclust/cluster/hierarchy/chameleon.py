@@ -21,7 +21,7 @@ from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.extras import require
 from gpuclust.measures.effort import require_search_time
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces, settle
 
@@ -71,7 +71,7 @@ def neighbor_graph(backend: Backend, distinct: Distinct, k: int) -> Graph:
     """
     n, rows, own = len(distinct.rows), backend.asarray(distinct.rows), backend.arange(len(distinct.rows))
     with task("CHAMELEON: neighbours", 1) as advance:
-        near, lengths = map(backend.to_host, backend.nearest(rows, rows, EUCLIDEAN, k, (own, own)))
+        near, lengths = map(backend.to_host, backend.index(rows, EUCLIDEAN).nearest(rows, k, (own, own)))
         advance()
     lengths = np.clip(lengths / (np.median(lengths) or 1.0), 1e-60, 1e60)  # No units, and no overflow.
     reach, counts = lengths.mean(axis=1), distinct.counts / np.median(distinct.counts)
@@ -234,7 +234,7 @@ class Chameleon(Clusterer):
         backend = source.backend
         distinct = without_wild(backend, distinct_rows(backend.to_host(source.rows)), k)
         require_search_time(
-            Items(source, EUCLIDEAN, backend.asarray(distinct.rows)),
+            Space(backend, backend.asarray(distinct.rows)),
             f"CHAMELEON on {len(distinct.rows):,} distinct rows",
             "Cluster a sample, or use Birch or CURE.",
         )

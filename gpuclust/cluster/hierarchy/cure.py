@@ -69,7 +69,7 @@ class Merger:
         points, owners = scattered(clusters)
         on_backend, groups = backend.asarray(points), backend.asarray(owners)
         near, gaps = map(
-            backend.to_host, backend.nearest(on_backend, on_backend, SQEUCLIDEAN, 1, (groups, groups))
+            backend.to_host, backend.index(on_backend, SQEUCLIDEAN).nearest(on_backend, 1, (groups, groups))
         )
         best = np.lexsort((gaps[:, 0], owners))[np.cumsum(clusters.used) - clusters.used]
         clusters.gap[:] = gaps[best, 0]
@@ -106,7 +106,7 @@ def scattered(clusters: representatives.Clusters) -> tuple[np.ndarray, np.ndarra
 def neighbors(backend: Backend, points: np.ndarray) -> np.ndarray:
     """Each point's nearest, itself included."""
     on_backend, count = backend.asarray(points), min(NEIGHBORS + 1, len(points))
-    return backend.to_host(backend.nearest(on_backend, on_backend, SQEUCLIDEAN, count).indices)
+    return backend.to_host(backend.index(on_backend, SQEUCLIDEAN).nearest(on_backend, count).indices)
 
 
 def find_islands(near: np.ndarray) -> np.ndarray:

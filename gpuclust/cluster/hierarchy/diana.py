@@ -6,16 +6,17 @@ import numpy as np
 
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
-from gpuclust.measures.items import Items
+from gpuclust.measures.distances import condensed
+from gpuclust.space import Space
 from gpuclust.progress import task
 from gpuclust_cpu.sequential import splitting, trees
 
 
-def divide(items: Items) -> np.ndarray:
+def divide(items: Space) -> np.ndarray:
     """The linkage matrix of DIANA's splits, the last split first."""
     n, step = items.n, 0
     advice = "Run DIANA on a sample, or use ward or single linkage, which need no matrix."
-    triangle, parts = items.condensed(advice), splitting.Parts.of(n)
+    triangle, parts = condensed(items, advice), splitting.Parts.of(n)
     pairs, widths = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     for rows in items.backend.pieces(n, n):
         splitting.add_rows(triangle, parts, rows.start, rows.stop)
@@ -89,5 +90,5 @@ class DIANA(TreeClusterer):
         self.backend = backend
         self.verbose = verbose
 
-    def _grow(self, items: Items) -> np.ndarray:
+    def _grow(self, items: Space) -> np.ndarray:
         return divide(items)

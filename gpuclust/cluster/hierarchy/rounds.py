@@ -15,7 +15,9 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.hierarchy import Clusters, Unions, row_start
+from gpuclust.backend.portable.hierarchy import Unions, row_start
+from gpuclust.backend.metrics import SQEUCLIDEAN
+from gpuclust.space import Cost, Space
 from gpuclust.cluster.hierarchy.tree import Merges
 from gpuclust.progress import task
 from gpuclust_cpu.sequential import boxtree
@@ -56,8 +58,8 @@ class ByMeans:
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
         backend, queries = self.backend, np.flatnonzero(self.near < 0)
         columns = slice(self.width), boxtree.SOFTNESS, boxtree.SPREAD
-        clusters = Clusters(*(backend.asarray(self.means.records[self.firsts, each]) for each in columns))
-        found = backend.closest_clusters(clusters, backend.asarray(queries), backend.arange(len(self.firsts)))
+        means, *cost = (backend.asarray(self.means.records[self.firsts, each]) for each in columns)
+        found = Space(backend, means, SQEUCLIDEAN).cheapest_other(np.arange(len(self.firsts)), Cost(*cost), queries)
         self.near[queries], self.costs[queries] = map(backend.to_host, found)
         return self.near, self.costs
 

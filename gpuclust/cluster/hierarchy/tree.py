@@ -12,7 +12,7 @@ from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.by_distance import MetricClusterer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import showing
 from gpuclust_cpu.sequential import trees
 
@@ -131,7 +131,7 @@ class TreeClusterer(MetricClusterer):
     threshold: float | None
     verbose: bool
 
-    def _grow(self, items: Items) -> np.ndarray:
+    def _grow(self, items: Space) -> np.ndarray:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -9,7 +9,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.medoids import SwapScreen
 from gpuclust.cluster.medoids.search import SWAP_TERMS, Search
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import task
 
 #: A pass over a distance that is kept, in the terms of `require_time`: 0.1 to 0.25 ns.
@@ -35,7 +35,7 @@ class Swap(NamedTuple):
 class Candidates:
     """Candidates in some order, and their exact distances. Blocks that fit in half the memory are kept."""
 
-    def __init__(self, items: Items, order: np.ndarray) -> None:
+    def __init__(self, items: Space, order: np.ndarray) -> None:
         self.items, self.order, self._room = items, order, _room(items)
         self._kept: dict[int, Array] = {}
 
@@ -72,7 +72,7 @@ class Candidates:
 class ScreenedCandidates(Candidates):
     """The same swaps with no exact matrix: only the few candidates that a screen leaves are measured."""
 
-    def __init__(self, items: Items, order: np.ndarray, screen: SwapScreen) -> None:
+    def __init__(self, items: Space, order: np.ndarray, screen: SwapScreen) -> None:
         super().__init__(items, order)
         self._screen = screen
 
@@ -107,7 +107,7 @@ def _first_helpful(search: Search, block: Array, start: int) -> Swap | None:
     return Swap(column, int(gains[:, column].argmax()), block[:, column])
 
 
-def shuffled_candidates(items: Items, k: int, rng: np.random.Generator) -> Candidates:
+def shuffled_candidates(items: Space, k: int, rng: np.random.Generator) -> Candidates:
     """The candidates for eager swaps, behind a screen where that is faster.
 
     Eager swaps need the shuffle: along sorted rows nearly every candidate is a little better than the last,
@@ -122,7 +122,7 @@ def shuffled_candidates(items: Items, k: int, rng: np.random.Generator) -> Candi
     return Candidates(items, order)
 
 
-def require_passes(items: Items, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
+def require_passes(items: Space, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
     """Refuse so many passes over each of some matrices of n such items, if they would take too long."""
     if 2 * n * n > _room(items):  # Not even a screen fits, so each pass measures most pairs again.
         require_time(items, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)
@@ -130,5 +130,5 @@ def require_passes(items: Items, n: int, passes: int, what: str, advice: str, ma
         require_time(items, matrices * n * n, what, advice, extra_terms=passes * _KEPT_TERMS)
 
 
-def _room(items: Items) -> int:
+def _room(items: Space) -> int:
     return items.backend.free_memory() // 2

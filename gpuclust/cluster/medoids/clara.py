@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust.backend import jobs
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.distances import Neighbors
+from gpuclust.space import Neighbors
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.medoids.candidates import require_passes, shuffled_candidates
 from gpuclust.cluster.medoids.pam import EAGER_PASSES, swap_eagerly
@@ -18,9 +18,10 @@ from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source, is_dask
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items, is_plain
-from gpuclust.measures.metrics import fit_metric, prepare
-from gpuclust.measures.names import check_parameter_names
+from gpuclust.space import Space, StreamedSpace
+from gpuclust.space.reading import is_plain
+from gpuclust.space.metrics import fit_metric, prepare
+from gpuclust.data.names import check_parameter_names
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
 
@@ -33,53 +34,21 @@ class Score(NamedTuple):
     worst: float
     worst_row: int
 
-    @classmethod
-    def of(cls, backend: Backend, found: Neighbors, start: int = 0) -> "Score":
-        distances = found.distances[:, 0]
-        row = int(backend.xp.argmax(distances))
-        return cls(exact_sum(backend, distances), float(distances[row]), start + row)
-
     def then(self, later: "Score") -> "Score":
         worse = later if later.worst > self.worst else self
         return Score(self.cost + later.cost, worse.worst, worse.worst_row)
 
 
-class Population(NamedTuple):
-    """All that CLARA asks of its rows, whether they are in memory or in many blocks."""
-
-    n: int
-    #: The items with these numbers.
-    draw: Callable[[np.ndarray], Items]
-    #: The score of all rows under these medoids.
-    score: Callable[[Items], Score]
-
-    @classmethod
-    def of_items(cls, items: Items) -> "Population":
-        return cls(
-            items.n, items.subset, lambda medoids: Score.of(items.backend, items.nearest(None, medoids))
-        )
-
-    @classmethod
-    def of_blocks(cls, source: Source, metric: Metric) -> "Population":
-        def draw(rows: np.ndarray) -> Items:
-            sample = ArraySource(Block(source.backend, source.take(rows)), source.extent)
-            return Items(sample, metric, prepare(metric, sample.block))
-
-        def score(medoids: Items) -> Score:
-            return source.reduce(partial(_score, metric, source.backend.to_host(medoids.rows)), Score.then)
-
-        return cls(source.n_rows, draw, score)
-
-
-def _score(metric: Metric, medoids: np.ndarray, block: Block) -> Score:
-    backend = block.backend
-    return Score.of(
-        backend, backend.nearest(prepare(metric, block), backend.asarray(medoids), metric), block.start
-    )
+def _score(medoids: np.ndarray, part: Space, start: int) -> Score:
+    """How medoids, as prepared rows on the host, serve the rows from number `start` on."""
+    backend = part.backend
+    distances = part.index_of(backend.asarray(medoids)).nearest(part.rows).distances[:, 0]
+    worst = int(backend.xp.argmax(distances))
+    return Score(exact_sum(backend, distances), float(distances[worst]), start + worst)
 
 
 def clara(
-    rows: Population, k: int, n_samplings: int, size: int, rng: np.random.Generator
+    rows: Space | StreamedSpace, k: int, n_samplings: int, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """The best medoids of several samples, each of which holds the best so far; and their cost."""
     best, least = np.empty(0, np.int64), np.inf
@@ -87,7 +56,7 @@ def clara(
         for _ in range(n_samplings):
             drawn = rng.choice(rows.n, size, replace=False)
             numbers = np.union1d(best, drawn[~np.isin(drawn, best)][: size - len(best)])
-            sample = rows.draw(numbers)
+            sample = rows.subset(numbers)
             search = Search(sample, rng.choice(size, k, replace=False))
             swap_eagerly(search, shuffled_candidates(sample, k, rng), None)
             chosen = np.sort(search.medoids)
@@ -98,9 +67,9 @@ def clara(
     return best, least
 
 
-def _require_time(rows: Population, k: int, n_samplings: int, size: int, shared: bool) -> None:
+def _require_time(rows: Space | StreamedSpace, k: int, n_samplings: int, size: int, shared: bool) -> None:
     """Refuse samples that would take too long to search, or to score unless a cluster's workers do that."""
-    typical = rows.draw(np.arange(size))
+    typical = rows.subset(np.arange(size))
     what = f"CLARA on {n_samplings:,} samples of {size:,} rows"
     require_passes(typical, size, EAGER_PASSES, what, "Use a smaller sample_size.", n_samplings)
     if not shared:
@@ -108,16 +77,16 @@ def _require_time(rows: Population, k: int, n_samplings: int, size: int, shared:
         require_time(typical, (n_samplings + 1) * k * rows.n, what, "Use fewer rows or clusters.")
 
 
-def _served(medoids: Items) -> np.ndarray:
+def _served(medoids: Space) -> np.ndarray:
     """Which medoids are their own nearest, and so have a row: not the copies of earlier ones."""
     return medoids.backend.to_host(medoids.nearest().indices)[:, 0] == np.arange(medoids.n)
 
 
-def _judge(rows: Population, numbers: np.ndarray, k: int) -> tuple[np.ndarray, float]:
+def _judge(rows: Space | StreamedSpace, numbers: np.ndarray, k: int) -> tuple[np.ndarray, float]:
     """Medoids and their cost. Where a sample had under k distinct rows, the worst-served rows are added."""
     while True:
-        medoids = rows.draw(numbers)
-        score = rows.score(medoids)
+        medoids = rows.subset(numbers)
+        score = rows.reduce(partial(_score, medoids.backend.to_host(medoids.rows)), Score.then)
         if len(numbers) == k or not score.worst:
             return numbers, as_number(medoids.backend, score.cost)
         numbers = np.union1d(numbers, [score.worst_row])
@@ -188,39 +157,37 @@ class CLARA(MedoidClusterer):
         """Cluster the rows of X. `y` is ignored."""
         k = check_count("n_clusters", self.n_clusters)
         n_samplings = check_count("n_samplings", self.n_samplings)
-        size = (
-            max(1000, 20 * k) if self.sample_size is None else check_count("sample_size", self.sample_size, k)
-        )
+        size = max(1000, 20 * k)
+        if self.sample_size is not None:
+            size = check_count("sample_size", self.sample_size, k)
         rng = generator(self.random_state)
-
-        def search(rows: Population) -> tuple[np.ndarray, float]:
-            check_enough_rows(rows.n, k)
-            _require_time(rows, k, n_samplings, min(size, rows.n), shared=is_dask(X))
-            return clara(rows, k, n_samplings, min(size, rows.n), rng)
-
         with showing(self.verbose):
-            source = as_source(X, self._backend_for(fitting=True)) if is_plain(X, self.metric) else None
-            if source is None or isinstance(source, ArraySource):
-                items = self._items(X, source)
-                self._keep_medoids(X, items, search(Population.of_items(items))[0])
+            rows = self._read(X)
+            check_enough_rows(rows.n, k)
+            size = min(size, rows.n)
+            _require_time(rows, k, n_samplings, size, shared=is_dask(X))
+            medoids, self.inertia_ = clara(rows, k, n_samplings, size, rng)
+            if isinstance(rows, Space):
+                self._keep_medoids(X, rows, medoids)
             else:
-                self._fit_blocks(X, source, search)
+                self._keep_streamed(rows, medoids)
         return self
 
-    def _fit_blocks(
-        self, X: Any, source: Source, search: Callable[[Population], tuple[np.ndarray, float]]
-    ) -> None:
+    def _read(self, X: Any) -> Space | StreamedSpace:
+        source = as_source(X, self._backend_for(fitting=True)) if is_plain(X, self.metric) else None
+        if source is None or isinstance(source, ArraySource):
+            return self._items(X, source)
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
         check_parameter_names(X, self.metric_params)
-        # A bad row is named here, and not by its place in a sample.
-        source.reduce(lambda block: prepare(metric, block).shape[0])
-        rows = Population.of_blocks(source, metric)
-        numbers, self.inertia_ = search(rows)
-        medoids = rows.draw(numbers)
-        self._note_shortfall(medoids.n)
-        self.metric_, self.n_clusters_ = dict(vars(metric)), medoids.n
-        self.prepared_centers_ = source.backend.to_host(medoids.rows)
-        self.cluster_centers_ = source.backend.to_host(medoids.source.rows).astype(np.float64)
-        self.medoid_indices_ = source.user_rows(numbers)
+        self.metric_ = dict(vars(metric))
+        return StreamedSpace(source, metric)
+
+    def _keep_streamed(self, rows: StreamedSpace, medoids: np.ndarray) -> None:
+        source, backend = rows.source, rows.source.backend
+        self._note_shortfall(len(medoids))
+        self.n_clusters_ = len(medoids)
+        self.prepared_centers_ = backend.to_host(rows.subset(medoids).rows)
+        self.cluster_centers_ = backend.to_host(source.take(medoids)).astype(np.float64)
+        self.medoid_indices_ = source.user_rows(medoids)
         self.labels_ = self._assign(source)

@@ -9,14 +9,14 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import showing, task
 
 #: The trials of a search, as a multiple of `max_neighbors`. Noise took 4.7 to 6.7.
 _TRIALS = 5
 
 
-def wander(items: Items, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
+def wander(items: Space, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
     """From random medoids, try random swaps and make each that helps, until `max_neighbors` in a row fail.
 
     Trials are scored a block at a time. Each takes one number from `rng` and is judged against the medoids

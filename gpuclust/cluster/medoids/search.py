@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuclust.backend.arrays import Array, require_memory
 from gpuclust.backend.portable.medoids import LIMIT
 from gpuclust.cluster.by_distance import ExemplarClusterer
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.measures.scores import as_number, exact_sum
 
 #: For `require_time`: the terms that it costs to store a distance and weigh its swaps. A million rows took
@@ -25,7 +25,7 @@ class Search:
     same swaps. Each swap lowers the cost in ticks, and the scale only ever grows, so a search ends.
     """
 
-    def __init__(self, items: Items, medoids: np.ndarray) -> None:
+    def __init__(self, items: Space, medoids: np.ndarray) -> None:
         self.items, self.backend, self.medoids = items, items.backend, medoids.copy()
         needed = 8 * len(medoids) * items.n
         if needed > 1 << 26:  # Asking takes longer than a small search.
@@ -73,10 +73,10 @@ class MedoidClusterer(ExemplarClusterer):
 
     n_clusters: int
 
-    def _keep_medoids(self, X: Any, items: Items, medoids: np.ndarray) -> None:
+    def _keep_medoids(self, X: Any, items: Space, medoids: np.ndarray) -> None:
         """Record the medoids that have rows, in the order of the rows, and assign all items to them."""
         backend, medoids = items.backend, np.sort(medoids)
-        nearest, distances = items.nearest(None, medoids)
+        nearest, distances = items.subset(medoids).nearest(items)
         labels = backend.to_host(nearest)[:, 0]
         used = np.bincount(labels, minlength=len(medoids)) > 0
         self._note_shortfall(int(used.sum()))

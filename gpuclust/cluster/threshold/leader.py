@@ -8,12 +8,13 @@ from scipy.spatial.distance import squareform
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.distances import Neighbors
+from gpuclust.space import Neighbors
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_number
 from gpuclust.data.wild import wild_beyond
+from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import MANY_CENTERS, check_centers
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential.leaders import elect
 
@@ -23,7 +24,7 @@ _CANDIDATES = 1024
 _THRESHOLD_ROWS = 512
 
 
-def lead(items: Items, threshold: float, default: bool) -> tuple[np.ndarray, np.ndarray]:
+def lead(items: Space, threshold: float, default: bool) -> tuple[np.ndarray, np.ndarray]:
     """The centres and the labels that taking the rows one by one gives, found a window of rows at a time.
 
     `default` says that the user did not choose the threshold.
@@ -34,7 +35,7 @@ def lead(items: Items, threshold: float, default: bool) -> tuple[np.ndarray, np.
     start, window = 1, most
     with task("Leader", n - 1) as advance:
         while start < n:
-            nearest, distances = _on_host(items, items.nearest(slice(start, min(start + window, n)), centers))
+            nearest, distances = _on_host(items, items.subset(centers).nearest(items.subset(slice(start, start + window))))
             candidates = start + np.flatnonzero(distances > threshold)
             stop = int(candidates[most]) if len(candidates) > most else start + len(nearest)
             labels[start:stop] = nearest[: stop - start]
@@ -51,33 +52,27 @@ def lead(items: Items, threshold: float, default: bool) -> tuple[np.ndarray, np.
     return centers, labels
 
 
-def _nearest_earlier(items: Items, rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_earlier(items: Space, rows: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the nearest of those centres that do not come after it."""
     backend = items.backend
-    nearest, distances = _on_host(items, items.nearest(rows, centers))
+    nearest, distances = _on_host(items, items.subset(centers).nearest(items.subset(rows)))
     early = np.flatnonzero(centers[nearest] > rows)
-    numbers, places = backend.asarray(rows[early]), backend.asarray(centers)
-
-    def block(piece: slice) -> Array:
-        return backend.xp.where(
-            places > numbers[piece][:, None], math.inf, items.block(numbers[piece], places)
-        )
-
-    nearest[early], distances[early] = _on_host(
-        items, backend.nearest_in(block, len(early), len(centers), 1, None)
-    )
+    for piece in backend.pieces(len(early), len(centers)):
+        some = early[piece]
+        block = np.where(centers > rows[some, None], np.inf, backend.to_host(items.block(rows[some], centers)))
+        nearest[some], distances[some] = block.argmin(axis=1), block.min(axis=1)
     return nearest, distances
 
 
-def _on_host(items: Items, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+def _on_host(items: Space, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
     indices, distances = map(items.backend.to_host, found)
     return indices[:, 0].copy(), distances[:, 0].copy()
 
 
-def mean_distance(items: Items) -> float:
+def mean_distance(items: Space) -> float:
     """The mean distance between some evenly spaced items, less the wild ones."""
     chosen = np.unique(np.linspace(0, items.n - 1, _THRESHOLD_ROWS).astype(np.int64))
-    matrix = squareform(items.subset(chosen).condensed())
+    matrix = squareform(condensed(items.subset(chosen)))
     from_middle = matrix[np.median(matrix, axis=1).argmin()]
     tame = from_middle <= wild_beyond(from_middle)
     distances = squareform(matrix[np.ix_(tame, tame)], checks=False)

@@ -10,7 +10,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.measures.effort import MANY_CENTERS, check_centers
-from gpuclust.measures.items import Items
+from gpuclust.space import Space
 from gpuclust.progress import showing, task
 
 #: The most rows that contend to be centres between two passes over all rows.
@@ -19,7 +19,7 @@ _CONTENDERS = 512
 _USUAL_THETA = 0.5
 
 
-def max_min(items: Items, theta: float | None, first: int) -> tuple[np.ndarray, Array, float]:
+def max_min(items: Space, theta: float | None, first: int) -> tuple[np.ndarray, Array, float]:
     """The centres, the labels, and the threshold θ·‖Z1 − Z2‖. One pass over the rows serves many centres."""
     backend, xp, centers = items.backend, items.backend.xp, [first]
     nearest = items.block(None, slice(first, first + 1))[:, 0]
@@ -28,7 +28,7 @@ def max_min(items: Items, theta: float | None, first: int) -> tuple[np.ndarray, 
     new = [int(xp.argmax(nearest))] if float(xp.max(nearest)) else []
     with task("Max-min centres") as advance:
         while new:
-            found = items.nearest(None, np.array(new))
+            found = items.subset(np.array(new)).nearest(items)
             closer = found.distances[:, 0] < nearest
             labels = xp.where(closer, xp.astype(found.indices[:, 0], xp.int32) + len(centers), labels)
             nearest = xp.where(closer, found.distances[:, 0], nearest)
@@ -42,7 +42,7 @@ def max_min(items: Items, theta: float | None, first: int) -> tuple[np.ndarray, 
     return np.array(centers), labels, threshold
 
 
-def _next_centers(items: Items, nearest: Array, threshold: float, count: int) -> list[int]:
+def _next_centers(items: Space, nearest: Array, threshold: float, count: int) -> list[int]:
     """The next centres in their order, as far as the `count` furthest rows decide them.
 
     Distances to the nearest centre only fall, so a row that ranks no lower than the last of those rows did

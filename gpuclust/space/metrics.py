@@ -12,7 +12,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import moments, whiten
-from gpuclust.measures.precomputed import without_negatives
+from gpuclust.space.precomputed import without_negatives
 
 _CITYBLOCK = Metric("cityblock", "absolute")
 

@@ -6,13 +6,14 @@ host, where every backend gets the same bits.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
+from gpuclust.space.base import Selection, Space
 from gpuclust_cpu.sequential import angles
 
 #: The metrics that need this.
@@ -20,6 +21,26 @@ TRANSFORMING = ("cosine", "correlation", "mahalanobis")
 
 #: Transformed rows further apart than this share of their length are within 1e-12 or so as they are.
 _NEAR = 2.0**-12
+
+
+class TransformedSpace(Space):
+    """A space under one of these metrics. It keeps the `stored` rows beside the transformed ones."""
+
+    def __init__(self, backend: Backend, rows: Array, metric: Metric, stored: Array) -> None:
+        super().__init__(backend, rows, metric)
+        self.stored = stored
+
+    def subset(self, rows: Selection) -> Self:
+        some = super().subset(rows)
+        if some is not rows:
+            some.stored = self._pick(self.stored, rows)
+        return some
+
+    def precise_block(self, rows: Selection = None, others: Selection = None, dtype: Any = None) -> Array:
+        left, right = self.subset(rows), self.subset(others)
+        distances = super().precise_block(left, right, dtype)
+        remeasure(self.backend, self.metric, distances, (left.rows, right.rows), (left.stored, right.stored))
+        return distances
 
 
 def remeasure(

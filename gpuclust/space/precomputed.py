@@ -142,28 +142,3 @@ def _mirrored(backend: Backend, matrix: Array) -> Array:
     return mirrored
 
 
-def copy_block(backend: Backend, matrix: Array, rows: slice | None, columns: slice | None) -> Array:
-    """A block of a square matrix, as a new float64 array."""
-    view = matrix[tuple(slice(*(side or slice(None)).indices(matrix.shape[0])) for side in (rows, columns))]
-    return backend.asarray(backend.xp.astype(view, backend.xp.float64))
-
-
-def square_block(backend: Backend, matrix: Array, n: int, rows: Array, columns: Array) -> Array:
-    """The float64 distances between the items with these numbers, from a square or condensed matrix."""
-    xp, flat = backend.xp, backend.xp.reshape(matrix, (-1,))
-    out = backend.zeros((rows.shape[0], columns.shape[0]), xp.float64)
-
-    def starts(items: Array) -> Array:
-        return items * (2 * n - items - 3) // 2 - 1
-
-    for piece in backend.pieces(*out.shape):
-        here = rows[piece][:, None]
-        if matrix.ndim == 2:
-            places = here * n + columns
-        else:
-            places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
-        values = backend.asarray(
-            xp.reshape(xp.take(flat, xp.reshape(places, (-1,))), places.shape), xp.float64
-        )
-        out[piece, :] = values if matrix.ndim == 2 else xp.where(here == columns, 0.0, values)
-    return out

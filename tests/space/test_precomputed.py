@@ -7,7 +7,7 @@ from scipy.spatial import distance
 from sklearn.metrics.pairwise import cosine_similarity
 
 from gpuclust import CLARA, CLARANS, DIANA, PAM, Agglomerative, Leader, MaxMin, cdist, linkage, silhouette
-from gpuclust.measures.items import as_items
+from gpuclust.space import as_space
 from tests.reference import same_partition
 
 X = np.random.default_rng(0).random((45, 3))
@@ -91,7 +91,7 @@ def test_rows_that_are_meant_as_rows_are_taken():
 def test_a_matrix_with_rounding_is_read_from_above_its_diagonal(backend):
     exact = distance.cdist(X, X)
     rounded = exact + np.tril(np.full((45, 45), 1e-9))
-    items = as_items(rounded, "precomputed", backend=backend)
+    items = as_space(rounded, "precomputed", backend=backend)
     np.testing.assert_array_equal(backend.to_host(items.block()), exact)
     np.testing.assert_array_equal(backend.to_host(items.subset(slice(3, 9)).block()), exact[3:9, 3:9])
     assert rounded[0, 0] == 1e-9
