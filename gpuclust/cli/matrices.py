@@ -21,10 +21,10 @@ from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
 from gpuclust.io.tables.writers import WRITERS, check_fits
 from gpuclust.measures.effort import require_time
-from gpuclust.space.reading import read_space, as_queries
-from gpuclust.space.metrics import check_metric
 from gpuclust.plots.images import MOST_NAMED, stride
 from gpuclust.progress import task
+from gpuclust.space.metrics import check_metric
+from gpuclust.space.reading import as_queries, read_space
 
 
 def run_distances(

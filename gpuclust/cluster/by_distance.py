@@ -11,12 +11,11 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
-from gpuclust.space.categories import needs_words
-from gpuclust.space import MatrixSpace
 from gpuclust.measures.effort import require_time
-from gpuclust.space import Space
-from gpuclust.space.reading import as_space, as_queries
+from gpuclust.space import MatrixSpace, Space
+from gpuclust.space.categories import needs_words
 from gpuclust.space.metrics import prepare
+from gpuclust.space.reading import as_queries, as_space
 from gpuclust.space.series import is_table, unpack_series
 
 

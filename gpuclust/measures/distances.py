@@ -9,12 +9,11 @@ from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
-from gpuclust.measures.effort import require_time
-from gpuclust.space import Space
-from gpuclust.space.reading import read_space, as_queries
 from gpuclust.data.names import check_names, column_names
-from gpuclust.space import MatrixSpace
+from gpuclust.measures.effort import require_time
 from gpuclust.progress import showing, task
+from gpuclust.space import MatrixSpace, Space
+from gpuclust.space.reading import as_queries, read_space
 
 _ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
 _FEWER = "Use fewer rows."

@@ -5,13 +5,12 @@ Work is counted and never timed, so a busy machine refuses the same jobs as an i
 """
 
 import os
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuclust.backend.portable import Backend
-from gpuclust_cpu.threads import thread_count
 from gpuclust.space import Space
+from gpuclust_cpu.threads import thread_count
 
 #: The longest estimate that is let through, unless GPUCLUST_MAX_HOURS says otherwise.
 MAX_HOURS = 2.0

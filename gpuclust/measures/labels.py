@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.data.inputs import is_dask
+from gpuclust.data.names import column_names
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.covariances import Labeller
-from gpuclust.data.names import column_names
 
 
 class Labelled(NamedTuple):

@@ -10,10 +10,10 @@ from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_VALUE
 from gpuclust.data.inputs import as_source
+from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import Block
 from gpuclust.data.wide import map_distances
 from gpuclust.measures.covariances import whiten
-from gpuclust.data.names import check_parameter_names
 
 
 def mahalanobis(

@@ -14,9 +14,9 @@ from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
 from gpuclust.data.spreads import exact_means
 from gpuclust.measures.effort import require_time
-from gpuclust.space import Space, as_space
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.progress import showing, task
+from gpuclust.space import Space, as_space
 
 
 def exact_sum(backend: Backend, values: Array) -> Sums:

@@ -13,11 +13,11 @@ from gpuclust.backend.jobs import likelihoods
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
+from gpuclust.data.names import check_names, column_names
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.covariances import Whitening, moments, whiten
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.measures.mahalanobis import check_classes
-from gpuclust.data.names import check_names, column_names
 from gpuclust.progress import showing
 
 RULES = ("likelihood", "mahalanobis", "euclidean")

@@ -30,7 +30,7 @@ class Distinct(NamedTuple):
 
 
 class Space:
-    """Rows under a metric, numbered from 0. A row may be a vector, a padded series or the codes of some words.
+    """Rows under a metric, numbered from 0. A row is a vector, a padded series or the codes of words.
 
     Answers are arrays of the backend. Searches share one index, which is built when it is first needed.
 
@@ -101,7 +101,7 @@ class Space:
         return self.backend.distance_sums(self.rows, labels, k, self.take(others), self.metric)
 
     def nearest(self, queries: Selection = None, k: int = 1, *, skip_self: bool = False) -> Neighbors:
-        """The k rows nearest to each query. With `skip_self`, queries are own rows, and do not find themselves."""
+        """The k rows nearest to each query. With `skip_self`, queries are own rows and skip themselves."""
         groups = None
         if skip_self:
             numbers = self.backend.arange(self.n)
@@ -119,7 +119,11 @@ class Space:
         return self.index.within(rows, self._radii(rows, radius))
 
     def cheapest_other(
-        self, groups: Array, cost: Cost | None = None, askers: Array | None = None, limits: Array | None = None
+        self,
+        groups: Array,
+        cost: Cost | None = None,
+        askers: Array | None = None,
+        limits: Array | None = None,
     ) -> tuple[Array, Array]:
         """For each row, or each that `askers` names: the cheapest row of another group, and its cost.
 

@@ -140,5 +140,3 @@ def _mirrored(backend: Backend, matrix: Array) -> Array:
             matrix[:, rows].T, k=rows.start - 1
         )
     return mirrored
-
-

@@ -1,26 +1,22 @@
 """From what a user passes to a `Space`: a table, a matrix of distances, series or text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.arrays import with_dlpack
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.space import Neighbors
 from gpuclust.data.inputs import in_memory, require_room
+from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import ArraySource
-from gpuclust.space.categories import as_numbers, encode, needs_words
 from gpuclust.space.base import Space
+from gpuclust.space.categories import as_numbers, encode, needs_words
 from gpuclust.space.matrix import MatrixSpace
 from gpuclust.space.metrics import check_metric, fit_metric, prepare
-from gpuclust.data.names import check_parameter_names
 from gpuclust.space.near_pairs import TRANSFORMING, TransformedSpace
 from gpuclust.space.precomputed import looks_precomputed, read_matrix
 from gpuclust.space.series import is_table, pack_series
-from gpuclust.progress import task
+
 
 def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Space:
     """As `read_space`, for a job that also takes a matrix, and so must not mistake one for rows."""
@@ -58,7 +54,9 @@ def is_plain(X: Any, metric: Any) -> bool:
     return is_table(X) if metric == "dtw" else metric != "precomputed"
 
 
-def as_queries(X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X") -> Space:
+def as_queries(
+    X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X"
+) -> Space:
     """New rows or series under a metric that was fitted to others, which had `n_features` columns."""
     X = with_dlpack(X)
     if metric.name == "dtw" and not is_table(X):

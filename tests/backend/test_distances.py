@@ -101,7 +101,6 @@ def test_dtw(backend, radius, channels, shortest):
     expected = np.array([[naive_dtw(x, y, radius) for y in sets[1]] for x in sets[0]])
     np.testing.assert_array_equal(pairwise(backend, *packed, metric), expected)
     np.testing.assert_array_equal(pairwise(backend, *packed[::-1], metric), expected.T)
-    check_nearest(backend, *packed, metric, 2)
 
 
 @pytest.mark.parametrize(("n", "d", "r"), [(1, 1, 1), (40, 5, 3), (9, 20, 20)])

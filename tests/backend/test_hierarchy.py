@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import squareform
 
 from gpuclust.backend.dispatch import get_backend
-from gpuclust.backend.portable.hierarchy import Clusters, Unions
+from gpuclust.backend.portable.hierarchy import Unions
 
 
 def check_least(backend, found, costs):

@@ -21,7 +21,9 @@ def check_nearest(backend, X, Y, metric, k, groups=None):
     least = np.take_along_axis(matrix, order, axis=1)
     found = backend.index(backend.asarray(Y), metric).nearest(backend.asarray(X), k, groups)
     np.testing.assert_array_equal(backend.to_host(found.distances), least, strict=True)
-    np.testing.assert_array_equal(backend.to_host(found.indices), np.where(least < np.inf, order, -1), strict=True)
+    np.testing.assert_array_equal(
+        backend.to_host(found.indices), np.where(least < np.inf, order, -1), strict=True
+    )
 
 
 def check_within(backend, X, Y, metric, rank):
@@ -59,7 +61,9 @@ def check_cheapest(backend, means, metric, cost, askers, groupings=None):
             expected = least if limits is None else np.where(least <= limits, least, np.inf)
             near, cheapest = map(backend.to_host, found)
             np.testing.assert_array_equal(cheapest, expected, strict=True)
-            np.testing.assert_array_equal(near, np.where(expected < np.inf, allowed.argmin(axis=1), -1), strict=True)
+            np.testing.assert_array_equal(
+                near, np.where(expected < np.inf, allowed.argmin(axis=1), -1), strict=True
+            )
 
 
 def check_merges(backend, m, d, tied, n_askers):
@@ -121,7 +125,9 @@ def test_enough_rows_to_prune(backend, metric, levels):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize(("m", "d", "askers"), [(2, 1, 2), (33, 3, 33), (300, 2, 300), (270, 17, 5), (40, 300, 9)])
+@pytest.mark.parametrize(
+    ("m", "d", "askers"), [(2, 1, 2), (33, 3, 33), (300, 2, 300), (270, 17, 5), (40, 300, 9)]
+)
 def test_cheapest_merges(backend, m, d, askers, tied):
     check_merges(backend, m, d, tied, askers)
 

@@ -6,9 +6,9 @@ import pytest
 from gpuclust.backend.cuda.shortlist import shortlist
 from gpuclust.backend.metrics import EUCLIDEAN, SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable import Backend
-from tests.backend.test_search import check_cheapest, check_nearest
 from gpuclust.backend.portable.medoids import Ranks
 from gpuclust.backend.sums import Grid
+from tests.backend.test_search import check_cheapest, check_nearest
 
 PLAIN = Backend()
 

@@ -9,9 +9,9 @@ from scipy.spatial.distance import pdist, squareform
 
 import gpuclust
 from gpuclust import linkage
-from gpuclust.space import Space
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, weighted_ward
+from gpuclust.space import Space
 from tests.hierarchy import naive
 
 OF_MEANS = ["ward", "centroid", "median"]
@@ -137,7 +137,9 @@ def test_a_line_that_gives_rounds_one_pair_at_a_time(method):
 def test_a_chain_of_50000_points_takes_few_rounds(method, growth, monkeypatch):
     gaps, backend, calls = 1 + growth * np.arange(49_999), get_backend("cpu"), []
     search = Space.cheapest_other
-    monkeypatch.setattr(Space, "cheapest_other", lambda *given, **named: calls.append(1) or search(*given, **named))
+    monkeypatch.setattr(
+        Space, "cheapest_other", lambda *given, **named: calls.append(1) or search(*given, **named)
+    )
     X = np.append(0, np.cumsum(gaps))[:, None]
     Z = linkage(X, method, backend=backend)
     assert 0 < len(calls) < 40

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.cpu.tree import TreeIndex
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.portable.search import Groups, Index, Measure, Neighbors
-from gpuclust.backend.cpu.tree import TreeIndex
 from gpuclust_cpu.kernels import neighbors, pairwise, warping
 from gpuclust_cpu.kernels.metric_tiles import PRODUCT, TERMS, Rule
 

@@ -1,15 +1,12 @@
 """The CPU's nearest clusters and merges in a triangle."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust.backend.portable.hierarchy import Hierarchy, Unions, row_start
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels import hierarchy as kernels
-from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.simd import LANES64, aligned
 
 #: The entries of a new triangle that are computed between two waits for all threads.

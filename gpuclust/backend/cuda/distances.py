@@ -1,17 +1,15 @@
 """The card's distance matrices, nearest rows and projections."""
 
-from collections.abc import Callable
 from typing import Any
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.catalog import THREADS
 from gpuclust.backend.cuda.centroids import CudaCentroids
-from gpuclust.backend.cuda.shortlist import settle, shortlist
+from gpuclust.backend.cuda.index import CudaIndex
 from gpuclust.backend.cuda.tiles import column_runs, tile_threads, tiles_suit
-from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric, finish
+from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.portable.search import Index, Measure, Neighbors
-from gpuclust.backend.cuda.index import CudaIndex
 
 #: Up to this many features, `float_pairs` is within 1e-5.
 _FLOAT_FEATURES = 2048
@@ -93,5 +91,3 @@ class CudaDistances(CudaCentroids, Distances):
 
     def _neighbors(self, n: int, k: int) -> Neighbors:
         return Neighbors(self.empty((n, k), self.xp.int64), self.empty((n, k), self.xp.float64))
-
-

@@ -2,8 +2,7 @@
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.distances import CudaDistances
-from gpuclust.backend.cuda.shortlist import settle, shortlist
-from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust.backend.portable.hierarchy import Hierarchy, Unions, row_start
 
 
 class CudaHierarchy(CudaDistances, Hierarchy):

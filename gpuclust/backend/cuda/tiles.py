@@ -1,8 +1,8 @@
 """The sizes of grids for the kernels that are built on kernels/tile.cuh."""
 
-from gpuclust.backend.metrics import Metric
 from gpuclust.backend.cuda.arrays import CudaArrays
 from gpuclust.backend.cuda.catalog import THREADS
+from gpuclust.backend.metrics import Metric
 
 _SIDE = 64
 

@@ -7,7 +7,7 @@ so that X and Y may differ in width.
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import CHEBYSHEV, TERMS, Metric, finish, power

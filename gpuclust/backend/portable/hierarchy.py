@@ -6,8 +6,7 @@ linkage and 1/2 under any other.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuclust.backend.arrays import Array

@@ -100,7 +100,7 @@ class Index:
     def cheapest_other(
         self, askers: Array, groups: Array, cost: Cost | None = None, limits: Array | None = None
     ) -> tuple[Array, Array]:
-        """For each of the index's own rows that `askers` names: the cheapest row of another group, and its cost.
+        """For each own row that `askers` names: the cheapest row of another group, and its cost.
 
         Without `cost`, that is the distance. The lowest index wins a tie. An asker gets -1 and inf if no row
         costs at most its float64 limit, which lets a search stop early.

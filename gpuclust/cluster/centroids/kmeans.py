@@ -21,8 +21,8 @@ from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import Block, Source
-from gpuclust.space.metrics import check_metric, prepare
 from gpuclust.progress import showing
+from gpuclust.space.metrics import check_metric, prepare
 
 METRICS = ("euclidean", "cosine", "mahalanobis")
 _unit_rows = partial(prepare, check_metric("cosine"))

@@ -58,7 +58,9 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
 def _most_needed(backend: Backend, centers: Array, utilities: np.ndarray, surplus: int) -> np.ndarray:
     """All but `surplus` centres. Of two close ones each seems idle, so one that goes spares the other."""
     own = backend.arange(len(utilities))
-    neighbors = backend.to_host(backend.index(centers, SQEUCLIDEAN).nearest(centers, 1, (own, own)).indices)[:, 0]
+    neighbors = backend.to_host(backend.index(centers, SQEUCLIDEAN).nearest(centers, 1, (own, own)).indices)[
+        :, 0
+    ]
     removed: list[int] = []
     protected: set[int] = set()
     for center in np.argsort(utilities, kind="stable"):

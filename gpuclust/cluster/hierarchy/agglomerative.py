@@ -7,20 +7,18 @@ import numpy as np
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
 from gpuclust.backend.dispatch import for_job
-from gpuclust.backend.metrics import finish
+from gpuclust.backend.metrics import SQEUCLIDEAN, finish
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.metrics import SQEUCLIDEAN
-from gpuclust.space import Cost, MatrixSpace
-from gpuclust.measures.distances import condensed
 from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.cluster.hierarchy.spanning import spanning_tree
 from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import spread_vectors
+from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import require_search_time
-from gpuclust.space import Space, as_space
 from gpuclust.progress import showing
+from gpuclust.space import Cost, MatrixSpace, Space, as_space
 from gpuclust_cpu.sequential.triangle import Rule
 
 RULES = {
@@ -129,7 +127,9 @@ def _single(items: Space) -> Merges:
     if metric.term == "square" and metric.weights is None and items.rows.shape[1] <= INDEXED_FEATURES:
         rows, exponent = _placed(backend.to_host(items.rows))
         points, cost = Space(backend, backend.asarray(rows), SQEUCLIDEAN), Cost(halves, xp.zeros_like(halves))
-        pairs, squares = spanning_tree(backend, lambda asking, groups: points.cheapest_other(groups, cost, asking), n)
+        pairs, squares = spanning_tree(
+            backend, lambda asking, groups: points.cheapest_other(groups, cost, asking), n
+        )
         return Merges(pairs, np.ldexp(finish(np, squares, metric), exponent * (1 if metric.root else 2)))
     if isinstance(items, MatrixSpace) or (metric.term == "dtw" and n <= STORED_SERIES):
         matrix = items.matrix if isinstance(items, MatrixSpace) else None

@@ -21,8 +21,8 @@ from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.extras import require
 from gpuclust.measures.effort import require_search_time
-from gpuclust.space import Space
 from gpuclust.progress import showing, task
+from gpuclust.space import Space
 from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces, settle
 
 #: What an edge counts for if only one end has the other among its nearest. Those of noise are mostly such.

@@ -7,8 +7,8 @@ import numpy as np
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.measures.distances import condensed
-from gpuclust.space import Space
 from gpuclust.progress import task
+from gpuclust.space import Space
 from gpuclust_cpu.sequential import splitting, trees
 
 

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.hierarchy import Unions, row_start
-from gpuclust.backend.metrics import SQEUCLIDEAN
-from gpuclust.space import Cost, Space
 from gpuclust.cluster.hierarchy.tree import Merges
 from gpuclust.progress import task
+from gpuclust.space import Cost, Space
 from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.sequential.means import IndexedMeans, Means, join_pairs
 from gpuclust_cpu.sequential.merging import Chain, Queue, follow_chain, merge_least
@@ -59,7 +59,9 @@ class ByMeans:
         backend, queries = self.backend, np.flatnonzero(self.near < 0)
         columns = slice(self.width), boxtree.SOFTNESS, boxtree.SPREAD
         means, *cost = (backend.asarray(self.means.records[self.firsts, each]) for each in columns)
-        found = Space(backend, means, SQEUCLIDEAN).cheapest_other(np.arange(len(self.firsts)), Cost(*cost), queries)
+        found = Space(backend, means, SQEUCLIDEAN).cheapest_other(
+            np.arange(len(self.firsts)), Cost(*cost), queries
+        )
         self.near[queries], self.costs[queries] = map(backend.to_host, found)
         return self.near, self.costs
 

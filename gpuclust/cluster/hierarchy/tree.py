@@ -12,8 +12,8 @@ from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.by_distance import MetricClusterer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
-from gpuclust.space import Space
 from gpuclust.progress import showing
+from gpuclust.space import Space
 from gpuclust_cpu.sequential import trees
 
 

@@ -9,8 +9,8 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.medoids import SwapScreen
 from gpuclust.cluster.medoids.search import SWAP_TERMS, Search
 from gpuclust.measures.effort import require_time
-from gpuclust.space import Space
 from gpuclust.progress import task
+from gpuclust.space import Space
 
 #: A pass over a distance that is kept, in the terms of `require_time`: 0.1 to 0.25 ns.
 _KEPT_TERMS = 1

@@ -1,29 +1,26 @@
 """CLARA: PAM on samples, judged on all rows."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust.backend import jobs
-from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.space import Neighbors
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.medoids.candidates import require_passes, shuffled_candidates
 from gpuclust.cluster.medoids.pam import EAGER_PASSES, swap_eagerly
 from gpuclust.cluster.medoids.search import MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source, is_dask
-from gpuclust.data.source import ArraySource, Block, Source
-from gpuclust.measures.effort import require_time
-from gpuclust.space import Space, StreamedSpace
-from gpuclust.space.reading import is_plain
-from gpuclust.space.metrics import fit_metric, prepare
 from gpuclust.data.names import check_parameter_names
+from gpuclust.data.source import ArraySource
+from gpuclust.measures.effort import require_time
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
+from gpuclust.space import Space, StreamedSpace
+from gpuclust.space.metrics import fit_metric
+from gpuclust.space.reading import is_plain
 
 
 class Score(NamedTuple):

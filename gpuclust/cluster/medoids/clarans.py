@@ -9,8 +9,8 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.measures.effort import require_time
-from gpuclust.space import Space
 from gpuclust.progress import showing, task
+from gpuclust.space import Space
 
 #: The trials of a search, as a multiple of `max_neighbors`. Noise took 4.7 to 6.7.
 _TRIALS = 5

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuclust.backend.arrays import Array, require_memory
 from gpuclust.backend.portable.medoids import LIMIT
 from gpuclust.cluster.by_distance import ExemplarClusterer
-from gpuclust.space import Space
 from gpuclust.measures.scores import as_number, exact_sum
+from gpuclust.space import Space
 
 #: For `require_time`: the terms that it costs to store a distance and weigh its swaps. A million rows took
 #: 4.7 ns for each pair with 2 features and 5.0 ns with 16, so memory sets the pace.

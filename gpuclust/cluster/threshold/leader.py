@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.space import Neighbors
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_number
 from gpuclust.data.wild import wild_beyond
 from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import MANY_CENTERS, check_centers
-from gpuclust.space import Space
 from gpuclust.progress import showing, task
+from gpuclust.space import Neighbors, Space
 from gpuclust_cpu.sequential.leaders import elect
 
 #: The most rows of one window that may be far from all older centres; their distances form a square.
@@ -35,7 +33,9 @@ def lead(items: Space, threshold: float, default: bool) -> tuple[np.ndarray, np.
     start, window = 1, most
     with task("Leader", n - 1) as advance:
         while start < n:
-            nearest, distances = _on_host(items, items.subset(centers).nearest(items.subset(slice(start, start + window))))
+            nearest, distances = _on_host(
+                items, items.subset(centers).nearest(items.subset(slice(start, start + window)))
+            )
             candidates = start + np.flatnonzero(distances > threshold)
             stop = int(candidates[most]) if len(candidates) > most else start + len(nearest)
             labels[start:stop] = nearest[: stop - start]
@@ -59,7 +59,9 @@ def _nearest_earlier(items: Space, rows: np.ndarray, centers: np.ndarray) -> tup
     early = np.flatnonzero(centers[nearest] > rows)
     for piece in backend.pieces(len(early), len(centers)):
         some = early[piece]
-        block = np.where(centers > rows[some, None], np.inf, backend.to_host(items.block(rows[some], centers)))
+        block = np.where(
+            centers > rows[some, None], np.inf, backend.to_host(items.block(rows[some], centers))
+        )
         nearest[some], distances[some] = block.argmin(axis=1), block.min(axis=1)
     return nearest, distances
 

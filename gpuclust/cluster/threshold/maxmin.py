@@ -10,8 +10,8 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.measures.effort import MANY_CENTERS, check_centers
-from gpuclust.space import Space
 from gpuclust.progress import showing, task
+from gpuclust.space import Space
 
 #: The most rows that contend to be centres between two passes over all rows.
 _CONTENDERS = 512
