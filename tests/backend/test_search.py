@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpuclust.backend.dispatch import get_backend
-from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN
+from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.search import Cost
 from tests.backend.test_distances import CASES, CITYBLOCK, rows
@@ -136,3 +136,9 @@ def test_cheapest_merges(backend, m, d, askers, tied):
 @pytest.mark.parametrize(("m", "d"), [(17_000, 2), (5000, 16), (300, 2100)])
 def test_deep_and_wide_trees_match_a_full_scan(m, d, tied):
     check_merges(get_backend("cpu"), m, d, tied, 200)
+
+
+def test_series_are_searched_too(backend):
+    X, Y = (np.column_stack([np.full(n, 6.0), rows(n, n, 6)]) for n in (7, 19))
+    check_nearest(backend, X, Y, Metric("dtw", "dtw", radius=1), 2)
+    check_within(backend, X, Y, Metric("dtw", "dtw"), 3)

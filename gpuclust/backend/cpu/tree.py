@@ -20,7 +20,7 @@ class TreeIndex(Index):
             self._built = records, boxtree.build(records, np.arange(len(records)))
         records, tree = self._built
         first, span = kernels.subtrees(tree)
-        marks = np.column_stack([*cost, groups])
+        marks = np.column_stack([*cost, groups - groups.min()])
         if not np.array_equal(records[:, boxtree.SOFTNESS :], marks):
             records[:, boxtree.SOFTNESS :] = marks
             boxtree.fill(tree, records)
