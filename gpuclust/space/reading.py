@@ -10,7 +10,7 @@ from gpuclust.data.inputs import in_memory, require_room
 from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import ArraySource
 from gpuclust.space.base import Space
-from gpuclust.space.categories import as_numbers, encode, needs_words
+from gpuclust.space.categories import as_numbers, check_not_rounded, encode, needs_words
 from gpuclust.space.matrix import MatrixSpace
 from gpuclust.space.metrics import check_metric, fit_metric, prepare
 from gpuclust.space.near_pairs import TRANSFORMING, TransformedSpace
@@ -44,6 +44,8 @@ def read_space(X: Any, metric: Any, params: Any, backend: str | Backend) -> Spac
         return _of_input(space, source, float32)
     X, words = (X, None) if is_plain(X, metric) else encode(X)
     source = in_memory(X, backend)
+    if unfitted.term == "unequal":
+        check_not_rounded(X, source)
     return _table(source, replace(fit_metric(metric, params, source), words=words), "X")
 
 

@@ -19,6 +19,7 @@ from gpuclust.measures.effort import require_time
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
 from gpuclust.space import Space, StreamedSpace
+from gpuclust.space.categories import check_not_rounded
 from gpuclust.space.metrics import fit_metric
 from gpuclust.space.reading import is_plain
 
@@ -177,6 +178,8 @@ class CLARA(MedoidClusterer):
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
         check_parameter_names(X, self.metric_params)
+        if metric.term == "unequal":
+            check_not_rounded(X, source)
         self.metric_ = dict(vars(metric))
         return StreamedSpace(source, metric)
 
