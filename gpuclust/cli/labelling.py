@@ -16,10 +16,11 @@ from gpuclust.data.spreads import Spreads
 from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.measures.effort import require_search_time
-from gpuclust.measures.items import Items, fitted_items
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
+from gpuclust.space import Space
+from gpuclust.space.reading import read_space
 
 #: `labeller(rows, kept, start)` labels the whole rows of the block that begins at row `start`.
 Labeller = Callable[[Any, np.ndarray, int], Any]
@@ -36,9 +37,9 @@ def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> 
         return
     if fitted_rows is None:
         source = in_memory(model.prepared_centers_, model.backend)
-        centers = Items(source, Metric(**model.metric_), source.rows)
+        centers = Space(source.backend, source.rows, Metric(**model.metric_))
     else:
-        centers = fitted_items(fitted_rows, model.metric, model.metric_params, model.backend)
+        centers = read_space(fitted_rows, model.metric, model.metric_params, model.backend)
     what = f"Labelling {n_rows:,} rows by the nearest of {centers.n:,}"
     advice = "Fit on a smaller --sample, or use a method that has a few centres, such as clara or kmeans."
     require_search_time(centers, what, advice, n_rows)
