@@ -47,6 +47,11 @@ class Metric:
     #: The texts that the fitted rows held, which a Hamming metric reads as their places here.
     words: np.ndarray | None = None
 
+    @property
+    def prunable(self) -> bool:
+        """Whether a tree may skip boxes: no row in one is nearer, even as rounded, than its nearest point."""
+        return self.term in ("square", "absolute", "peak")
+
 
 EUCLIDEAN = Metric("euclidean", "square", root=True)
 SQEUCLIDEAN = Metric("sqeuclidean", "square")

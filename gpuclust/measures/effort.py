@@ -118,7 +118,7 @@ def _terms(items: Space, others: Space) -> float:
 
 def _share_visited(items: Space) -> float:
     """The share of the items that the search for a typical one's neighbour has to measure."""
-    if items.metric.term not in ("square", "absolute", "peak"):  # Only these have a tree.
+    if not items.metric.prunable:
         return 1.0
     visited = []
     for row in _probes(items):

@@ -12,21 +12,13 @@ from gpuclust.backend.metrics import EUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.search import Cost, Index, Neighbors, Pairs
 from gpuclust.data.source import ArraySource, Block
+from gpuclust.space.distinct import Distinct, find_distinct
 
 T = TypeVar("T")
 
 #: Some rows: None for all, a slice with no step, their numbers (on the host or the backend), or another
 #: `Space` under the same fitted metric.
 Selection = slice | Array | None
-
-
-class Distinct(NamedTuple):
-    """The sets of equal rows, in the order of their first rows. The arrays are on the host."""
-
-    firsts: np.ndarray
-    counts: np.ndarray
-    #: The set that each row is in.
-    inverse: np.ndarray
 
 
 class Space:
@@ -138,7 +130,7 @@ class Space:
 
     def distinct(self) -> Distinct:
         """Which rows are equal, as prepared."""
-        return equal_rows(self.backend.to_host(self.rows))
+        return find_distinct(self.backend, self.rows)
 
     def reduce(self, fn: "Callable[[Space, int], T]", combine: Callable[[T, T], T]) -> T:
         """Combine `fn(part, number of its first row)` over parts that cover the rows. Here there is one."""
@@ -161,12 +153,3 @@ class Space:
         return self.backend.asarray(radius, self.backend.xp.float64)
 
 
-def equal_rows(rows: np.ndarray) -> Distinct:
-    """The sets of equal rows of a host array."""
-    # Adding 0 turns -0.0 into 0.0, after which equal rows have equal bytes.
-    keys = np.add(rows, 0, order="C").view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    leaders = firsts[inverse]
-    is_first = leaders == np.arange(len(rows))
-    inverse = (np.cumsum(is_first) - 1)[leaders]
-    return Distinct(np.flatnonzero(is_first), np.bincount(inverse), inverse)

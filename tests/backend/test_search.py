@@ -142,3 +142,18 @@ def test_series_are_searched_too(backend):
     X, Y = (np.column_stack([np.full(n, 6.0), rows(n, n, 6)]) for n in (7, 19))
     check_nearest(backend, X, Y, Metric("dtw", "dtw", radius=1), 2)
     check_within(backend, X, Y, Metric("dtw", "dtw"), 3)
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, CITYBLOCK, CHEBYSHEV], ids=lambda metric: metric.name)
+@pytest.mark.parametrize("d", [1, 3, 30])
+def test_the_tree_on_copies_fill_values_and_weights(metric, d, monkeypatch):
+    cpu, Y = get_backend("cpu"), np.round(rows(d, 2500, d), 2).astype(np.float32)
+    Y[::5] = Y[1]
+    Y[::11] = -3.4e38
+    monkeypatch.setattr(cpu, "block_elements", 5000)
+    weighted = metric if metric is CHEBYSHEV else replace(metric, weights=np.linspace(0.1, 3, d))
+    for k in (3, 70):  # A sorted list, and a heap.
+        check_nearest(cpu, Y[:300], Y, weighted, k)
+    check_nearest(cpu, Y[:300], Y[:600], metric, 700, (np.arange(300), np.arange(600)))
+    check_within(cpu, Y[:300], Y, weighted, 20)
+    check_cheapest(cpu, Y, metric, None, np.arange(0, 2500, 7))

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel, lean_kernel
-from gpuclust_cpu.sequential.boxtree import FAN, LEAF, BoxTree, search
+from gpuclust_cpu.compiling import inline, kernel
 from gpuclust_cpu.sequential.triangle import AHEAD, combine, entry, row_base
 from gpuclust_cpu.simd import (
     LANES64,
@@ -18,41 +17,6 @@ from gpuclust_cpu.simd import (
     store,
     where_less,
 )
-
-#: Up to this many features, boxes prune so well that a query is best left to walk the whole tree.
-FEW_FEATURES = 8
-#: What stays in a core's second-level cache while a batch of queries passes over it.
-CACHED_BYTES = 1 << 19
-BATCH = 128
-
-
-def subtrees(tree: BoxTree) -> tuple[int, int]:
-    """The level of the tree at which searches start: its first node, and the places under each node."""
-    first, span, columns = len(tree.low), LEAF, tree.leaves.shape[1]
-    while first and (columns - 3 <= FEW_FEATURES or span * FAN * columns * 8 <= CACHED_BYTES):
-        first, span = (first - 1) // FAN, span * FAN
-    return first, span
-
-
-@lean_kernel
-def closest_records(
-    tree: BoxTree,
-    first: int,
-    span: int,
-    records: np.ndarray,
-    queries: np.ndarray,
-    found: np.ndarray,
-    costs: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    """Improve `found` and `costs`. Queries are in the tree's order; a batch visits its own subtree first."""
-    count = (len(tree.members) + span - 1) // span
-    for start in range(0, len(queries), BATCH):
-        home = tree.places[queries[start]] // span
-        for step in range(count):
-            root = first + (home + step) % count
-            for q in range(start, min(start + BATCH, len(queries))):
-                found[q], costs[q] = search(tree, root, records, queries[q], found[q], costs[q], work)
 
 
 @kernel

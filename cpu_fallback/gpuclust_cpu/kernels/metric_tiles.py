@@ -69,7 +69,7 @@ def pack(rows: np.ndarray, start: int, stop: int, panels: np.ndarray) -> None:
 
 @inline
 def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
-    """A total with one more feature in it."""
+    """A total with one more feature in it. A gap of NaN makes a square, absolute or peak total NaN."""
     gap, zero = x - y, splat(0.0)
     if term == SQUARE:
         value = gap * gap
@@ -83,7 +83,7 @@ def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
         value = x * y
     else:
         value = abs(gap)
-    return maximum(value, total) if term == PEAK else total + value * splat(weight)
+    return maximum(total, value) if term == PEAK else total + value * splat(weight)
 
 
 @inline

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.sequential.boxtree import NO_COST, SOFTNESS, SPREAD, BoxTree, refresh, search
+from gpuclust_cpu.sequential.boxsearch import cheapest_merge
+from gpuclust_cpu.sequential.boxtree import SOFTNESS, SPREAD, BoxTree, refresh
 from gpuclust_cpu.sequential.triangle import Rule
 
 
@@ -37,7 +38,7 @@ def join_pairs(means: Means, lower: np.ndarray, upper: np.ndarray, costs: np.nda
 
 @inline
 def nearest(state: IndexedMeans, i: int) -> tuple[int, float]:
-    return search(state.tree, 0, state.means.records, i, -1, NO_COST, state.work)
+    return cheapest_merge(state.tree, state.means.records, i, state.work)
 
 
 @inline

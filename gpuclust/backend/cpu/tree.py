@@ -1,37 +1,190 @@
-"""The CPU's index that prunes: a k-d tree."""
+"""The CPU's index that prunes: a k-d tree where the metric allows one, and a fused scan elsewhere."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable.search import Cost, Index
+from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable.search import Cost, Groups, Index, Neighbors, Pairs
 from gpuclust_cpu import threads
-from gpuclust_cpu.kernels import hierarchy as kernels
+from gpuclust_cpu.kernels import neighbors, tree_search
+from gpuclust_cpu.kernels.metric_tiles import TERMS, Rule
+from gpuclust_cpu.kernels.pairwise import doubles
 from gpuclust_cpu.sequential import boxtree
+from gpuclust_cpu.sequential.boxsearch import Question, scratch
+
+#: With fewer rows a scan is as fast as a walk, and with fewer queries it is done before the tree is built.
+_TREE_ROWS = 512
+_TREE_QUERIES = 256
+#: The values of the records that one thread makes at a time.
+_PIECE_VALUES = 1 << 19
+#: What a walk costs at the least, in the operations of `threads.grain_for`.
+_WALK_COST = 4000
+
+
+def rule_of(metric: Metric) -> Rule:
+    """A metric as the kernels take it."""
+    weights = np.empty(0) if metric.weights is None else doubles(metric.weights)
+    return Rule(TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root))
 
 
 class TreeIndex(Index):
-    """Searches go through a tree of boxes, which is built once."""
+    """The tree is built for the first question that repays it. One thread at a time may ask."""
 
-    _built: tuple[np.ndarray, boxtree.BoxTree] | None = None
+    @cached_property
+    def tree(self) -> boxtree.BoxTree:
+        return boxtree.build(boxtree.records_of(self.rows), np.arange(len(self.rows)))
 
-    def cheapest_merges(self, askers: Array, groups: Array, cost: Cost) -> tuple[Array, Array]:
-        if self._built is None:
-            records = boxtree.records_of(self.rows, *cost)
-            self._built = records, boxtree.build(records, np.arange(len(records)))
-        records, tree = self._built
-        first, span = kernels.subtrees(tree)
-        marks = np.column_stack([*cost, groups - groups.min()])
-        if not np.array_equal(records[:, boxtree.SOFTNESS :], marks):
-            records[:, boxtree.SOFTNESS :] = marks
-            boxtree.fill(tree, records)
-        order = np.argsort(tree.places[askers])
-        queries, n = askers[order], len(order)
-        found, costs = np.full(n, -1), np.full(n, boxtree.NO_COST)
+    def suits(self, queries: Array) -> bool:
+        """Whether these queries, or rows by their numbers, should walk the tree."""
+        if not self.metric.prunable or len(self.rows) < _TREE_ROWS:
+            return False
+        return len(queries) >= _TREE_QUERIES or "tree" in vars(self)
 
-        def search(_: int, start: int, stop: int) -> None:
-            piece = (each[start:stop] for each in (queries, found, costs))
-            kernels.closest_records(tree, first, span, records, *piece, boxtree.scratch())
+    def nearest(self, queries: Array, k: int = 1, groups: Groups | None = None) -> Neighbors:
+        if len(queries) < 4 and not self.suits(queries):  # Too few to fill the lanes of a scan.
+            return super().nearest(queries, k, groups)
+        floats = None if groups is None else _as_floats(*groups)
+        if not self.suits(queries):
+            return Neighbors(*neighbors.nearest(queries, self.rows, rule_of(self.metric), k, floats))
+        if floats is not None:
+            boxtree.mark(self.tree, boxtree.GROUP, floats[1])
 
-        threads.run(search, n, threads.grain_for(n, records.size, kernels.BATCH))
-        found[order], costs[order] = found.copy(), np.where(found < 0, np.inf, costs)
-        return found, costs
+        def records(some: np.ndarray) -> np.ndarray:
+            return boxtree.records_of(
+                np.take(queries, some, axis=0), groups=floats[0][some] if floats else 0.0
+            )
+
+        question = Question(rule_of(self.metric), costed=False, grouped=floats is not None)
+        return self._nearest(question, records, self._homes(queries), k, None)
+
+    def cheapest_other(
+        self, askers: Array, groups: Array, cost: Cost | None = None, limits: Array | None = None
+    ) -> tuple[Array, Array]:
+        if cost is None and not self.suits(askers):
+            return super().cheapest_other(askers, groups, cost, limits)
+        marks = {boxtree.GROUP: _as_floats(groups)[0]}
+        if cost is not None:
+            marks |= {boxtree.SOFTNESS: doubles(cost.softness), boxtree.SPREAD: doubles(cost.spreads)}
+        for column, values in marks.items():
+            boxtree.mark(self.tree, column, values)
+
+        def records(some: np.ndarray) -> np.ndarray:
+            places = self.tree.places[askers[some]]
+            return self.tree.leaves[places // boxtree.LEAF, :, places % boxtree.LEAF]
+
+        question = Question(rule_of(self.metric), costed=cost is not None, grouped=True)
+        found = self._nearest(question, records, self.tree.places[askers] // boxtree.LEAF, 1, limits)
+        return found.indices[:, 0], found.distances[:, 0]
+
+    def count_within(self, queries: Array, radii: Array) -> Array:
+        if not self.suits(queries):
+            return super().count_within(queries, radii)
+        order = self._order(self._homes(queries))
+        counts = np.empty(len(queries), np.int64)
+        counts[order] = self._count(queries, radii, order)
+        return counts
+
+    def within(self, queries: Array, radii: Array) -> Iterator[Pairs]:
+        """Counts first, so that each query knows its place in a batch."""
+        if not self.suits(queries):
+            yield from super().within(queries, radii)
+            return
+        order = self._order(self._homes(queries))
+        counts = self._count(queries, radii, order)
+        offsets = np.append(0, np.cumsum(counts))
+        start = 0
+        while start < len(order):
+            fitting = np.searchsorted(offsets, offsets[start] + self.backend.block_elements, "right") - 1
+            stop = max(int(fitting), start + 1)
+            size = offsets[stop] - offsets[start]
+            found = np.empty(size, np.int64), np.empty(size)
+            if size:
+                self._collect(queries, radii, order[start:stop], offsets[start:stop] - offsets[start], found)
+            yield Pairs(np.repeat(order[start:stop], counts[start:stop]), *found)
+            start = stop
+
+    def _nearest(
+        self,
+        question: Question,
+        records: Callable[[np.ndarray], np.ndarray],
+        homes: np.ndarray,
+        k: int,
+        limits: np.ndarray | None,
+    ) -> Neighbors:
+        tree, order = self.tree, self._order(homes)
+        starts = tree_search.subtrees(tree)
+        found = np.empty((len(order), k), np.int64), np.empty((len(order), k))
+
+        def walk(piece: slice) -> None:
+            some = order[piece]
+            most = np.full(len(some), np.inf) if limits is None else limits[some]
+            queries = tree_search.Queries(doubles(records(some)), homes[some], most, some)
+            heaps = np.empty((tree_search.BATCH, 2 * k))
+            tree_search.nearest(tree, starts, question, queries, found, heaps, scratch())
+
+        self._spread(walk, len(order))
+        return Neighbors(*found)
+
+    def _count(self, queries: np.ndarray, radii: np.ndarray, order: np.ndarray) -> np.ndarray:
+        counts = np.zeros(len(order), np.int64)
+        self._collect(queries, radii, order, counts, (np.empty(0, np.int64), np.empty(0)))
+        return counts
+
+    def _collect(
+        self,
+        queries: np.ndarray,
+        radii: np.ndarray,
+        order: np.ndarray,
+        counts: np.ndarray,
+        found: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        tree, question = self.tree, Question(rule_of(self.metric), costed=False, grouped=False)
+        starts = tree_search.subtrees(tree)
+
+        def walk(piece: slice) -> None:
+            records = boxtree.records_of(np.take(queries, order[piece], axis=0))
+            tree_search.within(
+                tree, starts, question, records, radii[order[piece]], counts[piece], found, scratch()
+            )
+
+        self._spread(walk, len(order))
+
+    def _homes(self, queries: np.ndarray) -> np.ndarray:
+        """The leaf at which each query's walk begins."""
+        tree = self.tree
+        if queries is self.rows:
+            return tree.places // boxtree.LEAF
+        homes = np.zeros(len(queries), np.int64)
+        if tree.leaves.nbytes > tree_search.CACHED_BYTES:  # In a smaller tree, any order will do.
+            question = Question(rule_of(self.metric), costed=False, grouped=False)
+
+            def locate(piece: slice) -> None:
+                tree_search.home_leaves(
+                    tree, question, boxtree.records_of(queries[piece]), homes[piece], scratch()
+                )
+
+            self._spread(locate, len(queries))
+        return homes
+
+    def _order(self, homes: np.ndarray) -> np.ndarray:
+        """The queries by their homes. Sorting plain numbers is several times faster than `argsort`."""
+        bits = len(homes).bit_length()
+        return np.sort(homes << bits | np.arange(len(homes))) & ((1 << bits) - 1)
+
+    def _spread(self, work: Callable[[slice], None], n: int) -> None:
+        """Share n queries among the threads, in pieces that let Ctrl-C through even if nothing is pruned."""
+        columns = self.tree.leaves.shape[1]
+        grain = threads.grain_for(n, max(self.rows.size, _WALK_COST), tree_search.BATCH)
+        grain = min(grain, max(_PIECE_VALUES // columns, tree_search.BATCH))
+        threads.run(lambda _worker, start, stop: work(slice(start, stop)), n, grain)
+
+
+def _as_floats(*groups: np.ndarray) -> list[np.ndarray]:
+    """Groups as float64, to ride in vectors. Those too large for that are numbered anew."""
+    if all(each.min() >= -(2**53) and each.max() <= 2**53 for each in groups):
+        return [each.astype(np.float64) for each in groups]
+    names = np.unique(np.concatenate(groups))
+    return [np.searchsorted(names, each).astype(np.float64) for each in groups]

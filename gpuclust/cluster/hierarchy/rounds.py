@@ -20,7 +20,7 @@ from gpuclust.backend.portable.hierarchy import Unions, row_start
 from gpuclust.cluster.hierarchy.tree import Merges
 from gpuclust.progress import task
 from gpuclust.space import Cost, Space
-from gpuclust_cpu.sequential import boxtree
+from gpuclust_cpu.sequential import boxsearch, boxtree
 from gpuclust_cpu.sequential.means import IndexedMeans, Means, join_pairs
 from gpuclust_cpu.sequential.merging import Chain, Queue, follow_chain, merge_least
 from gpuclust_cpu.sequential.triangle import Rule, Triangle
@@ -82,7 +82,7 @@ class ByMeans:
         if self.indexed is None or left < 0.8 * len(self.indexed.tree.members):
             live = np.flatnonzero(~np.isnan(self.means.records[:, 0]))
             self.indexed = IndexedMeans(
-                self.means, boxtree.build(self.means.records, live), boxtree.scratch()
+                self.means, boxtree.build(self.means.records, live), boxsearch.scratch()
             )
         return self.indexed
 
