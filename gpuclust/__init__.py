@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from gpuclust.cluster.hierarchy.cure import CURE as CURE
     from gpuclust.cluster.hierarchy.diana import DIANA as DIANA
     from gpuclust.cluster.hierarchy.rock import ROCK as ROCK
-    from gpuclust.cluster.hierarchy.tree import cut as cut
     from gpuclust.cluster.medoids.clara import CLARA as CLARA
     from gpuclust.cluster.medoids.clarans import CLARANS as CLARANS
     from gpuclust.cluster.medoids.pam import PAM as PAM
     from gpuclust.cluster.threshold.leader import Leader as Leader
     from gpuclust.cluster.threshold.maxmin import MaxMin as MaxMin
     from gpuclust.data.inputs import stream as stream
+    from gpuclust.graph.cuts import cut as cut
     from gpuclust.io.models import load as load
     from gpuclust.io.models import save as save
     from gpuclust.measures.distances import cdist as cdist
@@ -46,7 +46,7 @@ _HOMES = {
     "CLARANS": "cluster.medoids.clarans",
     "Agglomerative": "cluster.hierarchy.agglomerative",
     "linkage": "cluster.hierarchy.agglomerative",
-    "cut": "cluster.hierarchy.tree",
+    "cut": "graph.cuts",
     "DIANA": "cluster.hierarchy.diana",
     "Birch": "cluster.hierarchy.birch",
     "CURE": "cluster.hierarchy.cure",

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from gpuclust import CURE, ISODATA, Birch, Chameleon, Leader, choose_k, load, plots, save, stream
 from gpuclust.data.far_groups import tame_rows
-from gpuclust.data.scaling import Scaling
+from gpuclust.stats.scaling import Scaling
 from tests.reference import same_partition
 
 #: Each spoils some rows: the share of them (at least one), the columns, and their values.

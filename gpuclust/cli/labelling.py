@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from gpuclust.backend.dispatch import for_job, get_backend
-from gpuclust.data.spreads import Spreads
+from gpuclust.data.source import ArraySource, Block
 from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
+from gpuclust.stats.means import given
+from gpuclust.stats.moments import Moments
 
 #: `labeller(rows, kept, start)` labels the whole rows of the block that begins at row `start`.
 Labeller = Callable[[Any, np.ndarray, int], Any]
@@ -40,7 +41,7 @@ class Census:
         self.measured = not (dataset.categorical or dataset.uneven or precomputed)
         self.sizes, self.n_outliers, self.n_left_out = np.zeros(self.k, np.int64), 0, 0
         #: In the input's own units, and in those in which the rows were clustered.
-        self.spreads = self.scaled = Spreads.none(self.k, len(dataset.chosen))
+        self.spreads = self.scaled = Moments.none(self.k, len(dataset.chosen))
         #: For categories: each cluster's commonest value of each feature.
         self.modes: list[list[str]] = []
         #: Some of the rows, or of an image every so many pixels, and their labels.
@@ -123,10 +124,9 @@ class Census:
             else:
                 self.scaled = self.spreads
 
-    def _measure(self, rows: np.ndarray, labels: np.ndarray) -> Spreads:
-        backend = self._backend
-        with_outliers = Spreads.of(backend, backend.asarray(rows), backend.asarray(labels + 1), self.k + 1)
-        return Spreads(*(part[1:] for part in astuple(with_outliers)))
+    def _measure(self, rows: np.ndarray, labels: np.ndarray) -> Moments:
+        source = ArraySource(Block(self._backend, self._backend.asarray(rows)))
+        return Moments.of(source, given(labels + 1), self.k + 1, diagonal=True)[1:]  # Less the outliers.
 
     def _keep_pixels(self, pixels: np.ndarray, labels: np.ndarray, start: int) -> None:
         width, step = self.dataset.shape[1], stride(self.dataset.shape)

@@ -12,7 +12,6 @@ from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.cli.advice import too_few_rows
 from gpuclust.cli.options import Features, Input, Job
 from gpuclust.data.inputs import in_memory, stream
-from gpuclust.data.scaling import Scaling
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, as_series, present
@@ -21,6 +20,7 @@ from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
 from gpuclust.io.tables.table import Table
 from gpuclust.progress import task
+from gpuclust.stats.scaling import Scaling
 
 #: Rows that would take more than this, with an algorithm's state for each, are streamed if it can do that.
 MEMORY_BYTES = 512 << 20

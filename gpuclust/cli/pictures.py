@@ -10,11 +10,11 @@ import pandas as pd
 
 from gpuclust import plots
 from gpuclust.cli.labelling import Census
-from gpuclust.data.spreads import Spreads
 from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT
 from gpuclust.io.outputs import check_suffix
 from gpuclust.plots.canvas import FORMATS
+from gpuclust.stats.moments import Moments
 
 Panel = Callable[..., Any]
 
@@ -79,7 +79,7 @@ def _points(census: Census) -> Panel:
     return partial(plots.clusters, rows, np.concatenate(census.shown_labels), features, sizes=census.sizes)
 
 
-def _flattening(spreads: Spreads) -> np.ndarray:
+def _flattening(spreads: Moments) -> np.ndarray:
     """Which clusters reach so far that the curves of all others would be one line, as a fill value's does."""
     if not spreads.counts.any():
         return np.zeros(len(spreads.counts), bool)

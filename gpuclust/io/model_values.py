@@ -21,7 +21,7 @@ MOST_LABELS = 1_000_000
 HOMES = {
     **dict.fromkeys([name for name in gpuclust.__all__ if name[0].isupper()], "gpuclust"),
     **dict.fromkeys(["BySignature", "ByNearestRow"], "gpuclust.cluster.labellers"),
-    "Scaling": "gpuclust.data.scaling",
+    "Scaling": "gpuclust.stats.scaling",
     "Pipeline": "sklearn.pipeline",
     **dict.fromkeys(
         ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"], "sklearn.preprocessing"

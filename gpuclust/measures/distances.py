@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.condensed import place
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.measures.effort import require_time
@@ -116,7 +117,7 @@ def pdist(
         require_time(items, items.n**2 / 2, f"The distance matrix of {items.n:,} rows", _FEWER)
         out[...], kept = np.nan, items.source.user_rows(np.arange(items.n))
         for row, distances in items.upper_rows(on_host=True):
-            out[kept[row] * (2 * n - kept[row] - 3) // 2 - 1 + kept[row + 1 :]] = distances
+            out[place(kept[row], kept[row + 1 :], n)] = distances
         return out
 
 

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import ArraySource, Block, Source
-from gpuclust.measures.covariances import Labeller
 from gpuclust.measures.names import column_names
+from gpuclust.stats.means import Labeller
 
 
 class Labelled(NamedTuple):

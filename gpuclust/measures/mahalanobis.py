@@ -12,8 +12,8 @@ from gpuclust.data.checks import LARGEST_VALUE
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
 from gpuclust.data.wide import map_distances
-from gpuclust.measures.covariances import whiten
 from gpuclust.measures.names import check_parameter_names
+from gpuclust.stats.whitening import whiten
 
 
 def mahalanobis(

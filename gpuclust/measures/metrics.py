@@ -11,8 +11,10 @@ from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.covariances import moments, whiten
 from gpuclust.measures.precomputed import without_negatives
+from gpuclust.stats.means import one_cluster
+from gpuclust.stats.moments import Moments
+from gpuclust.stats.whitening import whiten
 
 _CITYBLOCK = Metric("cityblock", "absolute")
 
@@ -88,7 +90,7 @@ def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metr
     if cov is None and inverse is None:
         if source.n_rows < 2:
             raise ValueError("A covariance cannot be estimated from one row (n_samples=1). Give cov or VI.")
-        whole = moments(source, lambda b: b.backend.zeros(b.rows.shape[0], b.backend.xp.int32), 1)
+        whole = Moments.unweighted(source, one_cluster, 1)
         cov, noise = whole.covariances[0], whole.noise
     name, matrix = ("cov", cov) if inverse is None else ("VI", inverse)
     matrix = np.atleast_2d(to_numpy(matrix))

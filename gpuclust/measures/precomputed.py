@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array, require_memory
+from gpuclust.backend.condensed import place
 from gpuclust.backend.portable import Backend
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
@@ -153,15 +154,12 @@ def square_block(backend: Backend, matrix: Array, n: int, rows: Array, columns: 
     xp, flat = backend.xp, backend.xp.reshape(matrix, (-1,))
     out = backend.zeros((rows.shape[0], columns.shape[0]), xp.float64)
 
-    def starts(items: Array) -> Array:
-        return items * (2 * n - items - 3) // 2 - 1
-
     for piece in backend.pieces(*out.shape):
         here = rows[piece][:, None]
         if matrix.ndim == 2:
             places = here * n + columns
         else:
-            places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
+            places = place(xp.minimum(here, columns), xp.maximum(here, columns), n)
         values = backend.asarray(
             xp.reshape(xp.take(flat, xp.reshape(places, (-1,))), places.shape), xp.float64
         )

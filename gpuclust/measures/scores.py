@@ -9,14 +9,14 @@ from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.sums import ONES, Grid, Sums
+from gpuclust.backend.sums import Sums
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
-from gpuclust.data.spreads import exact_means
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.items import Items, as_items
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.progress import showing, task
+from gpuclust.stats.means import means_by_label
 
 
 def exact_sum(backend: Backend, values: Array) -> Sums:
@@ -45,11 +45,8 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     10.0
     """
     source, classes, labeller = read_labels(as_source(X, backend), labels_for(X, labels))
-    k, grid = len(classes), Grid.covering(source.extent.union(ONES))
-    sums = source.reduce(
-        lambda block: block.backend.sum_by_label(block.rows, labeller(block), k + 1, None, grid)
-    )
-    means = exact_means(sums)
+    k = len(classes)
+    _, means = means_by_label(source, labeller, k + 1)
 
     def errors(block: Block) -> Sums:
         chosen, codes = block.backend, labeller(block)

@@ -14,11 +14,12 @@ from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.covariances import Whitening, moments, whiten
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.measures.mahalanobis import check_classes
 from gpuclust.measures.names import check_names, column_names
 from gpuclust.progress import showing
+from gpuclust.stats.moments import Moments
+from gpuclust.stats.whitening import Whitening, whiten
 
 RULES = ("likelihood", "mahalanobis", "euclidean")
 
@@ -101,12 +102,13 @@ class Signatures:
         with showing(verbose):
             labels = labels_for(X, labels)
             source, classes, codes = read_labels(as_source(X, backend), labels)
-            found = moments(source, codes, len(classes) + 1)
+            found = Moments.unweighted(source, codes, len(classes) + 1)
         used = np.flatnonzero(found.counts[:-1])
         if not len(used):
             raise ValueError("No row has a label: each is negative.")
-        counts, means, covariances, noise = (each[used] for each in found)
-        return cls(counts, means, covariances, classes[used], noise, column_names(X))
+        found = found[used]
+        counts = found.counts.astype(np.int64)
+        return cls(counts, found.means, found.covariances, classes[used], found.noise, column_names(X))
 
     def classify(
         self,

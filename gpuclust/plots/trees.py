@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import to_numpy
-from gpuclust.cluster.hierarchy.tree import cut
 from gpuclust.extras import require
+from gpuclust.graph.cuts import cut
 from gpuclust.plots.canvas import axes, colors, literal
 
 _ABOVE_THE_CUT = (0.3, 0.3, 0.3)

@@ -169,24 +169,6 @@ def test_extent(backend):
         assert not np.isfinite(backend.extent(backend.asarray(X)).peak)
 
 
-def test_spread(backend):
-    rng = np.random.default_rng(8)
-    X, centers, labels = (
-        blobs(rng, 150, 11),
-        rng.normal(size=(4, 11)),
-        rng.integers(4, size=150).astype(np.int32),
-    )
-    grids = Grid(1, 4), Grid(0, 2)
-    found = backend.spread_by_label(*map(backend.asarray, (X, centers, labels)), *grids)
-    for ours, plain in zip(found, PLAIN.spread_by_label(X, centers, labels, *grids), strict=True):
-        np.testing.assert_array_equal(backend.to_host(ours.digits), plain.digits)
-    squares, members = (X - centers[labels]) ** 2, np.eye(4)[labels].T
-    np.testing.assert_allclose(backend.to_host(found[0].values(backend)), members @ squares)
-    np.testing.assert_allclose(
-        backend.to_host(found[1].values(backend))[:, 0], members @ np.sqrt(squares.sum(1))
-    )
-
-
 @pytest.mark.parametrize("k", [1, 11])
 def test_many_restarts(backend, k):
     rng = np.random.default_rng(9)

@@ -5,7 +5,7 @@ import pytest
 
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent, Grid
-from gpuclust.measures.covariances import unpack
+from gpuclust.stats.moments import unpack
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -25,6 +25,14 @@ def test_scatter_by_label(backend, n, d, dtype, weighted):
     np.testing.assert_allclose(found, np.einsum("kn,ni,nj->kij", members, gaps, gaps), rtol=1e-10)
     expected = Backend().scatter_by_label(X, centers, labels, weights, grid)
     np.testing.assert_array_equal(backend.to_host(sums.digits), expected.digits)
+    diagonal = backend.scatter_by_label(
+        *map(backend.asarray, (X, centers, labels)),
+        backend.asarray(weights) if weighted else None,
+        grid,
+        True,
+    )
+    on_diagonal = np.equal(*np.tril_indices(d))
+    np.testing.assert_array_equal(backend.to_host(diagonal.digits), expected.digits[..., on_diagonal])
 
 
 @pytest.mark.parametrize(("n", "k", "d", "r"), [(1, 1, 1, 1), (70, 5, 6, 6), (21, 3, 17, 9)])

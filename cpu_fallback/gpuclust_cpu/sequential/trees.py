@@ -21,16 +21,19 @@ def lift(pairs: np.ndarray, values: np.ndarray) -> None:
 def number(pairs: np.ndarray, Z: np.ndarray) -> None:
     """Write the cluster numbers and sizes of merges that are in order, and name any row of each cluster."""
     n = len(pairs) + 1
-    parents, sizes = np.arange(2 * n - 1), np.ones(2 * n - 1)
+    parents = np.arange(2 * n - 1)
+    sizes = np.ones(2 * n - 1)
     for step in range(n - 1):
-        a, b = _root(parents, pairs[step, 0]), _root(parents, pairs[step, 1])
+        a = root(parents, pairs[step, 0])
+        b = root(parents, pairs[step, 1])
         parents[a] = parents[b] = n + step
         sizes[n + step] = sizes[a] + sizes[b]
         Z[step, 0], Z[step, 1], Z[step, 3] = min(a, b), max(a, b), sizes[n + step]
 
 
 @inline
-def _root(parents: np.ndarray, node: int) -> int:
+def root(parents: np.ndarray, node: int) -> int:
+    """Union-find's root of a node. The path to it is halved on the way."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust.backend.cpu.assigner import CpuAssigner, nearest_center
-from gpuclust.backend.cpu.summing import NO_WEIGHTS, add_in_copies, add_rows, empty_digits
+from gpuclust.backend.cpu.summing import NO_WEIGHTS, add_rows, empty_digits
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust_cpu.compiling import read_only
@@ -71,16 +71,6 @@ class CpuCentroids(Centroids):
         inputs = _with_padding(sums.digits), sums.grid.unit, read_only(centers), unit
         _in_pieces(updating.move_centers, len(centers), 20 * centers.shape[1], *inputs, means, report)
         return means, report
-
-    def spread_by_label(
-        self, X: np.ndarray, centers: np.ndarray, labels: np.ndarray, grid: Grid, root_grid: Grid
-    ) -> tuple[Sums, Sums]:
-        errors = self.squared_errors(X, centers, labels)
-        roots = self.sum_by_label(np.sqrt(errors, out=errors)[:, None], labels, len(centers), None, root_grid)
-        squares = empty_digits(len(centers), X.shape[1], grid)
-        inputs = map(read_only, (X, centers, labels.astype(np.int32, copy=False)))
-        add_in_copies(squares, digits.sum_squared_gaps, len(X), *inputs, grid.scale)
-        return Sums(grid, squares[..., : X.shape[1]]), Sums(root_grid, roots.digits[..., :1])
 
     def assigner(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None = None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust.backend.condensed import row_start
+from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels import hierarchy as kernels

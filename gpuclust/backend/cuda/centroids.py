@@ -54,16 +54,6 @@ class CudaCentroids(CudaArrays, Centroids):
         shape = n_labels, X.shape[1] + 1
         return self._sum("sum_rows", shape, grid, labels.size, X, *X.shape, weights, labels, labels.size)
 
-    def spread_by_label(
-        self, X: Array, centers: Array, labels: Array, grid: Grid, root_grid: Grid
-    ) -> tuple[Sums, Sums]:
-        n, k = X.shape[0], centers.shape[0]
-        roots = self.xp.sqrt(self.squared_errors(X, centers, labels))
-        return (
-            self._sum("sum_squared_gaps", centers.shape, grid, n, X, *X.shape, centers, labels),
-            self._sum("sum_values", (k, 1), root_grid, n, roots, n, labels),
-        )
-
     def assign_many(self, X: Array, weights: Array | None, grid: Grid, centers: Array) -> tuple[Sums, Array]:
         r, k, d = centers.shape
         labels, distances = self.nearest_in_sets(X, centers)

@@ -1,9 +1,10 @@
 """The card's nearest clusters, and merges in a triangle."""
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import row_start
 from gpuclust.backend.cuda.distances import CudaDistances
 from gpuclust.backend.cuda.shortlist import settle, shortlist
-from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions
 
 
 class CudaHierarchy(CudaDistances, Hierarchy):

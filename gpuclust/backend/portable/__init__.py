@@ -7,8 +7,8 @@ overrides those that it can do faster.
 from gpuclust.backend.portable.graphs import Graphs
 from gpuclust.backend.portable.hierarchy import Hierarchy
 from gpuclust.backend.portable.medoids import Medoids
-from gpuclust.backend.portable.moments import Moments
+from gpuclust.backend.portable.moments import Scatter
 
 
-class Backend(Graphs, Hierarchy, Medoids, Moments):
+class Backend(Graphs, Hierarchy, Medoids, Scatter):
     """Every primitive, on the arrays of any array-API namespace."""

@@ -107,20 +107,6 @@ class Centroids(Arrays):
             digits += self._sum_digits(terms, labels[piece], n_labels, grid)
         return Sums(grid, digits)
 
-    def spread_by_label(
-        self, X: Array, centers: Array, labels: Array, grid: Grid, root_grid: Grid
-    ) -> tuple[Sums, Sums]:
-        """Per label: each feature's squared differences from the centre, summed on `grid`, and the roots
-        of the rows' reference distances, summed in one column on `root_grid`.
-        """
-        xp, k = self.xp, centers.shape[0]
-        squares = self.zeros((k, grid.places, X.shape[1]), xp.int64)
-        for piece in self.pieces(*X.shape):
-            gaps = xp.astype(X[piece, :], xp.float64) - xp.take(centers, labels[piece], axis=0)
-            squares += self._sum_digits(gaps * gaps, labels[piece], k, grid)
-        roots = xp.sqrt(self.squared_errors(X, centers, labels))[:, None]
-        return Sums(grid, squares), Sums(root_grid, self._sum_digits(roots, labels, k, root_grid))
-
     def assigner(
         self, X: Array, weights: Array | None, grid: Grid, allocate: Allocate | None = None
     ) -> Assigner:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import place, row_start
 from gpuclust.backend.portable.distances import Distances
 
 
@@ -39,11 +40,6 @@ class Unions(NamedTuple):
     second: Array
     shares: Array
     shifts: Array
-
-
-def row_start(row: Array, m: int) -> Array:
-    """Where a triangle has the entry (row, row + 1)."""
-    return row * (2 * m - 1 - row) // 2
 
 
 class Hierarchy(Distances):
@@ -118,7 +114,7 @@ class Hierarchy(Distances):
         """A block of the square matrix. What it holds for the diagonal has no meaning."""
         xp = self.xp
         low, high = xp.minimum(rows[:, None], columns), xp.maximum(rows[:, None], columns)
-        places = xp.where(low == high, 0, row_start(low, m) + (high - low - 1))
+        places = xp.where(low == high, 0, place(low, high, m))
         return xp.reshape(xp.take(triangle, xp.reshape(places, (-1,))), places.shape)
 
     def _least(self, blocks: Iterator[Array]) -> tuple[Array, Array]:

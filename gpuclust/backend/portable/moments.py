@@ -1,7 +1,7 @@
 """Covariances and Mahalanobis distances. A tuned backend returns the same bits.
 
 Rows are as in `gpuclust.backend.portable.centroids`. A class's *whitener* W, of shape (d, r), has
-W Wᵀ = C⁻¹; `gpuclust.measures.covariances.whiten` makes them.
+W Wᵀ = C⁻¹; `gpuclust.stats.whitening.whiten` makes them.
 """
 
 import numpy as np
@@ -12,19 +12,30 @@ from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.sums import Grid, Sums
 
 
-class Moments(Distances):
+def feature_pairs(d: int, diagonal: bool) -> tuple[np.ndarray, ...]:
+    """The two features of each column of `scatter_by_label`."""
+    return np.diag_indices(d) if diagonal else np.tril_indices(d)
+
+
+class Scatter(Distances):
     """Second moments by label, and distances under one covariance per class."""
 
     def scatter_by_label(
-        self, X: Array, centers: Array, labels: Array, weights: Array | None, grid: Grid
+        self,
+        X: Array,
+        centers: Array,
+        labels: Array,
+        weights: Array | None,
+        grid: Grid,
+        diagonal: bool = False,
     ) -> Sums:
         """Per label, the sums of (gap_i × gap_j) × weight, where gap = row − its label's centre, in float64.
 
-        The columns are the lower triangle by rows: (0, 0), (1, 0), (1, 1), (2, 0) and so on. The grid must
-        reach as high as every term; digits below it are dropped.
+        The columns are the lower triangle by rows: (0, 0), (1, 0), (1, 1), (2, 0) and so on. With `diagonal`
+        they are (0, 0), (1, 1) and so on. The grid must reach as high as every term; lower digits go.
         """
         xp, (k, d) = self.xp, centers.shape
-        first, second = (self.asarray(index) for index in np.tril_indices(d))
+        first, second = map(self.asarray, feature_pairs(d, diagonal))
         digits = self.zeros((k, grid.places, first.shape[0]), xp.int64)
         for piece in self.pieces(X.shape[0], first.shape[0]):
             gaps = xp.astype(X[piece, :], xp.float64) - xp.take(centers, labels[piece], axis=0)

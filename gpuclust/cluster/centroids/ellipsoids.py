@@ -13,12 +13,13 @@ import numpy as np
 import scipy.linalg
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.sums import Sums
-from gpuclust.cluster.centroids.lloyd import Step, means_of, rows_apart
+from gpuclust.cluster.centroids.lloyd import Step, rows_apart
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.covariances import Whitening, moments, scatter_grid, unpack, whiten
+from gpuclust.stats.means import means_by_label
+from gpuclust.stats.moments import Moments, scatter_about
+from gpuclust.stats.whitening import Whitening, whiten
 
 
 @dataclass(frozen=True)
@@ -82,22 +83,11 @@ class Ellipsoids:
 
     def step(self, state: Array, last: Step | None) -> Step:
         source, backend, k = self.source, self.source.backend, state.shape[0]
-        shapes, grid, square_grid = Shapes(state[:, 0, :], state[:, 1:, :]), source.grid, scatter_grid(source)
-
-        def add_up(block: Block) -> Sums:
-            return block.backend.sum_by_label(block.rows, shapes.labels(block), k, block.weights, grid)
-
-        def scatter(block: Block) -> Sums:
-            about = block.backend.asarray(means)
-            return block.backend.scatter_by_label(
-                block.rows, about, shapes.labels(block), block.weights, square_grid
-            )
-
-        totals = source.reduce(add_up).values(backend)
-        means = means_of(backend, totals, shapes.centers)
-        scatters = unpack(backend.to_host(source.reduce(scatter).values(backend)), source.n_features)
-        sizes, old = backend.to_host(totals[:, -1]), backend.to_host(state)
-        centers = backend.to_host(means)
+        shapes = Shapes(state[:, 0, :], state[:, 1:, :])
+        old = backend.to_host(state)
+        sizes, means = means_by_label(source, shapes.labels, k)
+        centers = np.where(sizes[:, None] > 0, means, old[:, 0])
+        scatters = scatter_about(source, shapes.labels, centers)
         shaped = self._reshaped(scatters, sizes[:, None] * (2.0**-50 * centers) ** 2, old[:, 1:])
         new = np.concatenate([centers[:, None], shaped], axis=1)
         shift = self._shift(old, new)
@@ -139,9 +129,10 @@ def _pooled(source: Source, centers: Array) -> tuple[np.ndarray, Whitening]:
             labels if block.weights is None else xp.where(block.weights > 0, labels, xp.full_like(labels, k))
         )
 
-    counts, _, covariances, noise = (each[:k] for each in moments(source, cells, k + 1))
-    covariance = np.average(covariances, 0, counts)
-    return covariance, whiten(covariance[None], "The covariance of X", np.average(noise, 0, counts)[None])
+    found = Moments.unweighted(source, cells, k + 1)[:k]
+    covariance = np.average(found.covariances, 0, found.counts)
+    noise = np.average(found.noise, 0, found.counts)
+    return covariance, whiten(covariance[None], "The covariance of X", noise[None])
 
 
 def _inverses(whiteners: np.ndarray) -> np.ndarray:

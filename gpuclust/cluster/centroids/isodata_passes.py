@@ -10,6 +10,7 @@ from gpuclust.cluster.centroids.lloyd import move_centers
 from gpuclust.cluster.centroids.passes import Assignment, tally, tally_block
 from gpuclust.data.sampling import weights_of
 from gpuclust.data.source import Block, Source, add
+from gpuclust.stats.moments import spread_by_label
 
 
 def means_and_weights(source: Source, sums: Sums, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +48,7 @@ def spread(
     def add_up(block: Block) -> tuple[Sums, Sums]:
         centers, labels = block.backend.asarray(means), assignment.labels(block)
         if block.weights is None:
-            return block.backend.spread_by_label(block.rows, centers, labels, *grids)
+            return spread_by_label(block, centers, labels, *grids)
         return _weighted_spread(block, centers, labels)
 
     squares, distances = (

@@ -19,8 +19,8 @@ from gpuclust.cluster.centroids.passes import (
     tally,
 )
 from gpuclust.data.source import Block, Source
-from gpuclust.data.spreads import exact_means
 from gpuclust.progress import task
+from gpuclust.stats.means import exact_means
 
 
 class Partition(Protocol):

@@ -16,6 +16,7 @@ from gpuclust.backend.arrays import Array, Arrays
 from gpuclust.backend.portable.centroids import Tally
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
+from gpuclust.stats.means import exact_means, one_cluster
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,6 @@ def _on_host(source: Source, sums: Sums) -> np.ndarray:
     return Sums(sums.grid, source.backend.to_host(sums.digits)).values(Arrays())
 
 
-def one_cluster(block: Block) -> Array:
-    return block.backend.zeros(block.rows.shape[0], block.backend.xp.int32)
-
-
 def distances_to(center: Array, block: Block) -> tuple[Array, Array]:
     """A `Measure` of the rows against a single (1, d) centre."""
     labels = one_cluster(block)
@@ -100,8 +97,8 @@ def column_sums(source: Source) -> Sums:
 
 def mean_variance(source: Source) -> float:
     """The mean of the features' variances, unweighted."""
-    sums = _on_host(source, column_sums(source))
-    total = costs_by_label(source, partial(distances_to, sums[:, :-1] / sums[:, -1:]), 1, weighted=False)[0]
+    mean = exact_means(column_sums(source))
+    total = costs_by_label(source, partial(distances_to, mean), 1, weighted=False)[0]
     return float(total) / (source.n_rows * source.n_features)
 
 

@@ -10,12 +10,13 @@ from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import finish
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.hierarchy import Clusters
+from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
-from gpuclust.cluster.hierarchy.spanning import spanning_tree
-from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import spread_vectors
+from gpuclust.graph.merges import Merges
+from gpuclust.graph.spanning import spanning_tree
 from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.items import Items, as_items
 from gpuclust.progress import showing

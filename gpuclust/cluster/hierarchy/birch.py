@@ -12,14 +12,15 @@ from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Means, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
-from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import cut
+from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.sampling import on_host
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.wild import Fence
+from gpuclust.graph.cuts import cut
 from gpuclust.progress import showing, task
+from gpuclust.stats.means import exact_means, given, means_by_label, weights_in
 from gpuclust_cpu.sequential import cftree
 from gpuclust_cpu.sequential.cftree import Entries, Tree
 
@@ -85,11 +86,8 @@ def without_wild(entries: Entries, k: int) -> tuple[Entries, Fence | None]:
 
 def unite(entries: Entries, labels: np.ndarray) -> Entries:
     """The unions of the subclusters with each label that occurs."""
-    _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
-    counts, origins = np.bincount(labels, entries.counts), entries.means[firsts]
-    offsets = np.zeros_like(origins)  # From a member, so that equal means give that very mean.
-    np.add.at(offsets, labels, (entries.means - origins[labels]) * entries.counts[:, None])
-    means = origins + offsets / counts[:, None]
+    names, labels = np.unique(labels, return_inverse=True)
+    counts, means = means_by_label(on_host(entries.means, entries.counts), given(labels), len(names))
     apart = entries.counts * ((entries.means - means[labels]) ** 2).sum(axis=1)
     return Entries(means, counts, np.bincount(labels, entries.deviations + apart))
 
@@ -112,15 +110,14 @@ def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
         return Balls(backend.to_host(fit.partition.centers)[fit.sizes > 0])
     with task("BIRCH: refining", n_passes + 1) as advance:
         for passes_left in reversed(range(n_passes + 1)):
-            totals, squares = (
-                backend.to_host(sums.values(backend))[:-1] for sums in source.reduce(balls.sums)
-            )
-            held = totals[:, -1] > 0
-            balls, counts = Balls(balls.centers[held], balls.reach[held]), totals[held, -1]
+            sums, squares = source.reduce(balls.sums)
+            counts = weights_in(sums)
+            held = np.flatnonzero(counts[:-1])
             if passes_left:
-                means = totals[held, :-1] / counts[:, None]
-                moves = ((means - balls.centers) ** 2).sum(axis=1)  # The greater only by a mean's rounding.
-                balls = Balls(means, OUTLIER_RADII**2 * np.maximum(squares[held, 0] / counts, moves))
+                variances = backend.to_host(squares.values(backend))[held, 0] / counts[held]
+                balls = Balls(exact_means(sums)[held], OUTLIER_RADII**2 * variances)
+            else:
+                balls = Balls(balls.centers[held], balls.reach[held])
             advance()
     return balls
 

@@ -15,11 +15,12 @@ from gpuclust.backend.metrics import EUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.agglomerative import linkage
-from gpuclust.cluster.hierarchy.distinct import Distinct, distinct_rows, warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import components
+from gpuclust.cluster.hierarchy.base import warn_of_fewer
+from gpuclust.cluster.hierarchy.distinct import Distinct, distinct_rows
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.extras import require
+from gpuclust.graph.components import components
 from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.items import Items
 from gpuclust.progress import showing, task
@@ -163,7 +164,7 @@ def cut_merges(
             done.append((i, j))
             ranks.append(2 * (step >= len(merges)) + (min(a, b) >= stray))
     kept = np.argsort(ranks, kind="stable")[: max(len(sizes) - k, 0)]
-    return components(np.array(done, np.int64).reshape(-1, 2)[kept], len(sizes))[1]
+    return components(np.array(done, np.int64).reshape(-1, 2)[kept], len(sizes))
 
 
 class Chameleon(Clusterer):

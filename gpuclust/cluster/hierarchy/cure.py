@@ -11,11 +11,13 @@ from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
-from gpuclust.cluster.hierarchy.distinct import distinct_rows, warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import components, cut
+from gpuclust.cluster.hierarchy.base import warn_of_fewer
+from gpuclust.cluster.hierarchy.distinct import distinct_rows
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.data.source import Block, Source
+from gpuclust.graph.components import components
+from gpuclust.graph.cuts import cut
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import representatives
 
@@ -86,7 +88,7 @@ class Merger:
         m = int(labels.max()) + 1
         if m <= k:
             return labels
-        return np.append(components(self.merges(sample, labels, m - k), m)[1], -1).astype(np.int64)[labels]
+        return np.append(components(self.merges(sample, labels, m - k), m), -1).astype(np.int64)[labels]
 
     def outcome(self, sample: Sample, labels: np.ndarray) -> Outcome:
         """Shrinking can leave a cluster nearest to no point. It goes, or it would be a gap in the labels."""
@@ -112,7 +114,7 @@ def neighbors(backend: Backend, points: np.ndarray) -> np.ndarray:
 def find_islands(near: np.ndarray) -> np.ndarray:
     """The piece of the nearest-neighbour graph that each point is in."""
     m, count = near.shape
-    return components(np.column_stack([np.repeat(np.arange(m), count), near.ravel()]), m)[1]
+    return components(np.column_stack([np.repeat(np.arange(m), count), near.ravel()]), m)
 
 
 def leakage(near: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> float:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
+from gpuclust.cluster.hierarchy.base import TreeClusterer
+from gpuclust.graph.merges import Merges
 from gpuclust.measures.items import Items
 from gpuclust.progress import task
 from gpuclust_cpu.sequential import splitting, trees

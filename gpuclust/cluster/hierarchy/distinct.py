@@ -1,10 +1,8 @@
 """Equal rows: they stay together, as one with a count, and so they may leave too few clusters."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 
 class Distinct(NamedTuple):
@@ -33,11 +31,3 @@ def first_equal(rows: np.ndarray) -> np.ndarray:
     keys = np.add(rows, 0, order="C").view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return firsts[inverse]
-
-
-def warn_of_fewer(found: int, asked: int, cause: str) -> None:
-    """For a `fit` to call."""
-    if found < asked:
-        warnings.warn(
-            f"Found {found} clusters, not n_clusters={asked}. {cause}", ConvergenceWarning, stacklevel=3
-        )

@@ -13,12 +13,13 @@ from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.graphs import WORD_BITS
 from gpuclust.cluster.base import Clusterer
+from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.cluster.hierarchy.baskets import KINDS, Baskets, as_baskets
-from gpuclust.cluster.hierarchy.distinct import first_equal, warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import components
+from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import Block, Source
+from gpuclust.graph.components import components
 from gpuclust.progress import showing, task
 from gpuclust_cpu.sequential import links
 
@@ -93,14 +94,14 @@ def cut_merges(log: np.ndarray, twins: np.ndarray, k: int, min_size: int | None)
     They run from the largest cluster. Other rows are -1. `twins` gives each row's first equal.
     """
     m, sides = len(twins), log[:, 2:]
-    linked, ends = np.isin(np.arange(m), log[:, :2]), components(log[:, :2], m)[1]
+    linked, ends = np.isin(np.arange(m), log[:, :2]), components(log[:, :2], m)
     least = min_size or max(1, int(STRAY_SHARE * linked.sum() / k))
     end_sizes = np.bincount(ends, linked)
     islands = (end_sizes >= (min_size or ISLAND_SIZE)) & (end_sizes < least)
     changes = (sides.sum(axis=1) >= least) - (sides >= least).sum(axis=1)
     counted = islands.sum() + np.cumsum(np.append(linked.sum() * (least == 1), changes))
     stop = np.flatnonzero(counted >= min(k, counted.max()))[-1]
-    groups = components(log[(np.arange(len(log)) < stop) | islands[ends[log[:, 0]]], :2], m)[1]
+    groups = components(log[(np.arange(len(log)) < stop) | islands[ends[log[:, 0]]], :2], m)
     # Equal rows are not always each other's best partners. They follow the one in the largest cluster.
     order = np.lexsort((-np.bincount(groups)[groups], twins))
     groups = groups[order[np.searchsorted(twins[order], twins)]]

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import place
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.hierarchy import Clusters, Unions, row_start
-from gpuclust.cluster.hierarchy.tree import Merges
+from gpuclust.backend.portable.hierarchy import Clusters, Unions
+from gpuclust.graph.merges import Merges
 from gpuclust.progress import task
 from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.sequential.means import IndexedMeans, Means, join_pairs
@@ -103,7 +104,7 @@ class ByTriangle:
 
     def merge(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         backend, sizes, rule, m = self.backend, self.sizes, self.rule, len(self.sizes)
-        places = backend.asarray(row_start(lower, m) + (upper - lower - 1))
+        places = backend.asarray(place(lower, upper, m))
         between, softness = backend.to_host(backend.xp.take(self.triangle, places)), _softness(sizes, rule)
         first, second, shares, shifts = np.arange(m), np.arange(m), np.zeros(m), np.zeros(m)
         sizes[lower] += sizes[upper]

@@ -42,30 +42,14 @@ KERNEL sum_rows(const void* X, Stored type, i64 n, int d, const double* weights,
             WeightedRow{{X, type, d}, weights});
 }
 
-KERNEL sum_squared_gaps(const void* X, Stored type, i64 n, int d, const double* centers, const int* labels,
-                        i64* digits, int copies, i64 size, int places, double scale, int local_size) {
-  const Rows rows{X, type, d};
-  sum_terms({own_copy(digits, copies, size), places, d, scale, local_size}, labels, n, n,
-            [&](i64 row, int feature, int label) {
-              const double gap = rows.at(row, feature) - centers[(i64)label * d + feature];
-              return gap * gap;
-            });
-}
-
-KERNEL sum_values(const double* values, i64 n, const int* labels, i64* digits, int copies, i64 size,
-                  int places, double scale, int local_size) {
-  sum_terms({own_copy(digits, copies, size), places, 1, scale, local_size}, labels, n, n,
-            [&](i64 row, int, int) { return values[row]; });
-}
-
-// Column i (i + 1) / 2 + j, for j <= i, sums (gap i * gap j) * weight.
+// Column c sums (gap i * gap j) * weight, for the features i = pairs[2c] and j = pairs[2c + 1].
 KERNEL sum_scatter(const void* X, Stored type, i64 n, int d, const double* centers, const int* labels,
-                   const double* weights, const int* firsts, i64* digits, int copies, i64 size, int places,
-                   double scale, int local_size) {
+                   const double* weights, const int* pairs, int columns, i64* digits, int copies, i64 size,
+                   int places, double scale, int local_size) {
   const Rows rows{X, type, d};
-  const Ledger ledger{own_copy(digits, copies, size), places, d * (d + 1) / 2, scale, local_size};
+  const Ledger ledger{own_copy(digits, copies, size), places, columns, scale, local_size};
   sum_terms(ledger, labels, n, n, [&](i64 row, int column, int label) {
-    const int i = firsts[column], j = column - i * (i + 1) / 2;
+    const int i = pairs[2 * column], j = pairs[2 * column + 1];
     const double* center = centers + (i64)label * d;
     const double product = (rows.at(row, i) - center[i]) * (rows.at(row, j) - center[j]);
     return weights ? product * weights[row] : product;

@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.sums import ONES, Grid
 from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.inputs import as_source
 from gpuclust.data.sampling import even_sample
 from gpuclust.data.source import Block, Source
-from gpuclust.data.spreads import exact_means, squares_about
 from gpuclust.data.wild import MIDDLE_ROWS, Fence, may_be_wild
+from gpuclust.stats.means import one_cluster
+from gpuclust.stats.moments import Moments
 
 
 class Scaling(TransformerMixin, BaseEstimator):
@@ -135,20 +135,12 @@ def _range(source: Source) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _moments(source: Source, fence: Fence | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations of the rows inside the fence, from sums that no blocks change."""
+    """Means and standard deviations of the rows inside the fence."""
 
     def outside(block: Block) -> Array:
         """A label for each row: 0 inside, and 1 outside."""
-        backend, xp = block.backend, block.backend.xp
-        if fence is None:
-            return backend.zeros(block.rows.shape[0], xp.int32)
-        return xp.astype(~fence.holds(block), xp.int32)
+        xp = block.backend.xp
+        return one_cluster(block) if fence is None else xp.astype(~fence.holds(block), xp.int32)
 
-    backend, extent = source.backend, source.extent
-    grid = Grid.covering(extent.union(ONES))
-    sums = source.reduce(lambda block: block.backend.sum_by_label(block.rows, outside(block), 2, None, grid))
-    means, count = exact_means(sums), float(sums.values(backend)[0, -1])
-    squares = source.reduce(
-        lambda block: squares_about(block.backend, block.rows, outside(block), means, extent)
-    )
-    return means[0], np.sqrt(backend.to_host(squares.values(backend))[0] / count)
+    found = Moments.of(source, outside, 2, diagonal=True)
+    return found.means[0], found.deviations[0]

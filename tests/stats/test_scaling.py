@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import minmax_scale, scale
 
 from gpuclust.data.inputs import stream
-from gpuclust.data.scaling import Scaling
-from gpuclust.data.spreads import Spreads
+from gpuclust.stats.scaling import Scaling
 
 X = np.random.default_rng(0).normal([5e6, 0, 0.1], [5, 1e-3, 0], (70, 3))
 
@@ -41,13 +40,3 @@ def test_binarising_masked_bytes(backend):
 def test_bad_parameters(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         Scaling(**params, backend="portable").fit(X)
-
-
-def test_spreads_add_up_far_from_the_origin(backend):
-    labels = (np.arange(70) // 25).astype(np.int32)
-    total = Spreads.none(4, 3)
-    for part in (slice(0, 30), slice(30, 70)):
-        total += Spreads.of(backend, backend.asarray(X[part]), backend.asarray(labels[part]), 4)
-    assert total.counts.tolist() == [25, 25, 20, 0]
-    assert_allclose(total.means[:3], [X[labels == n].mean(axis=0) for n in range(3)], rtol=1e-13)
-    assert_allclose(total.deviations[:3], [X[labels == n].std(axis=0) for n in range(3)], atol=1e-9)

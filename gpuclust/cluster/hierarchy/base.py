@@ -1,0 +1,53 @@
+"""What the hierarchical estimators share."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from gpuclust.cluster.by_distance import MetricClusterer
+from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.graph.cuts import coefficient, cut
+from gpuclust.measures.items import Items
+from gpuclust.progress import showing
+
+
+def warn_of_fewer(found: int, asked: int, cause: str) -> None:
+    """For a `fit` to call."""
+    if found < asked:
+        message = f"Found {found} clusters, not n_clusters={asked}. {cause}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+class TreeClusterer(MetricClusterer):
+    """An estimator that grows a whole tree and cuts it."""
+
+    n_clusters: int | None
+    threshold: float | None
+    verbose: bool
+
+    def _grow(self, items: Items) -> np.ndarray:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Grow the tree of X and cut it. `y` is ignored."""
+        k = 1 if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold)
+            if self.n_clusters not in (None, 2):  # The default gives way to a threshold.
+                raise ValueError("Give either n_clusters or threshold, not both.")
+        items = self._items(X)
+        if self.threshold is None:
+            check_enough_rows(items.n, k)
+        with showing(self.verbose):
+            Z = self._grow(items)
+        labels = cut(Z, n_clusters=k) if self.threshold is None else cut(Z, threshold=self.threshold)
+        k = int(labels.max()) + 1
+        if k > 1 and Z[items.n - k, 2] == 0:
+            distinct = np.count_nonzero(Z[:, 2]) + 1
+            message = f"n_clusters={k} parts equal rows: the number of distinct rows is {distinct}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.linkage_matrix_, self.coefficient_ = items.source.export(Z), coefficient(Z)
+        self.labels_, self.n_clusters_ = items.source.per_row(labels), k
+        return self

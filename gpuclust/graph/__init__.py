@@ -1,0 +1,1 @@
+"""Graphs and trees over rows: spanning trees, components, merges as a linkage matrix, and cuts."""

@@ -1,0 +1,1 @@
+"""Counts, means and scatter by label from exact sums, and what follows from them."""
