@@ -108,18 +108,17 @@ def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
     if balls.reach is None:
         fit = lloyd(Means(source), backend.asarray(balls.centers), n_passes, 0.0)
         return Balls(backend.to_host(fit.partition.centers)[fit.sizes > 0])
+    centers, reach = balls.centers, balls.reach
     with task("BIRCH: refining", n_passes + 1) as advance:
         for passes_left in reversed(range(n_passes + 1)):
-            sums, squares = source.reduce(balls.sums)
+            sums, squares = source.reduce(Balls(centers, reach).sums)
             counts = weights_in(sums)
             held = np.flatnonzero(counts[:-1])
             if passes_left:
-                variances = backend.to_host(squares.values(backend))[held, 0] / counts[held]
-                balls = Balls(exact_means(sums)[held], OUTLIER_RADII**2 * variances)
-            else:
-                balls = Balls(balls.centers[held], balls.reach[held])
+                centers = exact_means(sums)[held]
+                reach = OUTLIER_RADII**2 * backend.to_host(squares.values(backend))[held, 0] / counts[held]
             advance()
-    return balls
+    return Balls(centers[held], reach[held])  # The last pass only finds the empty ones.
 
 
 class Birch(Clusterer):
