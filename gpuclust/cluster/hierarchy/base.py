@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuclust.cluster.by_distance import MetricClusterer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.graph.cuts import coefficient, cut
-from gpuclust.measures.items import Items
 from gpuclust.progress import showing
+from gpuclust.space import Space
 
 
 def warn_of_fewer(found: int, asked: int, cause: str) -> None:
@@ -27,7 +27,7 @@ class TreeClusterer(MetricClusterer):
     threshold: float | None
     verbose: bool
 
-    def _grow(self, items: Items) -> np.ndarray:
+    def _grow(self, space: Space) -> np.ndarray:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -37,17 +37,17 @@ class TreeClusterer(MetricClusterer):
             check_number("threshold", self.threshold)
             if self.n_clusters not in (None, 2):  # The default gives way to a threshold.
                 raise ValueError("Give either n_clusters or threshold, not both.")
-        items = self._items(X)
+        space = self._items(X)
         if self.threshold is None:
-            check_enough_rows(items.n, k)
+            check_enough_rows(space.n, k)
         with showing(self.verbose):
-            Z = self._grow(items)
+            Z = self._grow(space)
         labels = cut(Z, n_clusters=k) if self.threshold is None else cut(Z, threshold=self.threshold)
         k = int(labels.max()) + 1
-        if k > 1 and Z[items.n - k, 2] == 0:
+        if k > 1 and Z[space.n - k, 2] == 0:
             distinct = np.count_nonzero(Z[:, 2]) + 1
             message = f"n_clusters={k} parts equal rows: the number of distinct rows is {distinct}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self.linkage_matrix_, self.coefficient_ = items.source.export(Z), coefficient(Z)
-        self.labels_, self.n_clusters_ = items.source.per_row(labels), k
+        self.linkage_matrix_, self.coefficient_ = space.source.export(Z), coefficient(Z)
+        self.labels_, self.n_clusters_ = space.source.per_row(labels), k
         return self

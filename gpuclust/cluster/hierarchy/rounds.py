@@ -15,10 +15,12 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.condensed import place
+from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.hierarchy import Clusters, Unions
+from gpuclust.backend.portable.hierarchy import Unions
 from gpuclust.graph.merges import Merges
 from gpuclust.progress import task
+from gpuclust.space import Cost, Space
 from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.sequential.means import IndexedMeans, Means, join_pairs
 from gpuclust_cpu.sequential.merging import Chain, Queue, follow_chain, merge_least
@@ -57,8 +59,10 @@ class ByMeans:
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
         backend, queries = self.backend, np.flatnonzero(self.near < 0)
         columns = slice(self.width), boxtree.SOFTNESS, boxtree.SPREAD
-        clusters = Clusters(*(backend.asarray(self.means.records[self.firsts, each]) for each in columns))
-        found = backend.closest_clusters(clusters, backend.asarray(queries), backend.arange(len(self.firsts)))
+        means, *cost = (backend.asarray(self.means.records[self.firsts, each]) for each in columns)
+        found = Space(backend, means, SQEUCLIDEAN).cheapest_other(
+            np.arange(len(self.firsts)), Cost(*cost), queries
+        )
         self.near[queries], self.costs[queries] = map(backend.to_host, found)
         return self.near, self.costs
 

@@ -11,7 +11,7 @@ from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
 from gpuclust.data.source import Block, Source
-from gpuclust.measures.precomputed import without_negatives
+from gpuclust.space.precomputed import without_negatives
 from gpuclust.stats.means import one_cluster
 from gpuclust.stats.moments import Moments
 from gpuclust.stats.whitening import whiten
