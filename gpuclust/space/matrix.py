@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, Self
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import place
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.search import Index
@@ -58,16 +59,12 @@ def _look_up(backend: Backend, matrix: Array, n: int, rows: Array, others: Array
     columns = others[:, 0]
     out = backend.zeros((rows.shape[0], columns.shape[0]), xp.float64)
 
-    def starts(items: Array) -> Array:
-        """In a condensed matrix, the pair (item, j) lies at the item's start plus j."""
-        return items * (2 * n - items - 3) // 2 - 1
-
     for piece in backend.pieces(*out.shape):
         here = rows[piece, :]
         if matrix.ndim == 2:
             places = here * n + columns
         else:
-            places = xp.where(here < columns, starts(here) + columns, starts(columns) + here)
+            places = place(xp.minimum(here, columns), xp.maximum(here, columns), n)
         values = xp.reshape(xp.take(cells, xp.reshape(places, (-1,))), places.shape)
         values = backend.asarray(values, xp.float64)
         out[piece, :] = values if matrix.ndim == 2 else xp.where(here == columns, 0.0, values)

@@ -1,8 +1,9 @@
 """The card's nearest clusters, and merges in a triangle."""
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import row_start
 from gpuclust.backend.cuda.distances import CudaDistances
-from gpuclust.backend.portable.hierarchy import Hierarchy, Unions, row_start
+from gpuclust.backend.portable.hierarchy import Hierarchy, Unions
 
 
 class CudaHierarchy(CudaDistances, Hierarchy):

@@ -9,12 +9,13 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory, wit
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import SQEUCLIDEAN, finish
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
-from gpuclust.cluster.hierarchy.spanning import spanning_tree
-from gpuclust.cluster.hierarchy.tree import Merges, TreeClusterer
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import spread_vectors
+from gpuclust.graph.merges import Merges
+from gpuclust.graph.spanning import spanning_tree
 from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import require_search_time
 from gpuclust.progress import showing
