@@ -3,9 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
-
-import numpy as np
+from typing import Any, Self, TypeVar
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import EUCLIDEAN, Metric
@@ -151,5 +149,3 @@ class Space:
         if isinstance(radius, int | float):
             return self.backend.full(queries.shape[0], radius, self.backend.xp.float64)
         return self.backend.asarray(radius, self.backend.xp.float64)
-
-

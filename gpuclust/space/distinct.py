@@ -21,7 +21,9 @@ def find_distinct(backend: Backend, rows: Array) -> Distinct:
     """Equal rows have equal projections on a random direction, and other rows seldom do."""
     n, d = rows.shape
     direction = np.random.default_rng(0).uniform(1, 2, (d, 1))
-    keys = backend.to_host(backend.project(rows, backend.zeros(d, backend.xp.float64), backend.asarray(direction)))
+    keys = backend.to_host(
+        backend.project(rows, backend.zeros(d, backend.xp.float64), backend.asarray(direction))
+    )
     leaders = _first_with_key(keys[:, 0])
     followers = np.flatnonzero(leaders != np.arange(n))
     mistaken = followers[_differ(backend, rows, followers, leaders[followers])]

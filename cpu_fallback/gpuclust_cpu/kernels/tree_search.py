@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_cpu.compiling import kernel, lean_helper, lean_kernel
+from gpuclust_cpu.compiling import lean_kernel
 from gpuclust_cpu.sequential.boxsearch import Question, collect, home_leaf, improve
 from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
 from gpuclust_cpu.sequential.heaps import drain
