@@ -29,6 +29,8 @@ _ENOUGH = 0.8
 _STEP = 1 / 3
 #: The quarters start this share of a step from that point: too little to take rows from other cells.
 _NUDGE = 0.1
+#: A line has no second direction. There the quarters start so many steps out, about 0.4 and 1.1 deviations.
+_ON_A_LINE = np.array([[1.5], [4.5]])
 
 
 class _Cells(NamedTuple):
@@ -62,17 +64,23 @@ def summarize(source: Source, n_clusters: int) -> np.ndarray:
     the furthest row a cell, so that a small class that stands apart has its own.
     """
     wanted = max(_CELLS_PER_CLUSTER * n_clusters, _LEAST_CELLS)
+    if source.n_features == 1:  # Cells on a line lie so close that a search among many is slow.
+        wanted //= 4
     # Any directions will do, since the means of the parts then lie along the cell's long axes.
     rng = np.random.default_rng(0)
     with task("Summary") as advance:
         zeros = np.zeros((1, source.n_features))
         cells = _measure(source, means_and_weights(source, tally(source, Assignment(zeros)).sums, zeros)[0])
         opposite = furthest_rows(source, partial(distances_to, cells.furthest), 1)
+        diameter = math.sqrt(source.backend.to_host(opposite.keys).sum()) or 1.0
         # π keeps the lattice off that of whole numbers, where a rounding would decide ties.
-        lattice = _Lattice(cells.furthest, math.pi * math.sqrt(source.backend.to_host(opposite.keys).sum()))
+        lattice = _Lattice(cells.furthest, math.pi * diameter)
+        uncut = False
         for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
-            if len(cells.means) >= _ENOUGH * wanted or not cells.sse.any():
+            # A cell far from its last centre loses its SSE in rounding, so it takes two passes with none.
+            if len(cells.means) >= _ENOUGH * wanted or (uncut and not cells.sse.any()):
                 break
+            uncut = not cells.sse.any()
             cells = _measure(source, np.vstack([_quartered(cells, wanted, lattice, rng), cells.furthest]))
             advance()
     return np.column_stack([cells.means, cells.weights])
@@ -90,6 +98,8 @@ def _quartered(cells: _Cells, wanted: int, lattice: _Lattice, rng: np.random.Gen
     centers = np.repeat(points, parts, axis=0)
     directions = rng.normal(size=(2, d))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    if d == 1:
+        directions = _ON_A_LINE / _NUDGE
     for quarter, direction in enumerate([*directions, *-directions]):
         centers[firsts[cut] + quarter] += _NUDGE * steps[cut] * direction
     return centers
