@@ -7,6 +7,9 @@ import math
 from typing import Any, NamedTuple
 
 _STORING_LINKAGES = ("complete", "average", "weighted")
+_SCREENED_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation", "mahalanobis")
+_CODED_FEATURES = 32  # From about here, both backends' searches screen with integer codes.
+_SEARCH_WAITS = 50
 _TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
 
 
@@ -98,28 +101,35 @@ def medoid_swaps(rows: Rows, k: int, metric: Any) -> Job:
     return Job(work, work, matrix.copied_bytes, matrix.card_bytes + 16 * k * rows.n, waits=50 * k)
 
 
-def neighbor_searches(rows: Rows, metric: Any = "euclidean", screened: bool = False) -> Job:
-    """Each row's nearest rows, by a tree on the CPU and by brute force on the card.
+def neighbor_searches(rows: Rows, metric: Any = "euclidean", method: str | None = None) -> Job:
+    """Each row's nearest rows: once, or in the rounds of the linkage that `method` names.
 
-    With `screened` they are the rounds of a linkage, which the card screens in float32.
+    With few features the CPU has a tree, and the card looks at every pair. With many, both screen them.
     """
     brute_force = distances(rows, rows.n, metric)
     if metric in ("dtw", "precomputed"):
         return brute_force
     # A tree of boxes visits about 2^(d + 1) rows for each query: single linkage of 200,000 × 16 takes as long
     # as 140,000 distances a row.
-    visited = min(rows.n, 2 ** min(rows.d + 1, 64))
-    terms = brute_force.on_card.float64_terms
-    rounds = math.log2(rows.n + 1) / 2  # Borůvka's rounds each leave about a quarter of the clusters.
-    on_card = Work(float32_terms=rounds * terms) if screened else brute_force.on_card
-    return brute_force._replace(on_cpu=distances(rows, visited).on_cpu, on_card=on_card, waits=50 * rounds)
+    on_cpu = distances(rows, min(rows.n, 2 ** min(rows.d + 1, 64))).on_cpu
+    if metric not in _SCREENED_METRICS:
+        return brute_force._replace(on_cpu=on_cpu, waits=_SEARCH_WAITS * math.log2(rows.n + 1) / 2)
+    # Borůvka's rounds each leave about a quarter of the clusters.
+    rounds = 1 if method is None else math.log2(rows.n + 1) / 2
+    terms = rounds * brute_force.on_card.float64_terms
+    on_card = Work(float32_terms=terms)
+    if rows.d >= _CODED_FEATURES:
+        # Besides its products, a pair takes the CPU about as long as a quarter of a value in memory.
+        on_cpu = Work(values=rounds * rows.n**2 / 4, screened_terms=terms)
+        on_card = Work(screened_terms=terms) if method in (None, "single") else on_card
+    return brute_force._replace(on_cpu=on_cpu, on_card=on_card, waits=_SEARCH_WAITS * rounds)
 
 
 def linkage(rows: Rows, method: str, metric: Any) -> Job:
     """A tree of merges: by searches where the linkage allows it, and else in the stored triangle."""
     euclidean = metric in ("euclidean", "mahalanobis")
     if (method == "single" and metric != "dtw") or (euclidean and method not in _STORING_LINKAGES):
-        return neighbor_searches(rows, metric, screened=euclidean)
+        return neighbor_searches(rows, metric, method)
     entries = rows.n**2 / 2
     matrix = distances(rows, rows.n / 2, metric)
     work = matrix.on_cpu._replace(values=20 * entries)  # Each round reads and rewrites what is left.

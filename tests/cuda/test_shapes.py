@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from gpuclust.backend.cuda.shortlist import shortlist
+from gpuclust.backend.cuda.screened import FloatScreen
 from gpuclust.backend.metrics import EUCLIDEAN, SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.medoids import Ranks
+from gpuclust.backend.screening import Question
 from gpuclust.backend.sums import Grid
 from tests.backend.test_search import check_cheapest, check_nearest
 
@@ -134,10 +135,10 @@ def test_the_float32_shortlist_changes_no_result(kernels, kind):
         check_cheapest(kernels, X, SQEUCLIDEAN, cost, rng.permutation(500)[:400], [groups])
 
 
-def test_the_shortlist_settles_nearly_all_rows(kernels):
-    X, Y = 1e6 + np.random.default_rng(7).normal(size=(2, 700, 16))
-    winners, _ = shortlist(kernels, kernels.asarray(X), kernels.asarray(Y), None)
-    assert np.mean(kernels.to_host(winners) < 0) < 0.02
+def test_the_float32_screen_settles_nearly_all_rows(kernels):
+    X, Y = map(kernels.asarray, 1e6 + np.random.default_rng(7).normal(size=(2, 700, 16)))
+    _, certain = FloatScreen(kernels.index(Y, EUCLIDEAN), Y).nearest(Question(X, k=3), crowded=False)
+    assert certain.mean() > 0.98
 
 
 @pytest.mark.parametrize("radius", [-1, 0, 3, 2**40])

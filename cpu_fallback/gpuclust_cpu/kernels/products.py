@@ -77,38 +77,47 @@ def _forbid_unrolling(builder: Any) -> None:
     body.terminator.set_metadata("llvm.loop", node)
 
 
-@intrinsic
-def tile(typer: Any, strips: Any, offset: Any, table: Any, listed: Any, first: Any) -> Any:
-    """The sums for the strip at `offset` and each of the centres listed[first:first + TILE].
+def tile_of(n_strips: int) -> Any:
+    """A function that gives the sums of so many strips, from `offset` on, with listed[first:first + TILE].
 
-    If `listed` is None, the centres are those from `first` on.
+    They come strip by strip. If `listed` is None, the centres are those from `first` on.
     A centre's row of `table` is its words and, last, the value from which its sums start.
     """
-    result = types.UniTuple(Vector(table.dtype), TILE)
-    add_products = _ADD_PRODUCTS[strips.dtype]
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        strip = emit_address(context, builder, signature, args, LANES32)
-        words = context.make_array(table)(context, builder, args[2])
-        width = builder.extract_value(words.shape, 1)
-        labels = [builder.add(args[4], width.type(i)) for i in range(TILE)]
-        if listed != types.none:
-            places = emit_address(context, builder, types.void(listed, types.intp), args[3:])
-            labels = [
-                builder.sext(builder.load(builder.gep(places, [I32(i)])), width.type) for i in range(TILE)
-            ]
-        centers = [builder.gep(words.data, [builder.mul(label, width)]) for label in labels]
+    def typed(typer: Any, strips: Any, offset: Any, table: Any, listed: Any, first: Any) -> Any:
+        result = types.UniTuple(Vector(table.dtype), n_strips * TILE)
+        add_products = _ADD_PRODUCTS[strips.dtype]
 
-        def word(center: Any, place: Any) -> Any:
-            return emit_splat(builder, builder.load(builder.gep(center, [place])), LANES32)
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            words = context.make_array(table)(context, builder, args[2])
+            width = builder.extract_value(words.shape, 1)
+            last = builder.sub(width, width.type(1))
+            starts = [emit_address(context, builder, signature, args, LANES32)]
+            starts += [builder.gep(starts[0], [builder.mul(last, last.type(i))]) for i in range(1, n_strips)]
+            labels = [builder.add(args[4], width.type(i)) for i in range(TILE)]
+            if listed != types.none:
+                places = emit_address(context, builder, types.void(listed, types.intp), args[3:])
+                labels = [
+                    builder.sext(builder.load(builder.gep(places, [I32(i)])), width.type) for i in range(TILE)
+                ]
+            centers = [builder.gep(words.data, [builder.mul(label, width)]) for label in labels]
 
-        last = builder.sub(width, width.type(1))
-        sums = [cgutils.alloca_once_value(builder, word(center, last)) for center in centers]
-        with cgutils.for_range(builder, last) as loop:
-            rows = builder.load(builder.gep(strip, [loop.index]), align=1)
-            for center, each in zip(centers, sums, strict=True):
-                builder.store(add_products(builder, builder.load(each), rows, word(center, loop.index)), each)
-        _forbid_unrolling(builder)
-        return context.make_tuple(builder, result, [builder.load(each) for each in sums])
+            def word(center: Any, place: Any) -> Any:
+                return emit_splat(builder, builder.load(builder.gep(center, [place])), LANES32)
 
-    return result(strips, offset, table, listed, types.intp), emit
+            sums = [cgutils.alloca_once_value(builder, word(center, last)) for center in centers * n_strips]
+            with cgutils.for_range(builder, last) as loop:
+                vectors = [builder.load(builder.gep(start, [loop.index]), align=1) for start in starts]
+                for i, center in enumerate(centers):
+                    factor = word(center, loop.index)
+                    for rows, each in zip(vectors, sums[i::TILE], strict=True):
+                        builder.store(add_products(builder, builder.load(each), rows, factor), each)
+            _forbid_unrolling(builder)
+            return context.make_tuple(builder, result, [builder.load(each) for each in sums])
+
+        return result(strips, offset, table, listed, types.intp), emit
+
+    return intrinsic(typed)
+
+
+tile = tile_of(1)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.cpu.screened import CodedIndex
 from gpuclust.backend.cpu.tree import TreeIndex, rule_of
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable.distances import Distances
@@ -12,9 +13,12 @@ from gpuclust.backend.portable.search import Index, Measure
 from gpuclust_cpu.kernels import pairwise, warping
 from gpuclust_cpu.kernels.metric_tiles import PRODUCT, Rule
 
+#: With fewer features a screen's bounds cost more than its products, and it seldom beats the tree.
+_SCREENED_FEATURES = 24
+
 
 class CpuDistances(Distances):
-    """One vectorised tile for every metric, another for DTW, and a tree of boxes for nearest rows."""
+    """One vectorised tile for every metric, another for DTW, and a tree or a screen for searches."""
 
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
         if metric.term == "dtw":
@@ -24,7 +28,8 @@ class CpuDistances(Distances):
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
         if measure is not None or metric.term == "dtw":
             return super().index(rows, metric, measure)
-        return TreeIndex(self, rows, metric)
+        index = TreeIndex(self, rows, metric)
+        return CodedIndex(index) if metric.term == "square" and rows.shape[1] >= _SCREENED_FEATURES else index
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
         if metric.term == "dtw":

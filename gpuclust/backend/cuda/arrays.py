@@ -18,6 +18,8 @@ class CudaArrays(Arrays):
 
     name = "cuda"
     block_elements = 1 << 24
+    #: Queries × rows × features from which a search repays the launches of a screen.
+    screened_work = 1 << 28
 
     def __init__(self, card: Card | None = None) -> None:
         self.card = card or Card()

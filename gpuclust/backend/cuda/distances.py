@@ -6,6 +6,8 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.cuda.catalog import THREADS
 from gpuclust.backend.cuda.centroids import CudaCentroids
 from gpuclust.backend.cuda.index import CudaIndex
+from gpuclust.backend.cuda.margins import MAX_FEATURES
+from gpuclust.backend.cuda.screened import CudaScreenedIndex
 from gpuclust.backend.cuda.tiles import column_runs, tile_threads, tiles_suit
 from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable.distances import Distances
@@ -17,9 +19,6 @@ _FLOAT_FEATURES = 2048
 
 class CudaDistances(CudaCentroids, Distances):
     """Blocks of the distance matrix, and nearest rows."""
-
-    #: Rows × columns × features from which a search repays the launches of a float32 screen.
-    screened_work = 1 << 28
 
     def squared_distances(self, X: Array, centers: Array) -> Array:
         return self.pairwise(X, centers, SQEUCLIDEAN)
@@ -43,7 +42,9 @@ class CudaDistances(CudaCentroids, Distances):
         return out
 
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
-        return CudaIndex(self, rows, metric, measure)
+        index = CudaIndex(self, rows, metric, measure)
+        screened = measure is None and metric.term == "square" and rows.shape[1] <= MAX_FEATURES
+        return CudaScreenedIndex(index) if screened else index
 
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         (n, d), r = X.shape, matrix.shape[1]

@@ -11,8 +11,8 @@ from gpuclust.backend.cuda.ledger import NO_SUMS, Ledger
 from gpuclust.backend.cuda.margins import code_margin, finalist_margin
 
 TILE = 64
-_SLAB_FEATURES = 128
-_SLAB_BYTES = 9216
+SLAB_FEATURES = 128
+SLAB_BYTES = 9216
 _CHUNK = 1536
 _STACK_BYTES = 16 * 80
 _MAX_REGIONS = 16
@@ -30,7 +30,7 @@ class TensorScreen:
         self._regions = max(1, min(n // (_ROWS_PER_CENTER * k), _MAX_REGIONS))
         self._frames = frames_of(backend, X, self._regions)
         # The screen reads whole slabs, and so past the last row's end.
-        self._codes = backend.empty((n * padded(d, 16) + _SLAB_FEATURES) // 4, xp.uint32)
+        self._codes = backend.empty((n * padded(d, 16) + SLAB_FEATURES) // 4, xp.uint32)
         self._notes = backend.empty((n, 4), xp.float32)
         self._sizes, placed = backend.zeros((2, _MAX_REGIONS), xp.uint32)
         given = X, n, d, *self._frames, self._regions
@@ -47,11 +47,11 @@ class TensorScreen:
 
     def assign(self, centers: Array, ledger: Ledger = NO_SUMS, fresh: bool = True) -> Array:
         backend, xp, (k, d) = self._backend, self._backend.xp, centers.shape
-        tiles, slabs_per_tile = -(-k // TILE), -(-d // _SLAB_FEATURES)
+        tiles, slabs_per_tile = -(-k // TILE), -(-d // SLAB_FEATURES)
         if fresh:
             self._last = backend.empty((k, d), xp.float64)
         drifts, lengths = backend.empty((2, k), xp.float32)
-        slabs = backend.empty((self._regions * tiles * slabs_per_tile + 1, _SLAB_BYTES), xp.uint8)
+        slabs = backend.empty((self._regions * tiles * slabs_per_tile + 1, SLAB_BYTES), xp.uint8)
         tickets = backend.empty((), xp.uint32)
         moved = backend.empty((), xp.int64)
         shape = fresh, k, d, self._frames.wide, self._regions

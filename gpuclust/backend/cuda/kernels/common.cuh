@@ -125,6 +125,13 @@ struct Least {
   }
 };
 
+// A search leaves out the pairs whose groups are equal. Null groups leave nothing out.
+struct Groups {
+  const i64 *of_rows, *of_columns;
+
+  DEVICE bool differ(i64 row, i64 column) const { return !of_rows || of_rows[row] != of_columns[column]; }
+};
+
 // Where SciPy's condensed matrix of m rows has the entry of two different rows.
 DEVICE i64 condensed(i64 a, i64 b, i64 m) {
   const i64 low = lesser(a, b), high = greater(a, b);

@@ -13,50 +13,26 @@ struct Leaders {
   }
 };
 
-// Null groups leave nothing out.
-struct Groups {
-  const i64 *of_rows, *of_columns;
-
-  DEVICE bool differ(i64 row, i64 column) const { return !of_rows || of_rows[row] != of_columns[column]; }
-};
-
-// The matrix is never stored. `cost(row, column, total)` finishes a total.
-template <class Cost>
-DEVICE void search(Sides sides, i64 n, i64 m, const Metric& metric, Groups groups, Leaders leaders,
-                   Cost cost) {
-  for (i64 index = blockIdx.x; index < Tile<double>::count(n) * leaders.runs; index += gridDim.x) {
-    const int run = index % leaders.runs;
-    Tile<double> tile{index / leaders.runs * SIDE, run * SIDE, n, m};
-    Least found[4];
-    for (; tile.first_column < m; tile.first_column += leaders.runs * SIDE)
-      measure(tile, sides, metric, [&](int i, int j, double total) {
-        if (groups.differ(tile.row(i), tile.column(j)))
-          found[i].offer(cost(tile.row(i), tile.column(j), total), tile.column(j));
-      });
-    UNROLL for (int i = 0; i < 4; ++i) {
-      found[i].share<16>();
-      if (threadIdx.x % 16 == 0 && tile.row(i) < n) leaders.set(tile.row(i), run, found[i]);
-    }
-  }
-}
-
+// The matrix is never stored.
 KERNEL lead_rows(const void* X, Stored x_type, i64 n, const void* Y, Stored y_type, i64 m, int d, int term,
                  const double* weights, double divisor, int root, double p, const i64* x_groups,
                  const i64* y_groups, double* values, int* indices, int runs) {
   const Metric metric{term, weights, divisor, root, p};
-  search({{X, x_type, d}, {Y, y_type, d}}, n, m, metric, {x_groups, y_groups}, {values, indices, runs},
-         [&](i64, i64, double total) { return metric.finish(total); });
-}
-
-// The cost of a merge. X holds the means of the clusters that `queries` names.
-KERNEL lead_clusters(const double* X, i64 n, const double* means, i64 m, int d, const i64* queries,
-                     const double* softness, const double* spreads, const i64* x_groups, const i64* groups,
-                     double* values, int* indices, int runs) {
-  search({{X, FLOAT64, d}, {means, FLOAT64, d}}, n, m, {SQUARE}, {x_groups, groups}, {values, indices, runs},
-         [&](i64 row, i64 other, double squared) {
-           const i64 own = queries[row];
-           return squared / (softness[own] + softness[other]) + (spreads[own] + spreads[other]);
-         });
+  for (i64 index = blockIdx.x; index < Tile<double>::count(n) * runs; index += gridDim.x) {
+    const int run = index % runs;
+    Tile<double> tile{index / runs * SIDE, run * SIDE, n, m};
+    Least found[4];
+    for (; tile.first_column < m; tile.first_column += runs * SIDE)
+      measure(tile, {{X, x_type, d}, {Y, y_type, d}}, metric, [&](int i, int j, double total) {
+        if (Groups{x_groups, y_groups}.differ(tile.row(i), tile.column(j)))
+          found[i].offer(metric.finish(total), tile.column(j));
+      });
+    UNROLL for (int i = 0; i < 4; ++i) {
+      found[i].share<16>();
+      if (threadIdx.x % 16 == 0 && tile.row(i) < n)
+        Leaders{values, indices, runs}.set(tile.row(i), run, found[i]);
+    }
+  }
 }
 
 // Lanes take neighbouring rows of a condensed matrix: below the diagonal their entries lie side by side.
