@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gpuclust.measures.distances import cdist as cdist
     from gpuclust.measures.distances import pdist as pdist
     from gpuclust.measures.mahalanobis import mahalanobis as mahalanobis
+    from gpuclust.measures.neighbors import neighbors as neighbors
+    from gpuclust.measures.neighbors import pairs_within as pairs_within
     from gpuclust.measures.scores import silhouette as silhouette
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures
@@ -54,6 +56,8 @@ _HOMES = {
     "Chameleon": "cluster.hierarchy.chameleon",
     "cdist": "measures.distances",
     "pdist": "measures.distances",
+    "neighbors": "measures.neighbors",
+    "pairs_within": "measures.neighbors",
     "mahalanobis": "measures.mahalanobis",
     "Signatures": "measures.signatures",
     "sse": "measures.scores",

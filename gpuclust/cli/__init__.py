@@ -40,7 +40,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         hierarchies.rock,
         hierarchies.chameleon,
     ],
-    "Tools": [tools.predict, tools.distances, doctor, bench],
+    "Tools": [tools.predict, tools.distances, tools.neighbors, doctor, bench],
 }
 for _panel, _functions in _COMMANDS.items():
     for _function in _functions:

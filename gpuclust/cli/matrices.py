@@ -3,17 +3,14 @@
 import math
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gpuclust import plots
-from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.loading import cells_for, load, open_input
-from gpuclust.cli.matching import match_features
-from gpuclust.cli.options import Distance, Features, Job
+from gpuclust.cli.comparing import load_compared, open_compared
+from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import describe_data, print_heading, print_json, print_written
 from gpuclust.cli.terminal import progress
@@ -24,7 +21,6 @@ from gpuclust.measures.effort import require_time
 from gpuclust.plots.images import MOST_NAMED, stride
 from gpuclust.progress import task
 from gpuclust.space.metrics import check_metric
-from gpuclust.space.reading import as_queries, read_space
 
 
 def run_distances(
@@ -32,11 +28,7 @@ def run_distances(
 ) -> None:
     _check(job, output, distance, to, condensed)
     with progress():
-        cells = cells_for("", distance.metric, job.features)
-        dataset = other = open_input(job.input, cells)
-        if to is not None:
-            other = open_input(job.input, cells, [to])
-            match_features(other, dataset.features, dataset.named, len(dataset.chosen), picked=False)
+        dataset, other = open_compared(job, distance, to)
         n = dataset.n_rows
         shape = (n * (n - 1) // 2,) if condensed else (n, other.n_rows)
         _check_room(output, shape, dataset.dtype == np.float32)
@@ -50,7 +42,7 @@ def run_distances(
                     job.out.plot,
                     lambda draft: plots.save(draft, [panel], f"{dataset.name}: {distance.metric}"),
                 )
-    summary = describe_data(dataset, matrix.items.n, matrix.items.backend.name)
+    summary = describe_data(dataset, matrix.space.n, matrix.space.backend.name)
     if job.out.json:
         print_json(summary | {"metric": distance.metric, "shape": list(shape)})
     else:
@@ -86,26 +78,18 @@ class _Matrix:
     """From the rows of one dataset to those of another, which are scaled as the first are."""
 
     def __init__(self, dataset: Dataset, other: Dataset, job: Job, distance: Distance) -> None:
-        self.datasets, self.preview = (dataset, other), list[np.ndarray]()
-        loaded = targets = load(dataset, job)
-        note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
-        self.items = self.columns = read_space(
-            loaded.rows, distance.metric, distance.params["metric_params"], job.backend
-        )
-        if other is not dataset:
-            targets = load(other, replace(job, features=Features()))
-            rows = loaded.steps[0][1].transform(targets.rows) if loaded.steps else targets.rows
-            self.columns = as_queries(rows, self.items.metric, job.backend, len(dataset.chosen), other.name)
-        n, m = self.items.n, self.columns.n
-        require_time(self.items, n * m, f"Measuring {n:,} × {m:,} distances", "Use fewer rows.", self.columns)
-        self.places = loaded.row_numbers(), targets.row_numbers()
+        self.datasets = dataset, other
+        self.preview: list[np.ndarray] = []
+        self.space, self.columns, *self.places = load_compared(dataset, other, job, distance)
+        n, m = self.space.n, self.columns.n
+        require_time(self.space, n * m, f"Measuring {n:,} × {m:,} distances", "Use fewer rows.", self.columns)
 
     def write(self, shape: tuple[int, ...], names: str | None, path: Path) -> None:
         """A `shape` of one number asks for the condensed form."""
         if path.suffix.lower() == ".npy":
             rows = self._rows() if len(shape) == 2 else (row[at + 1 :] for at, row in enumerate(self._rows()))
             write_npy(
-                path, shape, np.float32 if self.items.float32 and self.columns.float32 else np.float64, rows
+                path, shape, np.float32 if self.space.float32 and self.columns.float32 else np.float64, rows
             )
         else:
             left, top = (dataset.row_names(names) for dataset in self.datasets)
@@ -113,10 +97,10 @@ class _Matrix:
 
     def _rows(self) -> Iterator[np.ndarray]:
         """With NaN for the rows that were left out. `preview` collects enough to draw them."""
-        backend, (n, m) = self.items.backend, (dataset.n_rows for dataset in self.datasets)
+        backend, (n, m) = self.space.backend, (dataset.n_rows for dataset in self.datasets)
         blocks = (
-            self.items.precise_block(piece, self.columns)
-            for piece in backend.pieces(self.items.n, self.columns.n // 4)
+            self.space.precise_block(piece, self.columns)
+            for piece in backend.pieces(self.space.n, self.columns.n // 4)
         )
         found = (row for block in blocks for row in backend.to_host(block))
         step, kept = stride((n, m)), np.isin(np.arange(n), self.places[0])

@@ -1,4 +1,4 @@
-"""predict and distances."""
+"""predict, distances and neighbors."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +16,7 @@ from gpuclust.cli.options import (
     Matrix,
     Names,
     Output,
+    PairList,
     Plot,
     option,
 )
@@ -57,3 +58,27 @@ def distances(
 
     job = Job(input, features, Output(None, plot, json), backend=backend)
     run_distances(job, output, distance, to, condensed, names)
+
+
+def neighbors(
+    *,
+    k: Annotated[
+        int | None, option("How many neighbours of each row. By default 5.", "-k", min=1, metavar="K")
+    ] = None,
+    within: Annotated[
+        float | None, option("List all pairs this close instead; 0 gives the duplicates.", min=0, metavar="D")
+    ] = None,
+    distance: Distance,
+    to: Annotated[Path | None, option("Search the rows of this file instead.", metavar="FILE")] = None,
+    input: Input,
+    features: Features,
+    output: PairList = None,
+    json: Json = False,
+    names: Names = None,
+    backend: Backend = "auto",
+) -> None:
+    """List each row's nearest rows, or all near-duplicates."""
+    from gpuclust.cli.neighbors import run_neighbors
+
+    job = Job(input, features, Output(output, None, json), backend=backend)
+    run_neighbors(job, distance, k, within, to, names)

@@ -35,14 +35,14 @@ class MetricClusterer(Clusterer):
     def _items(self, X: Any, source: ArraySource | None = None) -> Space:
         """All of X, for fitting. `source` is X, if that has been read."""
         backend = self._backend_for(fitting=True)
-        items = as_space(source or with_dlpack(X), self.metric, self.metric_params, backend)
-        self._note_columns(X, items.source, fitting=True)
+        space = as_space(source or with_dlpack(X), self.metric, self.metric_params, backend)
+        self._note_columns(X, space.source, fitting=True)
         if self.metric == "precomputed":
-            self.n_features_in_ = items.n
+            self.n_features_in_ = space.n
         elif self.metric == "dtw":  # The longest series; new ones may have any length.
-            self.n_features_in_ = (items.rows.shape[1] - 1) // items.metric.channels
-        self.metric_ = dict(vars(items.metric))
-        return items
+            self.n_features_in_ = (space.rows.shape[1] - 1) // space.metric.channels
+        self.metric_ = dict(vars(space.metric))
+        return space
 
 
 class ExemplarClusterer(MetricClusterer):
@@ -67,10 +67,10 @@ class ExemplarClusterer(MetricClusterer):
             return self._assign(self._source(X, fitting=False))
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
-        items = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
-        pairs = items.n * len(self.prepared_centers_)
-        require_time(items, pairs, f"Labelling {items.n:,} rows", "Label fewer at a time.")
-        return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
+        space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        pairs = space.n * len(self.prepared_centers_)
+        require_time(space, pairs, f"Labelling {space.n:,} rows", "Label fewer at a time.")
+        return space.source.per_row(_label(space.backend, space.rows, self.prepared_centers_, metric))
 
     def _job(self, rows: Rows, fitting: bool) -> Job:
         return one_pass(rows) if fitting else distances(rows, len(self.prepared_centers_), self.metric)
@@ -79,21 +79,21 @@ class ExemplarClusterer(MetricClusterer):
         metric, centers = Metric(**self.metric_), self.prepared_centers_
         return source.map(lambda block: _label(block.backend, prepare(metric, block), centers, metric))
 
-    def _keep(self, X: Any, items: Space, centers: np.ndarray, labels: Array) -> Any:
+    def _keep(self, X: Any, space: Space, centers: np.ndarray, labels: Array) -> Any:
         """Record the labels, and the items that are their centres. Returns those as the user counts them."""
-        source, places = items.source, items.source.user_rows(centers)
-        self.prepared_centers_ = items.backend.to_host(items.take(centers))
-        if isinstance(items, MatrixSpace):
+        source, places = space.source, space.source.user_rows(centers)
+        self.prepared_centers_ = space.backend.to_host(space.take(centers))
+        if isinstance(space, MatrixSpace):
             self.cluster_centers_ = None
-        elif items.metric.words is not None:
-            self.cluster_centers_ = items.metric.words[
-                items.backend.to_host(source.take(centers)).astype(int)
+        elif space.metric.words is not None:
+            self.cluster_centers_ = space.metric.words[
+                space.backend.to_host(source.take(centers)).astype(int)
             ]
         elif self.metric == "dtw" and not is_table(X):
-            self.cluster_centers_ = unpack_series(self.prepared_centers_, items.metric.channels)
+            self.cluster_centers_ = unpack_series(self.prepared_centers_, space.metric.channels)
         else:
             self.cluster_centers_ = source.export(
-                items.backend.asarray(source.take(centers), items.backend.xp.float64)
+                space.backend.asarray(source.take(centers), space.backend.xp.float64)
             )
         self.labels_, self.n_clusters_ = source.per_row(labels), len(centers)
         return source.export(places)

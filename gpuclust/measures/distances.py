@@ -71,14 +71,16 @@ def cdist(
         if Y is not None:
             check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # Steps need not match.
             columns = as_queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
-        chosen, shape = rows.backend, (rows.source.n_given, columns.source.n_given)
+        chosen = rows.backend
+        shape = rows.source.n_given, columns.source.n_given
         dtype = "float32" if rows.float32 and columns.float32 else "float64"
-        stays = rows.source.native and out is None and shape == (rows.n, columns.n)
+        in_one_block = out is None and shape == (rows.n, columns.n)
+        stays = in_one_block and rows.source.native  # The result is an array of the backend, as X was.
         if out is None:
             _require_room(shape, dtype, chosen.free_memory() if stays else free_host_memory())
         what = f"Measuring {rows.n:,} × {columns.n:,} distances"
         require_time(rows, rows.n * columns.n, what, _FEWER, columns)
-        if stays or (out is None and chosen.xp is np and shape == (rows.n, columns.n) and not verbose):
+        if stays or (in_one_block and chosen.xp is np and not verbose):
             return rows.precise_block(None, columns, getattr(chosen.xp, dtype))
         out = np.empty(shape, dtype) if out is None else _check_out(out, shape, rows, columns)
         _fill(out, rows, columns)
@@ -96,7 +98,15 @@ def pdist(
 ) -> Any:
     """The n(n − 1)/2 distances between the rows of X: those above the diagonal of `cdist(X)`, by rows.
 
-    The parameters are those of `cdist`.
+    Parameters
+    ----------
+    X, metric, out, backend, verbose, **params
+        As for `cdist`.
+
+    Returns
+    -------
+    array of shape (n(n − 1)/2,)
+        float32 if X is, else float64. A masked row's distances are NaN.
 
     Examples
     --------
@@ -106,19 +116,21 @@ def pdist(
     """
     backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n / 2, metric, returned=True))
     with showing(verbose):
-        items = _read(X, metric, params, backend)
-        chosen, n, native = items.backend, items.source.n_given, items.source.native
-        shape, dtype = (n * (n - 1) // 2,), "float32" if items.float32 else "float64"
+        space = _read(X, metric, params, backend)
+        chosen, n, native = space.backend, space.source.n_given, space.source.native
+        shape = (n * (n - 1) // 2,)
+        dtype = "float32" if space.float32 else "float64"
         if out is not None:
-            _check_out(out, shape, items)
+            _check_out(out, shape, space)
         else:
             _require_room(shape, dtype, chosen.free_memory() if native else free_host_memory())
             out = chosen.zeros(shape, getattr(chosen.xp, dtype)) if native else np.empty(shape, dtype)
-        if n == items.n:
-            return condensed(items, _FEWER, out)
-        require_time(items, items.n**2 / 2, f"The distance matrix of {items.n:,} rows", _FEWER)
-        out[...], kept = np.nan, items.source.user_rows(np.arange(items.n))
-        for row, distances in _upper_rows(items, on_host=True):
+        if n == space.n:
+            return condensed(space, _FEWER, out)
+        require_time(space, space.n**2 / 2, f"The distance matrix of {space.n:,} rows", _FEWER)
+        out[...] = np.nan
+        kept = space.source.user_rows(np.arange(space.n))
+        for row, distances in _upper_rows(space, on_host=True):
             out[place(kept[row], kept[row + 1 :], n)] = distances
         return out
 

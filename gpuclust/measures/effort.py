@@ -5,6 +5,7 @@ Work is counted and never timed, so a busy machine refuses the same jobs as an i
 """
 
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -31,18 +32,22 @@ _PROBES = 32
 #: A tree of boxes is taken to visit the rows within this many times the distance to the nearest. That is
 #: about 3^d rows of even data, and no more than a row's own cluster where clusters lie far apart.
 _TREE_REACH = 3
+#: From about this many features a search screens its pairs by products of small integers, and is so many
+#: times faster: 15,000² pairs of 384 features take one core 0.25 s.
+_SCREENED_FEATURES = 24
+_SCREEN_GAIN = 32
 
 
 def require_time(
-    items: Space, count: float, what: str, advice: str, others: Space | None = None, extra_terms: int = 0
+    space: Space, count: float, what: str, advice: str, others: Space | None = None, extra_terms: int = 0
 ) -> None:
-    """Refuse a job of `count` distances from `items` to `others` (default: themselves) that is too long.
+    """Refuse a job of `count` distances from `space` to `others` (default: themselves) that is too long.
 
     `extra_terms` is what the algorithm spends on each distance in storing it and reading it back.
     """
-    hours = _hours(items.backend, count * _terms(items, others or items), thread_count())
-    hours += _hours(items.backend, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
-    if items.metric.term == "dtw":
+    hours = _hours(space.backend, count * _terms(space, others or space), thread_count())
+    hours += _hours(space.backend, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
+    if space.metric.term == "dtw":
         advice += " Shorter series, or a small radius, make DTW faster."
     _require_hours(hours, what, advice)
 
@@ -52,33 +57,47 @@ def require_euclidean_time(backend: Backend, count: float, n_features: int, what
     _require_hours(_hours(backend, count * (_FINISH_TERMS + n_features), thread_count()), what, advice)
 
 
-def require_search_time(items: Space, what: str, advice: str, targets: float | None = None) -> None:
+def require_search_time(space: Space, what: str, advice: str, targets: float | None = None) -> None:
     """Refuse a search that is too long: between the items and `targets` like them (default: as many)."""
-    count = float(items.n) * (targets or items.n)
-    if _hours(items.backend, count * _terms(items, items), thread_count()) > _max_hours():
-        require_time(items, count * _share_visited(items), what, advice)
+    count = float(space.n) * (targets or space.n)
+    if _hours(space.backend, count * _terms(space, space), thread_count()) > _max_hours():
+        require_time(space, count * _share_visited(space), what, advice)
 
 
-def check_centers(items: Space, threshold: float, name: str, default: bool) -> None:
+def require_neighbor_time(space: Space, queries: Space, k: int, what: str) -> None:
+    """Refuse a search for the k rows nearest to each query that is too long."""
+    count = float(space.n) * queries.n
+    if (
+        space.metric.term == "square"
+        and space.metric.weights is None
+        and space.rows.shape[1] >= _SCREENED_FEATURES
+    ):
+        count /= _SCREEN_GAIN
+    if _hours(space.backend, count * _terms(space, queries), thread_count()) > _max_hours():
+        advice = "Use fewer rows, or fewer features."
+        require_time(space, count * _share_visited(space, k), what, advice, queries)
+
+
+def check_centers(space: Space, threshold: float, name: str, default: bool) -> np.ndarray:
     """Refuse a threshold that makes too many centres. `name` is the parameter that sets it.
 
     Rows that each have m rows within the threshold need about one centre to m of them (the bound of Caro
-    and Wei). A threshold that the user did not give must also leave clusters worth the name.
+    and Wei). A threshold that the user did not give must also leave clusters worth the name. Returns m for
+    some rows.
     """
-    neighbors = np.array(
-        [np.count_nonzero(_distances_from(items, row) <= threshold) for row in _probes(items)]
-    )
+    neighbors = np.array([np.count_nonzero(distances <= threshold) for distances in _probes(space)])
     # Those with the fewest are passed over: one outlier among the probes would stand for n / 32 centres.
     shares = np.sort(1 / neighbors)[: len(neighbors) * 7 // 8]
-    centers = items.n * float(shares.mean())
-    if default and centers > items.n / 4:
+    centers = space.n * float(shares.mean())
+    if default and centers > space.n / 4:
         raise ValueError(
-            f"The default {name} would make about {centers:,.0f} clusters of {items.n:,} rows, as few rows "
+            f"The default {name} would make about {centers:,.0f} clusters of {space.n:,} rows, as few rows "
             f"have another within {threshold:.3g}. Give a larger {name}, or use a method that takes the "
             "number of clusters, such as K-means."
         )
-    what = f"Finding about {centers:,.0f} centres among {items.n:,} rows"
-    require_search_time(items, what, f"Give a larger {name}, or fewer rows.", centers)
+    what = f"Finding about {centers:,.0f} centres among {space.n:,} rows"
+    require_search_time(space, what, f"Give a larger {name}, or fewer rows.", centers)
+    return neighbors
 
 
 def _require_hours(hours: float, what: str, advice: str) -> None:
@@ -103,35 +122,33 @@ def _hours(backend: Backend, terms: float, threads: int) -> float:
     return terms / speed / 3600
 
 
-def _terms(items: Space, others: Space) -> float:
+def _terms(space: Space, others: Space) -> float:
     """The cost of one distance."""
-    metric, width = items.metric, items.rows.shape[1]
+    metric, width = space.metric, space.rows.shape[1]
     if metric.term == "power":  # Each feature takes a division and a power, and so does the total.
         return 100 + 10 * width
     if metric.term != "dtw":
         return _FINISH_TERMS + width
-    shorter, longer = sorted(float(each.backend.xp.mean(each.rows[:, 0])) for each in (items, others))
+    shorter, longer = sorted(float(each.backend.xp.mean(each.rows[:, 0])) for each in (space, others))
     band = longer if metric.radius < 0 else min(longer, 2 * metric.radius + 1 + longer - shorter)
     # A cell of the table is a term for each channel, and half a term to choose its predecessor.
     return _FINISH_TERMS + shorter * band * (metric.channels + 0.5)
 
 
-def _share_visited(items: Space) -> float:
-    """The share of the items that the search for a typical one's neighbour has to measure."""
-    if not items.metric.prunable:
+def _share_visited(space: Space, k: int = 1) -> float:
+    """The share of the rows that the search for a typical one's k neighbours has to measure."""
+    if not space.metric.prunable:
         return 1.0
     visited = []
-    for row in _probes(items):
-        distances = _distances_from(items, row)
-        nearest = distances.min(where=distances > 0, initial=np.inf)
-        visited.append(np.count_nonzero((distances > 0) & (distances <= _TREE_REACH * nearest)))
-    return float(np.median(visited)) / items.n
+    for distances in _probes(space):
+        apart = distances[distances > 0]
+        reach = _TREE_REACH * np.partition(apart, k - 1)[k - 1] if len(apart) >= k else np.inf
+        visited.append(np.count_nonzero(apart <= reach))
+    return float(np.median(visited)) / space.n
 
 
-def _probes(items: Space) -> list[int]:
-    """The same rows each time. Evenly spaced ones could all lie on the edge of a scene."""
-    return np.random.default_rng(0).choice(items.n, min(_PROBES, items.n), replace=False).tolist()
-
-
-def _distances_from(items: Space, row: int) -> np.ndarray:
-    return items.backend.to_host(items.block(slice(row, row + 1), None))[0]
+def _probes(space: Space) -> Iterator[np.ndarray]:
+    """All distances from each of some rows: random ones, as evenly spaced ones may lie on a scene's edge."""
+    rows = np.random.default_rng(0).choice(space.n, min(_PROBES, space.n), replace=False)
+    for piece in space.backend.pieces(len(rows), space.n):
+        yield from space.backend.to_host(space.block(rows[piece], None))

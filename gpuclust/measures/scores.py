@@ -38,6 +38,10 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
         Rows with a negative, masked or missing label are left out.
     backend : {"auto", "cuda", "cpu", "portable"}
 
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> from gpuclust import sse
@@ -85,6 +89,11 @@ def silhouette(
     backend : {"auto", "cuda", "cpu", "portable"}
     verbose : bool
 
+    Returns
+    -------
+    float, or with `per_row` an array of shape (n,)
+        From −1 to 1; higher is better.
+
     References
     ----------
     P. J. Rousseeuw, Silhouettes, Journal of Computational and Applied Mathematics 20, 1987.
@@ -97,33 +106,39 @@ def silhouette(
     """
     backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n, metric))
     with showing(verbose):
-        items = as_space(X, metric, metric_params, backend)
-        if hasattr(labels, "predict"):  # It needs X itself: `items` may hold codes, or padded series.
+        space = as_space(X, metric, metric_params, backend)
+        if hasattr(labels, "predict"):  # It needs X itself: `space` may hold codes, or padded series.
             labels = labels.predict(X)
-        source, classes, labeller = read_labels(items.source, labels)
-        codes = items.backend.to_host(source.reduce(labeller))
+        source, classes, labeller = read_labels(space.source, labels)
+        codes = space.backend.to_host(source.reduce(labeller))
         named = np.flatnonzero(codes < len(classes))
         used, codes = np.unique(codes[named], return_inverse=True)
         if len(used) < 2:
             raise ValueError(f"A silhouette needs 2 clusters or more, but the labels name {len(used)}.")
         what = f"The silhouette of {len(named):,} rows"
-        require_time(items, len(named) ** 2, what, "Score a random sample of them; 20,000 are plenty.")
-        widths = np.full(items.n, np.nan)
-        widths[named] = _widths(items if len(named) == items.n else items.subset(named), codes, len(used))
-    return items.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
+        require_time(space, len(named) ** 2, what, "Score a random sample of them; 20,000 are plenty.")
+        widths = np.full(space.n, np.nan)
+        widths[named] = _widths(space if len(named) == space.n else space.subset(named), codes, len(used))
+    return space.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
 
 
-def _widths(items: Space, codes: np.ndarray, k: int) -> np.ndarray:
-    backend, xp = items.backend, items.backend.xp
-    labels, sizes = backend.asarray(codes, xp.int32), np.bincount(codes).astype(np.float64)
-    clusters, counts = xp.astype(backend.arange(k), xp.int32)[:, None], backend.asarray(sizes)[:, None]
-    own, other = backend.zeros(items.n, xp.float64), backend.zeros(items.n, xp.float64)
-    with task("Silhouette", items.n) as advance:
-        for piece in backend.column_pieces(max(k, items.n // 64), items.n):
-            sums = items.sums(labels, k, piece)
+def _widths(space: Space, codes: np.ndarray, k: int) -> np.ndarray:
+    """Each row's width, from the sums of its distances to each cluster, for a run of rows at a time."""
+    backend, xp = space.backend, space.backend.xp
+    labels = backend.asarray(codes, xp.int32)
+    clusters = xp.astype(backend.arange(k), xp.int32)[:, None]
+    sizes = np.bincount(codes).astype(np.float64)
+    divisors = backend.asarray(sizes)[:, None]
+    own_sums = backend.zeros(space.n, xp.float64)
+    least_means = backend.zeros(space.n, xp.float64)
+    with task("Silhouette", space.n) as advance:
+        for piece in backend.column_pieces(max(k, space.n // 64), space.n):
+            sums = space.sums(labels, k, piece)
             inside = clusters == labels[piece]
-            own[piece] = xp.sum(xp.where(inside, sums, 0.0), axis=0)
-            other[piece] = xp.min(xp.where(inside, math.inf, sums / counts), axis=0)
+            own_sums[piece] = xp.sum(xp.where(inside, sums, 0.0), axis=0)
+            least_means[piece] = xp.min(xp.where(inside, math.inf, sums / divisors), axis=0)
             advance(piece.stop - piece.start)
-    a, b = backend.to_host(own) / np.maximum(sizes[codes] - 1, 1), backend.to_host(other)
-    return np.divide(b - a, np.maximum(a, b), out=np.zeros(items.n), where=(sizes[codes] > 1) & (a != b))
+    companions = sizes[codes] - 1
+    a = backend.to_host(own_sums) / np.maximum(companions, 1)
+    b = backend.to_host(least_means)
+    return np.divide(b - a, np.maximum(a, b), out=np.zeros(space.n), where=(companions > 0) & (a != b))

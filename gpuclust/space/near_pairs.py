@@ -5,7 +5,6 @@ length, which is much of a small difference. So such pairs are measured again fr
 host, where every backend gets the same bits.
 """
 
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.search import Pairs
 from gpuclust.space.base import Selection, Space
 from gpuclust_cpu.sequential import angles
 
@@ -21,6 +21,9 @@ TRANSFORMING = ("cosine", "correlation", "mahalanobis")
 
 #: Transformed rows further apart than this share of their length are within 1e-12 or so as they are.
 _NEAR = 2.0**-12
+#: The transform is taken to move a row by at most this share of that: 1e-11 of its length, which leaves room
+#: for many features and for an ill-conditioned covariance.
+_ROUNDING = 2.0**-24
 
 
 class TransformedSpace(Space):
@@ -29,45 +32,71 @@ class TransformedSpace(Space):
     def __init__(self, backend: Backend, rows: Array, metric: Metric, stored: Array) -> None:
         super().__init__(backend, rows, metric)
         self.stored = stored
+        self._limits: Array | None = None
 
     def subset(self, rows: Selection) -> Self:
         some = super().subset(rows)
         if some is not rows:
             some.stored = self._pick(self.stored, rows)
+            some._limits = None
         return some
 
     def precise_block(self, rows: Selection = None, others: Selection = None, dtype: Any = None) -> Array:
         left, right = self.subset(rows), self.subset(others)
         distances = super().precise_block(left, right, dtype)
-        remeasure(self.backend, self.metric, distances, (left.rows, right.rows), (left.stored, right.stored))
+        row_limits, column_limits = (
+            self.backend.xp.astype(each.limits(), distances.dtype) for each in (left, right)
+        )
+        backend, xp = self.backend, self.backend.xp
+        for piece in backend.pieces(*distances.shape):
+            block = distances[piece, :]
+            near = block < row_limits[piece][:, None]
+            if self.metric.name == "mahalanobis":
+                near |= block < column_limits
+            places = backend.to_host(xp.nonzero(xp.reshape(near, (-1,)))[0])
+            if len(places):
+                lines, columns = np.divmod(places, block.shape[1])
+                pairs = (
+                    *_fetch(backend, left.stored[piece, :], lines),
+                    *_fetch(backend, right.stored, columns),
+                )
+                block[near] = backend.asarray(_measure(backend, self.metric, *pairs), block.dtype)
+                distances[piece, :] = block
         return distances
 
+    def remeasured(self, queries: Self, pairs: Pairs) -> np.ndarray:
+        """The distances of some pairs, on the host, as `precise_block` has them."""
+        backend = self.backend
+        query_limits, row_limits = (backend.to_host(each.limits()) for each in (queries, self))
+        near = pairs.distances < np.maximum(query_limits[pairs.queries], row_limits[pairs.indices])
+        if queries is self:
+            near &= pairs.queries != pairs.indices  # Those are 0 as they are.
+        distances = pairs.distances.copy()
+        if near.any():
+            left = _fetch(backend, queries.stored, pairs.queries[near])
+            right = _fetch(backend, self.stored, pairs.indices[near])
+            distances[near] = _measure(backend, self.metric, *left, *right)
+        return distances
 
-def remeasure(
-    backend: Backend, metric: Metric, distances: Array, prepared: Sequence[Array], stored: Sequence[Array]
-) -> None:
-    """Correct the near pairs in the distances between two tables, given as transformed and as stored."""
-    xp = backend.xp
-    if metric.name == "mahalanobis":
-        row_limits, column_limits = (xp.astype(_limits(xp, rows), distances.dtype) for rows in prepared)
-    for piece in backend.pieces(*distances.shape):
-        block = distances[piece, :]
-        if metric.name == "mahalanobis":
-            near = (block < row_limits[piece][:, None]) | (block < column_limits)
+    def widened(self, radii: np.ndarray) -> np.ndarray:
+        """For each row, a radius for the transformed rows that takes in all which are truly within its own."""
+        limits = self.backend.to_host(self.limits())
+        if self.metric.root:
+            wider = radii + _ROUNDING * limits
         else:
-            near = block < _NEAR**2 / 2
-        places = backend.to_host(xp.nonzero(xp.reshape(near, (-1,)))[0])
-        if len(places):
-            rows, columns = np.divmod(places, block.shape[1])
-            pairs = *_fetch(backend, stored[0][piece, :], rows), *_fetch(backend, stored[1], columns)
-            block[near] = backend.asarray(_measure(backend, metric, *pairs), block.dtype)
-            distances[piece, :] = block
+            wider = (np.sqrt(radii) + _ROUNDING * np.sqrt(limits)) ** 2
+        return np.where(radii < 2 * limits, wider, radii)  # A near row's limit is less than twice one's own.
 
-
-def _limits(xp: Any, rows: Array) -> Array:
-    """`_NEAR` times a bound on each row's length, which takes no sum and so is the same on every backend."""
-    peaks = xp.maximum(xp.max(rows, axis=1), -xp.min(rows, axis=1))
-    return peaks * (_NEAR * rows.shape[1] ** 0.5)
+    def limits(self) -> Array:
+        """For each row, the distance below which its pairs are measured again."""
+        xp = self.backend.xp
+        if self.metric.name != "mahalanobis":
+            return self.backend.full(self.n, _NEAR**2 / 2, xp.float64)
+        if self._limits is None:
+            # This bounds a row's length. It takes no sum, and so is the same on every backend.
+            peaks = xp.maximum(xp.max(self.rows, axis=1), -xp.min(self.rows, axis=1))
+            self._limits = peaks * (_NEAR * self.rows.shape[1] ** 0.5)
+        return self._limits
 
 
 def _measure(

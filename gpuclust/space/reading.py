@@ -20,14 +20,14 @@ from gpuclust.space.series import is_table, pack_series
 
 def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Space:
     """As `read_space`, for a job that also takes a matrix, and so must not mistake one for rows."""
-    items = read_space(X, metric, params, backend)
-    if metric == "euclidean" and looks_precomputed(items.backend, items.source.rows):
+    space = read_space(X, metric, params, backend)
+    if metric == "euclidean" and looks_precomputed(space.backend, space.source.rows):
         raise ValueError(
             "The data looks like a matrix of distances: it is square and symmetric, with 0 on its diagonal. "
             "If it is one, pass metric='precomputed'. If these are rows of features, pass "
             "metric='minkowski', which gives the Euclidean distances between them."
         )
-    return items
+    return space
 
 
 def read_space(X: Any, metric: Any, params: Any, backend: str | Backend) -> Space:
@@ -63,7 +63,7 @@ def as_queries(
     X = with_dlpack(X)
     if metric.name == "dtw" and not is_table(X):
         source, channels, float32 = pack_series(X, backend, name)
-        items = _of_input(Space(source.backend, source.rows, metric), source, float32)
+        space = _of_input(Space(source.backend, source.rows, metric), source, float32)
     else:
         if metric.words is not None:
             X = encode(X, metric.words, name)[0]
@@ -74,12 +74,12 @@ def as_queries(
             raise ValueError(
                 f"{name} has {source.n_features} features, but is measured against {n_features}."
             )
-        items = _table(source, metric, name)
+        space = _table(source, metric, name)
     if channels != metric.channels:
         raise ValueError(
             f"The series of {name} have {channels} channels, but are measured against {metric.channels}."
         )
-    return items
+    return space
 
 
 def _table(source: ArraySource, metric: Metric, name: str) -> Space:

@@ -50,6 +50,22 @@ def test_leader_with_many_centres():
     assert Leader(0.015).fit(X).labels_.tolist() == labels
 
 
+@pytest.mark.parametrize("most_pairs", [64, 3])
+@pytest.mark.parametrize(("metric", "threshold", "d"), [("euclidean", 1, 3), ("cosine", 0.02, 40)])
+def test_leader_of_near_duplicates(metric, threshold, d, most_pairs, monkeypatch):
+    """By the list of all pairs; and by windows after all, where a clump makes that list too long."""
+    monkeypatch.setattr(leader, "_MOST_PAIRS", most_pairs)
+    monkeypatch.setattr(leader, "_is_sparse", lambda *given: True)
+    rng = np.random.default_rng(d)
+    X = rng.integers(1, 14, (500, d))[rng.integers(500, size=1500)] + rng.integers(2, size=(1500, d))
+    X[-120:] = X[400]
+    centers, labels = naive_leader(cdist(X, metric=metric), threshold)
+    model = Leader(threshold, metric=metric).fit(X)
+    assert len(centers) > 400
+    assert model.center_indices_.tolist() == centers
+    assert model.labels_.tolist() == labels
+
+
 def test_leaders_own_threshold_does_not_depend_on_units():
     X = grid_points(700)
     plain, scaled = Leader().fit(X), Leader().fit(X * 1024.0 + 5)

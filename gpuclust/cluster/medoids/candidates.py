@@ -35,8 +35,10 @@ class Swap(NamedTuple):
 class Candidates:
     """Candidates in some order, and their exact distances. Blocks that fit in half the memory are kept."""
 
-    def __init__(self, items: Space, order: np.ndarray) -> None:
-        self.items, self.order, self._room = items, order, _room(items)
+    def __init__(self, space: Space, order: np.ndarray) -> None:
+        self.space = space
+        self.order = order
+        self._room = _room(space)
         self._kept: dict[int, Array] = {}
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Array]]:
@@ -57,11 +59,11 @@ class Candidates:
             yield piece.stop
 
     def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        with task("Candidates", self.items.n) as advance:
-            for piece in self.items.backend.column_pieces(self.items.n, self.items.n):
+        with task("Candidates", self.space.n) as advance:
+            for piece in self.space.backend.column_pieces(self.space.n, self.space.n):
                 block = self._kept.get(piece.start)
                 if block is None:
-                    block = self.items.block(None, self.order[piece])
+                    block = self.space.block(None, self.order[piece])
                     if 8 * block.size <= self._room:
                         self._kept[piece.start] = block
                         self._room -= 8 * block.size
@@ -72,12 +74,13 @@ class Candidates:
 class ScreenedCandidates(Candidates):
     """The same swaps with no exact matrix: only the few candidates that a screen leaves are measured."""
 
-    def __init__(self, items: Space, order: np.ndarray, screen: SwapScreen) -> None:
-        super().__init__(items, order)
+    def __init__(self, space: Space, order: np.ndarray, screen: SwapScreen) -> None:
+        super().__init__(space, order)
         self._screen = screen
 
     def helpful(self, search: Search) -> Iterator[Swap | int]:
-        n, start = self.items.n, 0
+        n = self.space.n
+        start = 0
         with task("Candidates", n) as advance:
             while start < n:
                 stop = min(start + _SCREENED_PAIRS // n + 1, n)
@@ -91,7 +94,7 @@ class ScreenedCandidates(Candidates):
                 start = end
 
     def _first_of(self, search: Search, places: list[int]) -> Swap | None:
-        swap = _first_helpful(search, self.items.block(None, self.order[places]), 0) if places else None
+        swap = _first_helpful(search, self.space.block(None, self.order[places]), 0) if places else None
         return swap and swap._replace(place=places[swap.place])
 
 
@@ -107,28 +110,28 @@ def _first_helpful(search: Search, block: Array, start: int) -> Swap | None:
     return Swap(column, int(gains[:, column].argmax()), block[:, column])
 
 
-def shuffled_candidates(items: Space, k: int, rng: np.random.Generator) -> Candidates:
+def shuffled_candidates(space: Space, k: int, rng: np.random.Generator) -> Candidates:
     """The candidates for eager swaps, behind a screen where that is faster.
 
     Eager swaps need the shuffle: along sorted rows nearly every candidate is a little better than the last,
     and the medoids creep.
     """
-    order = rng.permutation(items.n)
-    if items.n >= _SCREENED_ROWS:
-        room = _room(items)
-        pays = items.rows.shape[1] <= _FEW_FEATURES or items.n >= _LARGE_CLUSTER * k or 8 * items.n**2 > room
-        if pays and (screen := items.backend.swap_screen(items.rows, order, items.metric, room)):
-            return ScreenedCandidates(items, order, screen)
-    return Candidates(items, order)
+    order = rng.permutation(space.n)
+    if space.n >= _SCREENED_ROWS:
+        room = _room(space)
+        pays = space.rows.shape[1] <= _FEW_FEATURES or space.n >= _LARGE_CLUSTER * k or 8 * space.n**2 > room
+        if pays and (screen := space.backend.swap_screen(space.rows, order, space.metric, room)):
+            return ScreenedCandidates(space, order, screen)
+    return Candidates(space, order)
 
 
-def require_passes(items: Space, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
+def require_passes(space: Space, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
     """Refuse so many passes over each of some matrices of n such items, if they would take too long."""
-    if 2 * n * n > _room(items):  # Not even a screen fits, so each pass measures most pairs again.
-        require_time(items, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)
+    if 2 * n * n > _room(space):  # Not even a screen fits, so each pass measures most pairs again.
+        require_time(space, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)
     else:
-        require_time(items, matrices * n * n, what, advice, extra_terms=passes * _KEPT_TERMS)
+        require_time(space, matrices * n * n, what, advice, extra_terms=passes * _KEPT_TERMS)
 
 
-def _room(items: Space) -> int:
-    return items.backend.free_memory() // 2
+def _room(space: Space) -> int:
+    return space.backend.free_memory() // 2

@@ -53,12 +53,14 @@ def clara(
     with task("CLARA samples", n_samplings) as advance:
         for _ in range(n_samplings):
             drawn = rng.choice(rows.n, size, replace=False)
-            numbers = np.union1d(best, drawn[~np.isin(drawn, best)][: size - len(best)])
+            fresh = drawn[~np.isin(drawn, best)]
+            numbers = np.union1d(best, fresh[: size - len(best)])
             sample = rows.subset(numbers)
             search = Search(sample, rng.choice(size, k, replace=False))
             swap_eagerly(search, shuffled_candidates(sample, k, rng), None)
             chosen = np.sort(search.medoids)
-            medoids, cost = _judge(rows, numbers[chosen][_served(sample.subset(chosen))], k)
+            chosen = chosen[_served(sample.subset(chosen))]
+            medoids, cost = _judge(rows, numbers[chosen], k)
             if cost < least:
                 best, least = medoids, cost
             advance()

@@ -16,27 +16,32 @@ from gpuclust.space import Space
 _TRIALS = 5
 
 
-def wander(items: Space, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
+def swap_randomly(space: Space, k: int, max_neighbors: int, rng: np.random.Generator) -> Search:
     """From random medoids, try random swaps and make each that helps, until `max_neighbors` in a row fail.
 
     Trials are scored a block at a time. Each takes one number from `rng` and is judged against the medoids
     of its own turn, so the width of a block does not change the result.
     """
-    search = Search(items, rng.choice(items.n, k, replace=False))
-    width, failures = next(items.backend.column_pieces(items.n, items.n)).stop, 0
+    search = Search(space, rng.choice(space.n, k, replace=False))
+    width = next(space.backend.column_pieces(space.n, space.n)).stop
+    failures = 0
     with task("CLARANS swaps") as advance:
-        while failures < max_neighbors and k < items.n:
+        while failures < max_neighbors and k < space.n:
             count = min(width, max_neighbors - failures)
-            slots, candidates = np.divmod((rng.random(count) * k * items.n).astype(np.int64), items.n)
-            block, first = items.block(None, candidates), 0
+            trials = (rng.random(count) * k * space.n).astype(np.int64)
+            slots, candidates = np.divmod(trials, space.n)
+            block = space.block(None, candidates)
+            first = 0
             while first < count:
-                helpful = first + np.flatnonzero(search.gains(block)[slots, np.arange(count)][first:])
-                if not len(helpful):
+                gains = search.gains(block)[slots, np.arange(count)]
+                helpful = first + np.flatnonzero(gains[first:])
+                if not len(helpful):  # A candidate that is a medoid already was no trial.
                     failures += int(np.isin(candidates[first:], search.medoids, invert=True).sum())
                     break
                 trial = int(helpful[0])
                 search.swap(int(slots[trial]), int(candidates[trial]), block[:, trial])
-                first, failures = trial + 1, 0
+                first = trial + 1
+                failures = 0
                 advance()
     search.employ_idle()
     return search
@@ -99,17 +104,19 @@ class CLARANS(MedoidClusterer):
 
     def fit(self, X: Any, y: Any = None) -> "CLARANS":
         """Cluster the rows of X. `y` is ignored."""
-        k, n_local = check_count("n_clusters", self.n_clusters), check_count("n_local", self.n_local)
+        k = check_count("n_clusters", self.n_clusters)
+        n_local = check_count("n_local", self.n_local)
         patience = None if self.max_neighbors is None else check_count("max_neighbors", self.max_neighbors)
         seeds = generator(self.random_state).integers(2**63, size=n_local)
         with showing(self.verbose):
-            items = self._items(X)
-            check_enough_rows(items.n, k)
-            patience = patience or max(250, math.ceil(k * (items.n - k) / 80))
-            trials = n_local * _TRIALS * patience * (k < items.n)
-            what, advice = f"CLARANS on {items.n:,} rows", "Use CLARA, or a smaller max_neighbors."
-            require_time(items, trials * items.n, what, advice, extra_terms=SWAP_TERMS)
-            searches = (wander(items, k, patience, np.random.default_rng(seed)) for seed in seeds)
+            space = self._items(X)
+            check_enough_rows(space.n, k)
+            patience = patience or max(250, math.ceil(k * (space.n - k) / 80))
+            trials = n_local * _TRIALS * patience * (k < space.n)
+            what = f"CLARANS on {space.n:,} rows"
+            advice = "Use CLARA, or a smaller max_neighbors."
+            require_time(space, trials * space.n, what, advice, extra_terms=SWAP_TERMS)
+            searches = (swap_randomly(space, k, patience, np.random.default_rng(seed)) for seed in seeds)
             _, medoids = min(((each.cost(), each.medoids) for each in searches), key=lambda result: result[0])
-        self._keep_medoids(X, items, medoids)
+        self._keep_medoids(X, space, medoids)
         return self

@@ -24,19 +24,20 @@ def build(candidates: Candidates, k: int) -> Search:
 
     The candidates must not be shuffled.
     """
-    items, backend, xp = candidates.items, candidates.items.backend, candidates.items.backend.xp
-    alone = Search(items, np.zeros(1, np.int64))
+    space = candidates.space
+    backend, xp = space.backend, space.backend.xp
+    alone = Search(space, np.zeros(1, np.int64))
     swap_best(alone, candidates, 2)  # The second pass has ticks fine enough for the first one's result.
-    medoids, ranks = alone.medoids.tolist(), alone.ranks
+    medoids = alone.medoids.tolist()
+    nearest = alone.ranks.nearest
     for _ in range(1, k):
-        # With no loss for leaving the one slot, a swap gains what an addition does.
-        ranks, scale = ranks._replace(second=ranks.nearest), tick_scale(ranks.nearest, xp)
+        # With a second medoid as near as the first, leaving is free: a swap gains what an addition does.
+        ranks = alone.ranks._replace(nearest=nearest, second=nearest)
+        scale = tick_scale(nearest, xp)
         gains = xp.concat([backend.swap_gains(block, ranks, 1, scale)[0, :] for _, block in candidates])
         medoids.append(int(xp.argmax(gains)))
-        ranks = ranks._replace(
-            nearest=xp.minimum(ranks.nearest, items.block(np.array(medoids[-1:]), None)[0, :])
-        )
-    return Search(items, np.array(medoids))
+        nearest = xp.minimum(nearest, space.block(np.array(medoids[-1:]), None)[0, :])
+    return Search(space, np.array(medoids))
 
 
 def swap_best(search: Search, candidates: Candidates, max_passes: int | None) -> tuple[int, bool]:
@@ -47,7 +48,8 @@ def swap_best(search: Search, candidates: Candidates, max_passes: int | None) ->
             gains = search.gains(block).T
             column, slot = divmod(int(gains.argmax()), gains.shape[1])
             if gains[column, slot] > best:
-                best, move = gains[column, slot], (slot, int(numbers[column]), block[:, column])
+                best = gains[column, slot]
+                move = slot, int(numbers[column]), block[:, column]
         if move is not None:
             search.swap(*move)
         if move is None or passes == max_passes:
@@ -60,7 +62,8 @@ def swap_eagerly(search: Search, candidates: Candidates, max_passes: int | None)
 
     Returns as `swap_best`.
     """
-    n, last = search.items.n, 0  # `last` is the number of candidates tried up to the latest swap.
+    n = search.space.n
+    last = 0  # The number of candidates tried up to the latest swap.
     for passes in itertools.count(1):
         before = (passes - 1) * n
         for found in candidates.helpful(search):
@@ -150,26 +153,30 @@ class PAM(MedoidClusterer):
 
     def fit(self, X: Any, y: Any = None) -> "PAM":
         """Cluster the rows of X. `y` is ignored."""
-        k, n_init = check_count("n_clusters", self.n_clusters), check_count("n_init", self.n_init)
+        k = check_count("n_clusters", self.n_clusters)
+        n_init = check_count("n_init", self.n_init)
         max_passes = None if self.max_iter is None else check_count("max_iter", self.max_iter)
-        classic, rng = check_choice("method", self.method, METHODS) == "classic", generator(self.random_state)
+        classic = check_choice("method", self.method, METHODS) == "classic"
+        rng = generator(self.random_state)
         with showing(self.verbose), task("PAM starts", n_init) as advance:
-            items = self._items(X)
-            check_enough_rows(items.n, k)
-            expected = min(k if classic else EAGER_PASSES, max_passes or items.n) * n_init + k * classic
+            space = self._items(X)
+            check_enough_rows(space.n, k)
+            # Classic PAM takes a pass for each medoid that BUILD adds, and about one for each that it swaps.
+            per_start = min(k if classic else EAGER_PASSES, max_passes or space.n)
+            expected = per_start * n_init + (k if classic else 0)
             advice = "Use CLARA, which searches in samples and scores their medoids on all rows."
-            require_passes(items, items.n, expected, f"PAM on {items.n:,} rows", advice)
+            require_passes(space, space.n, expected, f"PAM on {space.n:,} rows", advice)
             candidates = (
-                Candidates(items, np.arange(items.n)) if classic else shuffled_candidates(items, k, rng)
+                Candidates(space, np.arange(space.n)) if classic else shuffled_candidates(space, k, rng)
             )
             results = []
             for start in range(n_init):
-                search = (
-                    build(candidates, k)
-                    if classic and not start
-                    else Search(items, rng.choice(items.n, k, replace=False))
-                )
-                passes, settled = (swap_best if classic else swap_eagerly)(search, candidates, max_passes)
+                if classic and start == 0:
+                    search = build(candidates, k)
+                else:
+                    search = Search(space, rng.choice(space.n, k, replace=False))
+                improve = swap_best if classic else swap_eagerly
+                passes, settled = improve(search, candidates, max_passes)
                 search.employ_idle()
                 results.append((search.cost(), search.medoids, passes, settled))
                 advance()
@@ -178,5 +185,5 @@ class PAM(MedoidClusterer):
             warnings.warn(
                 f"Swaps still helped after max_iter={max_passes} passes.", ConvergenceWarning, stacklevel=2
             )
-        self._keep_medoids(X, items, medoids)
+        self._keep_medoids(X, space, medoids)
         return self

@@ -19,21 +19,23 @@ SWAP_TERMS = 40
 
 
 class Search:
-    """Medoids, each in a slot, with their distances to all items.
+    """k medoids with their distances to all items. A swap puts another item in one of the k *slots*.
 
     Gains are counted in whole ticks (see `gpuclust.backend.portable.medoids`), so every backend makes the
     same swaps. Each swap lowers the cost in ticks, and the scale only ever grows, so a search ends.
     """
 
-    def __init__(self, items: Space, medoids: np.ndarray) -> None:
-        self.items, self.backend, self.medoids = items, items.backend, medoids.copy()
-        needed = 8 * len(medoids) * items.n
+    def __init__(self, space: Space, medoids: np.ndarray) -> None:
+        self.space = space
+        self.backend = space.backend
+        self.medoids = medoids.copy()
+        needed = 8 * len(medoids) * space.n
         if needed > 1 << 26:  # Asking takes longer than a small search.
-            what = f"Holding the distances from {len(medoids):,} medoids to {items.n:,} rows"
+            what = f"Holding the distances from {len(medoids):,} medoids to {space.n:,} rows"
             require_memory(
                 needed, self.backend.free_memory(), what, "Use CLARA, with a sample_size that fits."
             )
-        self.distances = items.block(medoids, None)
+        self.distances = space.block(medoids, None)
         self.ranks = self.backend.rank_medoids(self.distances)
         self.scale = tick_scale(self.ranks.nearest, self.backend.xp)
 
@@ -44,7 +46,8 @@ class Search:
     def swap(self, slot: int, item: int, distances: Array) -> None:
         """Put an item, with its distances to all, in a slot."""
         old = self.backend.xp.asarray(self.distances[slot, :], copy=True)
-        self.medoids[slot], self.distances[slot, :] = item, distances
+        self.medoids[slot] = item
+        self.distances[slot, :] = distances
         self.ranks = self.backend.rank_medoids(self.distances, self.ranks, old, slot)
         self.scale = max(self.scale, tick_scale(self.ranks.nearest, self.backend.xp))
 
@@ -59,7 +62,7 @@ class Search:
             if sizes.all():
                 return
             worst = int(xp.argmax(self.ranks.nearest))
-            self.swap(int(sizes.argmin()), worst, self.items.block(slice(worst, worst + 1), None)[0, :])
+            self.swap(int(sizes.argmin()), worst, self.space.block(slice(worst, worst + 1), None)[0, :])
 
 
 def tick_scale(nearest: Array, xp: Any) -> float:
@@ -73,17 +76,17 @@ class MedoidClusterer(ExemplarClusterer):
 
     n_clusters: int
 
-    def _keep_medoids(self, X: Any, items: Space, medoids: np.ndarray) -> None:
+    def _keep_medoids(self, X: Any, space: Space, medoids: np.ndarray) -> None:
         """Record the medoids that have rows, in the order of the rows, and assign all items to them."""
-        backend, medoids = items.backend, np.sort(medoids)
-        nearest, distances = items.subset(medoids).nearest(items)
+        backend = space.backend
+        medoids = np.sort(medoids)
+        nearest, distances = space.subset(medoids).nearest(space)
         labels = backend.to_host(nearest)[:, 0]
         used = np.bincount(labels, minlength=len(medoids)) > 0
         self._note_shortfall(int(used.sum()))
         self.inertia_ = as_number(backend, exact_sum(backend, distances[:, 0]))
-        self.medoid_indices_ = self._keep(
-            X, items, medoids[used], (np.cumsum(used, dtype=np.int32) - 1)[labels]
-        )
+        renumbered = np.cumsum(used, dtype=np.int32) - 1
+        self.medoid_indices_ = self._keep(X, space, medoids[used], renumbered[labels])
 
     def _note_shortfall(self, found: int) -> None:
         if found < self.n_clusters:

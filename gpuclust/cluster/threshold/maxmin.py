@@ -19,42 +19,49 @@ _CONTENDERS = 512
 _USUAL_THETA = 0.5
 
 
-def max_min(items: Space, theta: float | None, first: int) -> tuple[np.ndarray, Array, float]:
+def max_min(space: Space, theta: float | None, first: int) -> tuple[np.ndarray, Array, float]:
     """The centres, the labels, and the threshold θ·‖Z1 − Z2‖. One pass over the rows serves many centres."""
-    backend, xp, centers = items.backend, items.backend.xp, [first]
-    nearest = items.block(None, slice(first, first + 1))[:, 0]
-    labels = backend.zeros(items.n, xp.int32)
-    threshold = (_USUAL_THETA if theta is None else theta) * float(xp.max(nearest))
-    new = [int(xp.argmax(nearest))] if float(xp.max(nearest)) else []
+    backend, xp = space.backend, space.backend.xp
+    centers = [first]
+    labels = backend.zeros(space.n, xp.int32)
+    nearest = space.block(None, slice(first, first + 1))[:, 0]  # Each row's distance to its centre.
+    widest = float(xp.max(nearest))
+    threshold = (_USUAL_THETA if theta is None else theta) * widest
+    new = [int(xp.argmax(nearest))] if widest else []
     with task("Max-min centres") as advance:
         while new:
-            found = items.subset(np.array(new)).nearest(items)
+            found = space.subset(np.array(new)).nearest(space)
             closer = found.distances[:, 0] < nearest
             labels = xp.where(closer, xp.astype(found.indices[:, 0], xp.int32) + len(centers), labels)
             nearest = xp.where(closer, found.distances[:, 0], nearest)
             if len(centers) <= MANY_CENTERS < len(centers) + len(new):
-                check_centers(items, threshold, "theta", default=theta is None)
+                check_centers(space, threshold, "theta", default=theta is None)
             centers += new
             advance(len(new))
             # The contenders' own distances must cost no more than the pass that follows.
-            count = min(math.isqrt(len(new) * items.n // 4), 16 * len(new), _CONTENDERS) + 1
-            new = _next_centers(items, nearest, threshold, count)
+            count = min(math.isqrt(len(new) * space.n // 4), 16 * len(new), _CONTENDERS) + 1
+            new = _next_centers(space, nearest, threshold, count)
     return np.array(centers), labels, threshold
 
 
-def _next_centers(items: Space, nearest: Array, threshold: float, count: int) -> list[int]:
+def _next_centers(space: Space, nearest: Array, threshold: float, count: int) -> list[int]:
     """The next centres in their order, as far as the `count` furthest rows decide them.
 
     Distances to the nearest centre only fall, so a row that ranks no lower than the last of those rows did
     at the start is ahead of all the others.
     """
-    rows, keys = map(items.backend.to_host, items.backend.largest(nearest, count))
-    bar, order = (keys[-1], -rows[-1]), np.argsort(rows)
-    rows, keys, chosen = rows[order], keys[order], list[int]()
-    among = items.backend.to_host(items.block(rows, rows))
-    while keys[best := keys.argmax()] > threshold and (keys[best], -rows[best]) >= bar:
-        chosen.append(int(rows[best]))
-        np.minimum(keys, among[best], out=keys)
+    rows, gaps = map(space.backend.to_host, space.backend.largest(nearest, count))
+    last = gaps[-1], -rows[-1]  # Rows rank by their gap to the centres, and then by the lower number.
+    order = np.argsort(rows)
+    rows, gaps = rows[order], gaps[order]
+    among = space.backend.to_host(space.block(rows, rows))
+    chosen: list[int] = []
+    while True:
+        furthest = gaps.argmax()
+        if gaps[furthest] <= threshold or (gaps[furthest], -rows[furthest]) < last:
+            break
+        chosen.append(int(rows[furthest]))
+        np.minimum(gaps, among[furthest], out=gaps)
     return chosen
 
 
@@ -120,11 +127,11 @@ class MaxMin(ExemplarClusterer):
         theta = None if self.theta is None else check_number("theta", self.theta, 0, 1)
         first = check_count("first", self.first, 0)
         with showing(self.verbose):
-            items = self._items(X)
-            if items.source.kept is not None:
-                first = int(items.source.kept[:first].sum())
-            if first >= items.n:
-                raise ValueError(f"first={self.first} is past the last row to cluster (n_samples={items.n}).")
-            centers, labels, self.threshold_ = max_min(items, theta, first)
-        self.center_indices_ = self._keep(X, items, centers, labels)
+            space = self._items(X)
+            if space.source.kept is not None:
+                first = int(space.source.kept[:first].sum())
+            if first >= space.n:
+                raise ValueError(f"first={self.first} is past the last row to cluster (n_samples={space.n}).")
+            centers, labels, self.threshold_ = max_min(space, theta, first)
+        self.center_indices_ = self._keep(X, space, centers, labels)
         return self

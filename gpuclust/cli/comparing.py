@@ -1,0 +1,48 @@
+"""The two sides of a command that measures from the rows of one file to those of another, or of the same."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust.cli.advice import note_dominant_feature
+from gpuclust.cli.loading import cells_for, load, open_input
+from gpuclust.cli.matching import match_features
+from gpuclust.cli.options import Distance, Features, Job
+from gpuclust.io.dataset import Dataset
+from gpuclust.space import Space
+from gpuclust.space.reading import as_queries, read_space
+
+
+class Compared(NamedTuple):
+    """With one file, `others` is `rows`."""
+
+    rows: Space
+    others: Space
+    #: Which of its dataset's rows each row of a space is. Those that lack a value are in no space.
+    row_places: np.ndarray
+    other_places: np.ndarray
+
+
+def open_compared(job: Job, distance: Distance, to: Path | None) -> tuple[Dataset, Dataset]:
+    cells = cells_for("", distance.metric, job.features)
+    dataset = open_input(job.input, cells)
+    if to is None:
+        return dataset, dataset
+    other = open_input(job.input, cells, [to])
+    match_features(other, dataset.features, dataset.named, len(dataset.chosen), picked=False)
+    return dataset, other
+
+
+def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance) -> Compared:
+    """The scaling and the metric are fitted to the first dataset, and serve both."""
+    loaded = load(dataset, job)
+    note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
+    rows = read_space(loaded.rows, distance.metric, distance.params["metric_params"], job.backend)
+    if other is dataset:
+        return Compared(rows, rows, loaded.row_numbers(), loaded.row_numbers())
+    targets = load(other, replace(job, features=Features()))
+    scaled = loaded.steps[0][1].transform(targets.rows) if loaded.steps else targets.rows
+    others = as_queries(scaled, rows.metric, rows.backend, len(dataset.chosen), other.name)
+    return Compared(rows, others, loaded.row_numbers(), targets.row_numbers())
