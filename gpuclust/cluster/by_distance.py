@@ -86,9 +86,8 @@ class ExemplarClusterer(MetricClusterer):
         if isinstance(space, MatrixSpace):
             self.cluster_centers_ = None
         elif space.metric.words is not None:
-            self.cluster_centers_ = space.metric.words[
-                space.backend.to_host(source.take(centers)).astype(int)
-            ]
+            codes = space.backend.to_host(source.take(centers)).astype(int)
+            self.cluster_centers_ = space.metric.words[codes]
         elif self.metric == "dtw" and not is_table(X):
             self.cluster_centers_ = unpack_series(self.prepared_centers_, space.metric.channels)
         else:

@@ -79,7 +79,7 @@ class TransformedSpace(Space):
         return distances
 
     def widened(self, radii: np.ndarray) -> np.ndarray:
-        """For each row, a radius for the transformed rows that takes in all which are truly within its own."""
+        """For each row, a radius among transformed rows that takes in all which are truly within its own."""
         limits = self.backend.to_host(self.limits())
         if self.metric.root:
             wider = radii + _ROUNDING * limits

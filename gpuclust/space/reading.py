@@ -19,7 +19,23 @@ from gpuclust.space.series import is_table, pack_series
 
 
 def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Space:
-    """As `read_space`, for a job that also takes a matrix, and so must not mistake one for rows."""
+    """As `read_space`, for a job that also takes a matrix, and so must not mistake one for rows.
+
+    Parameters
+    ----------
+    X : array-like
+        Rows, series, text or a distance matrix, as `metric` requires. Masked rows are left out.
+    metric : str
+        A metric of `cdist`, or "precomputed".
+    params : dict, optional
+        The metric's parameters.
+    backend : {"auto", "cuda", "cpu", "portable"}
+
+    Returns
+    -------
+    Space
+        Its `source` leads back to the user's rows.
+    """
     space = read_space(X, metric, params, backend)
     if metric == "euclidean" and looks_precomputed(space.backend, space.source.rows):
         raise ValueError(
