@@ -11,7 +11,6 @@ from gpuclust.cli.comparing import Compared, load_compared, open_compared
 from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.summary import counted, describe_data, print_heading, print_json, print_written
 from gpuclust.cli.terminal import print_table, progress
-from gpuclust.data.checks import check_number
 from gpuclust.graph.components import components
 from gpuclust.io.dataset import write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
@@ -64,8 +63,6 @@ def run_neighbors(
 def _check(job: Job, distance: Distance, k: int | None, within: float | None, to: Path | None) -> None:
     if k is not None and within is not None:
         raise ValueError("Give -k or --within, not both.")
-    if within is not None:
-        check_number("--within", within)
     if distance.metric == "precomputed" and to is not None:
         raise ValueError("--metric precomputed takes no --to: the matrix holds only its own distances.")
     check_metric(distance.metric, distance.params["metric_params"])

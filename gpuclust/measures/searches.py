@@ -35,7 +35,7 @@ def nearest_rows(space: Space, queries: Space | None, k: int) -> Neighbors:
         raise ValueError(
             f"k={k} is more than the {space.n - own:,} {'other ' * own}rows that can be neighbours."
         )
-    what = f"Finding {k:,} neighbours for each of {queries.n:,} rows"
+    what = f"Finding the {k:,} nearest for each of {queries.n:,} rows"
     require_memory(queries.n * k * _NEIGHBOR_BYTES, free_host_memory(), what, "Ask for fewer.")
     wanted = k + own  # A row's own place is taken out at the end, so that its copies can share one search.
 

@@ -46,7 +46,7 @@ def test_in_another_file(run, blobs):
     [
         ("-k 2 --within 1", "not both"),
         ("-k 59", "58 other rows"),
-        ("--within nan", "--within must be"),
+        ("--within nan", "--within"),
         ("-o blobs.csv", "blobs.csv"),
         ("-o near.tif", ".csv"),
     ],

@@ -111,7 +111,7 @@ def test_an_answer_that_cannot_fit_is_refused_with_its_size():
     X = np.random.default_rng(6).random((1_000_000, 1))
     with pytest.raises(ValueError, match=r"about 499,999,500,000 pairs.* GiB"):
         pairs_within(X, 2)
-    with pytest.raises(ValueError, match=r"900,000 neighbours.* GiB"):
+    with pytest.raises(ValueError, match=r"900,000 nearest.* GiB"):
         neighbors(X, 900_000)
 
 
@@ -122,7 +122,7 @@ def test_a_clump_that_the_sample_missed_is_refused_too(monkeypatch):
         pairs_within(np.ones((100, 2)), 0)
 
 
-def test_a_search_of_days_is_refused():
+def test_a_search_of_many_hours_is_refused():
     X = np.random.default_rng(7).random((2_000_000, 4), np.float32)
-    with pytest.raises(ValueError, match="days or more"):
+    with pytest.raises(ValueError, match="or more here"):
         neighbors(X, 1, metric="minkowski", metric_params={"p": 3}, backend="cpu")

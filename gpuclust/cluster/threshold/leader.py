@@ -78,7 +78,7 @@ def _lead_by_pairs(space: Space, threshold: float) -> tuple[np.ndarray, np.ndarr
         rows, others, distances = map(space.backend.to_host, batch)
         earlier = others < rows
         batches.append((rows[earlier], others[earlier], distances[earlier]))
-        count += np.count_nonzero(earlier)
+        count += int(earlier.sum())
         if count > _MOST_PAIRS * space.n:
             return None
     rows, others, distances = map(np.concatenate, zip(*batches, strict=True))
