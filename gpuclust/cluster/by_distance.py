@@ -32,7 +32,7 @@ class MetricClusterer(Clusterer):
         tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
         return tags
 
-    def _items(self, X: Any, source: ArraySource | None = None) -> Space:
+    def _space(self, X: Any, source: ArraySource | None = None) -> Space:
         """All of X, for fitting. `source` is X, if that has been read."""
         backend = self._backend_for(fitting=True)
         space = as_space(source or with_dlpack(X), self.metric, self.metric_params, backend)

@@ -85,10 +85,11 @@ class ByNearestRow(ExemplarClusterer):
         return getattr(self.clusterer, "metric_params", None)
 
     def fit(self, X: Any, y: Any = None) -> "ByNearestRow":
-        items, self.clusterer_ = self._items(X), clone(self.clusterer).fit(X)
+        space = self._space(X)
+        self.clusterer_ = clone(self.clusterer).fit(X)
         self.labels_, self.n_clusters_ = self.clusterer_.labels_, self.clusterer_.n_clusters_
-        self.prepared_centers_ = items.backend.to_host(items.rows)  # Every row is a centre.
-        self.row_labels_ = to_numpy(self.labels_)[items.source.user_rows(np.arange(items.n))]
+        self.prepared_centers_ = space.backend.to_host(space.rows)  # Every row is a centre.
+        self.row_labels_ = to_numpy(self.labels_)[space.source.user_rows(np.arange(space.n))]
         return self
 
     def predict(self, X: Any) -> Any:

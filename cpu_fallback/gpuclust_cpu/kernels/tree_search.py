@@ -68,7 +68,7 @@ def nearest(
 ) -> None:
     """Write each query's nearest members within its limit, and their distances, to its line of `found`.
 
-    `heaps` is work space of the shape (BATCH, 2k).
+    `heaps` is work space: 2k numbers for each query of a batch.
     """
     records, homes, limits, lines = queries
     for start in range(0, len(records), BATCH):

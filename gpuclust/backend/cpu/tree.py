@@ -18,6 +18,8 @@ from gpuclust_cpu.sequential.boxsearch import Question, scratch
 #: With fewer rows a scan is as fast as a walk, and with fewer queries it is done before the tree is built.
 _TREE_ROWS = 512
 _TREE_QUERIES = 256
+#: Up to so many neighbours, a scan beats sorting all distances however few the rows are.
+_SCANNED_K = 512
 #: The values of the records that one thread makes at a time.
 _PIECE_VALUES = 1 << 19
 #: What a walk costs at the least, in the operations of `threads.grain_for`.
@@ -44,7 +46,9 @@ class TreeIndex(Index):
         return len(queries) >= _TREE_QUERIES or "tree" in vars(self)
 
     def nearest(self, queries: Array, k: int = 1, groups: Groups | None = None) -> Neighbors:
-        if len(queries) < 4 and not self.suits(queries):  # Too few to fill the lanes of a scan.
+        # A scan needs queries to fill its lanes. It inserts in about k² steps; a sort takes 32 a row.
+        scannable = len(queries) >= 4 and (k <= _SCANNED_K or k * k <= 32 * len(self.rows))
+        if not scannable and not self.suits(queries):
             return super().nearest(queries, k, groups)
         floats = None if groups is None else _as_floats(*groups)
         if not self.suits(queries):
@@ -122,7 +126,7 @@ class TreeIndex(Index):
             some = order[piece]
             most = np.full(len(some), np.inf) if limits is None else limits[some]
             queries = tree_search.Queries(doubles(records(some)), homes[some], most, some)
-            heaps = np.empty((tree_search.BATCH, 2 * k))
+            heaps = np.empty((min(tree_search.BATCH, len(some)), 2 * k))
             tree_search.nearest(tree, starts, question, queries, found, heaps, scratch())
 
         self._spread(walk, len(order))

@@ -37,7 +37,7 @@ class TreeClusterer(MetricClusterer):
             check_number("threshold", self.threshold)
             if self.n_clusters not in (None, 2):  # The default gives way to a threshold.
                 raise ValueError("Give either n_clusters or threshold, not both.")
-        space = self._items(X)
+        space = self._space(X)
         if self.threshold is None:
             check_enough_rows(space.n, k)
         with showing(self.verbose):

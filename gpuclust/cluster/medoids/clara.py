@@ -176,7 +176,7 @@ class CLARA(MedoidClusterer):
     def _read(self, X: Any) -> Space | StreamedSpace:
         source = as_source(X, self._backend_for(fitting=True)) if is_plain(X, self.metric) else None
         if source is None or isinstance(source, ArraySource):
-            return self._items(X, source)
+            return self._space(X, source)
         self._note_columns(X, source, fitting=True)
         metric = fit_metric(self.metric, self.metric_params, source)
         check_parameter_names(X, self.metric_params)

@@ -109,7 +109,7 @@ class CLARANS(MedoidClusterer):
         patience = None if self.max_neighbors is None else check_count("max_neighbors", self.max_neighbors)
         seeds = generator(self.random_state).integers(2**63, size=n_local)
         with showing(self.verbose):
-            space = self._items(X)
+            space = self._space(X)
             check_enough_rows(space.n, k)
             patience = patience or max(250, math.ceil(k * (space.n - k) / 80))
             trials = n_local * _TRIALS * patience * (k < space.n)

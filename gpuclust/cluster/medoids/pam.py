@@ -159,7 +159,7 @@ class PAM(MedoidClusterer):
         classic = check_choice("method", self.method, METHODS) == "classic"
         rng = generator(self.random_state)
         with showing(self.verbose), task("PAM starts", n_init) as advance:
-            space = self._items(X)
+            space = self._space(X)
             check_enough_rows(space.n, k)
             # Classic PAM takes a pass for each medoid that BUILD adds, and about one for each that it swaps.
             per_start = min(k if classic else EAGER_PASSES, max_passes or space.n)

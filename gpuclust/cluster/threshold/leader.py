@@ -175,7 +175,7 @@ class Leader(ExemplarClusterer):
         """Cluster the rows of X. `y` is ignored."""
         threshold = None if self.threshold is None else check_number("threshold", self.threshold)
         with showing(self.verbose):
-            space = self._items(X)
+            space = self._space(X)
             self.threshold_ = mean_distance(space) if threshold is None else threshold
             centers, labels = lead(space, self.threshold_, default=threshold is None)
         self.center_indices_ = self._keep(X, space, centers, labels)

@@ -127,7 +127,7 @@ class MaxMin(ExemplarClusterer):
         theta = None if self.theta is None else check_number("theta", self.theta, 0, 1)
         first = check_count("first", self.first, 0)
         with showing(self.verbose):
-            space = self._items(X)
+            space = self._space(X)
             if space.source.kept is not None:
                 first = int(space.source.kept[:first].sum())
             if first >= space.n:
