@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gpuclust.public import HOMES, RELEASE
+
 if TYPE_CHECKING:
     from gpuclust.cluster.centroids.choose_k import choose_k as choose_k
     from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
@@ -35,44 +37,14 @@ if TYPE_CHECKING:
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures
 
-__version__ = "0.1.0"
-
-_HOMES = {
-    "KMeans": "cluster.centroids.kmeans",
-    "ISODATA": "cluster.centroids.isodata",
-    "choose_k": "cluster.centroids.choose_k",
-    "Leader": "cluster.threshold.leader",
-    "MaxMin": "cluster.threshold.maxmin",
-    "PAM": "cluster.medoids.pam",
-    "CLARA": "cluster.medoids.clara",
-    "CLARANS": "cluster.medoids.clarans",
-    "Agglomerative": "cluster.hierarchy.agglomerative",
-    "linkage": "cluster.hierarchy.agglomerative",
-    "cut": "graph.cuts",
-    "DIANA": "cluster.hierarchy.diana",
-    "Birch": "cluster.hierarchy.birch",
-    "CURE": "cluster.hierarchy.cure",
-    "ROCK": "cluster.hierarchy.rock",
-    "Chameleon": "cluster.hierarchy.chameleon",
-    "cdist": "measures.distances",
-    "pdist": "measures.distances",
-    "neighbors": "measures.neighbors",
-    "pairs_within": "measures.neighbors",
-    "mahalanobis": "measures.mahalanobis",
-    "Signatures": "measures.signatures",
-    "sse": "measures.scores",
-    "silhouette": "measures.scores",
-    "stream": "data.inputs",
-    "save": "io.models",
-    "load": "io.models",
-}
-__all__ = list(_HOMES)
+__version__ = RELEASE
+__all__ = list(HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
-    return getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gpuclust.{HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -43,13 +44,50 @@ def test_commands_on_the_example_scene(workplace):
         assert main(shlex.split(command, comments=True)[1:]) == 0, command
 
 
+def docstring_faults(public):
+    """What the docstring of a class or function lacks, and whether its examples fail."""
+    text, signature = inspect.getdoc(public) or "", inspect.signature(public)
+    sections = dict(re.findall(r"^(\w+)\n-{3,}\n(.*?)(?=^\w+\n-{3,}\n|\Z)", text, re.MULTILINE | re.DOTALL))
+    wanted = ["Parameters", "Examples"]
+    if inspect.isclass(public):
+        wanted.append("Attributes")
+    elif signature.return_annotation is not None:
+        wanted.append("Returns")
+    faults = [f"no {section}" for section in wanted if section not in sections]
+    entries = re.findall(r"^[^\s:][^:\n]*", sections.get("Parameters", ""), re.MULTILINE)
+    described = re.findall(r"\w+", " ".join(entries))
+    faults += [f"no entry for {name}" for name in signature.parameters if name not in described]
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+    examples = doctest.DocTestParser().get_examples(sections.get("Examples", ""))
+    if not any(example.want for example in examples):
+        faults.append("no example with a result")
+    if any(runner.run(test).failed for test in doctest.DocTestFinder().find(public, globs={})):
+        faults.append("an example fails")
+    return faults
+
+
 @pytest.mark.parametrize("name", gpuclust.__all__)
-def test_docstring_examples(name, workplace):
-    public, runner = getattr(gpuclust, name), doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
-    results = [runner.run(test) for test in doctest.DocTestFinder().find(public, name)]
-    assert public.__doc__
-    assert not any(result.failed for result in results)
+def test_public_docstrings(name, workplace):
+    assert docstring_faults(getattr(gpuclust, name)) == []
     assert f"`{name}" in (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "faults"),
+    [
+        ("", "", []),
+        (">>> 1 + 1\n2", ">>> two = 1 + 1", ["no example with a result"]),
+        ("\n2", "\n3", ["an example fails"]),
+        ("x : int", "y : int", ["no entry for x"]),
+        ("Returns", "Notes", ["no Returns"]),
+    ],
+)
+def test_the_check_of_docstrings_can_fail(old, new, faults):
+    def double(x): ...
+
+    text = "Twice.\n\nParameters\n---\nx : int\n\nReturns\n---\nint\n\nExamples\n---\n>>> 1 + 1\n2"
+    double.__doc__ = text.replace(old, new)
+    assert docstring_faults(double) == faults
 
 
 def test_links():

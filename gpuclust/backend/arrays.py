@@ -10,6 +10,7 @@ import array_api_compat
 import numpy as np
 import psutil
 
+from gpuclust.errors import InputError, Words
 from gpuclust.extras import require
 
 #: An array of any array-API namespace.
@@ -116,10 +117,10 @@ def free_host_memory() -> int:
     return max(min(free), 0)
 
 
-def require_memory(needed: int, free: int, what: str, advice: str) -> None:
+def require_memory(needed: int, free: int, what: str, advice: Words) -> None:
     """Refuse, before any work, a job that will not fit."""
     if needed > free:
         size, unit = (2**30, "GiB") if needed >= 2**30 else (2**20, "MiB")
-        raise ValueError(
-            f"{what} needs {needed / size:.1f} {unit}, and {free / size:.1f} {unit} is free. {advice}"
+        raise InputError(
+            f"{what} needs {needed / size:.1f} {unit}, and {free / size:.1f} {unit} is free. ", advice
         )

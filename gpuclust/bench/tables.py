@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.datasets import load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
 
+from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.workload import NoDataError
 
 #: A model on Hugging Face, and its tensor of token embeddings.
@@ -14,11 +15,7 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2", "embeddings.word_embeddings.w
 
 
 def mixture(n: int, d: int, components: int) -> np.ndarray:
-    """Standard-normal centres plus standard-normal noise."""
-    rng = np.random.default_rng(0)
-    rows = rng.standard_normal((components, d), np.float32)[rng.integers(components, size=n)]
-    rows += rng.standard_normal((n, d), np.float32)
-    return rows
+    return normal_groups(n, d, components, dtype=np.float32).rows
 
 
 def patches(n: int) -> np.ndarray:

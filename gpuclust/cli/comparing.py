@@ -26,7 +26,7 @@ class Compared(NamedTuple):
 
 
 def open_compared(job: Job, distance: Distance, to: Path | None) -> tuple[Dataset, Dataset]:
-    cells = cells_for("", distance.metric, job.features)
+    cells = cells_for(None, distance.metric, job.features)
     dataset = open_input(job.input, cells)
     if to is None:
         return dataset, dataset

@@ -79,10 +79,12 @@ def _row_numbers(text: str) -> set[int]:
     return {row for span in filter(None, spans) for row in range(int(span[1]), int(span[2] or span[1]) + 1)}
 
 
-def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
+def cells_for(estimator: type | None, metric: str | None, features: Features) -> str:
     """What a table's cells are taken for."""
-    if algorithm == "ROCK" or metric == "precomputed":
-        return "categories" if algorithm == "ROCK" else "matrix"
+    if getattr(estimator, "_reads_categories", False):
+        return "categories"
+    if metric == "precomputed":
+        return "matrix"
     if metric == "dtw":
         return "series"
     return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"

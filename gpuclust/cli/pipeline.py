@@ -22,16 +22,12 @@ from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
-from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
 from gpuclust.io.ranges import EvenSample
 from gpuclust.io.tables.writers import write_text
 from gpuclust.space.metrics import check_metric
-
-#: The algorithms that work block by block.
-STREAMING = ("KMeans", "ISODATA", "Birch", "CLARA", "CURE")
 
 
 def cluster(
@@ -46,9 +42,10 @@ def cluster(
 ) -> None:
     """Run the estimator of this name, with these parameters, as `job` says."""
     _check(job, params, tree, scheduler)
-    model = _build(job, algorithm, params, classifying)
+    estimator = getattr(gpuclust, algorithm)
+    model = _build(job, estimator, params, classifying)
     with progress():
-        dataset = open_input(job.input, cells_for(algorithm, params.get("metric"), job.features))
+        dataset = open_input(job.input, cells_for(estimator, params.get("metric"), job.features))
         check_labels_output(job.out, dataset, params.get("n_clusters") or 1)
         row_names = dataset.row_names(names) if names else None
         with ExitStack() as stack:
@@ -56,15 +53,15 @@ def cluster(
                 stack.enter_context(
                     require("gpuclust.data.dask_source", "dask", "--scheduler").connect(scheduler)
                 )
-            loaded = load(dataset, job, streams=algorithm in STREAMING, on_dask=bool(scheduler))
+            loaded = load(dataset, job, streams=estimator._streams, on_dask=bool(scheduler))
             if params.get("metric") == "precomputed":
                 _check_matrix(dataset, loaded)
-            if algorithm != "ROCK":
+            if not estimator._reads_categories:
                 note_dominant_feature(dataset, loaded.rows, params.get("metric", "euclidean"), job.features)
             with in_terms_of_options(params, dataset.first_label):
                 if loaded.sampled and isinstance(model, ByNearestRow):
                     require_labelling_time(model, loaded.n_whole, loaded.rows)
-                _fit(model, loaded.rows)
+                model.fit(loaded.rows)
             if loaded.sampled:
                 require_labelling_time(model, loaded.n_whole)
         census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
@@ -109,8 +106,8 @@ def _check_matrix(dataset: Dataset, loaded: Loaded) -> None:
         raise ValueError(f"A precomputed matrix must be complete, and {dataset.place(row)} lacks a value.")
 
 
-def _build(job: Job, algorithm: str, params: dict[str, Any], classifying: Classifying | None) -> Any:
-    model = getattr(gpuclust, algorithm)(**params, backend=job.backend)
+def _build(job: Job, estimator: type, params: dict[str, Any], classifying: Classifying | None) -> Any:
+    model = estimator(**params, backend=job.backend)
     if "random_state" in model.get_params():
         model.set_params(random_state=job.seed)
     if classifying is not None and classifying != Classifying():
@@ -121,13 +118,6 @@ def _build(job: Job, algorithm: str, params: dict[str, Any], classifying: Classi
     if not hasattr(model, "predict") and (job.sample or job.save):
         return ByNearestRow(model, backend=job.backend)
     return model
-
-
-def _fit(model: Any, rows: Any) -> None:
-    if type(model).__name__ == "ROCK" and isinstance(rows, ArraySource):  # It takes tables alone.
-        model.labels_ = rows.per_row(model.fit(rows.backend.to_host(rows.rows)).labels_)
-    else:
-        model.fit(rows)
 
 
 def _fitted(model: Any, dataset: Dataset) -> Labeller:

@@ -85,7 +85,7 @@ def _check_rule(model: Any, classifying: Classifying, path: Path) -> None:
 def _open(source: Input, saved: Saved, model: Any) -> Dataset:
     """The new data, read as the model's was, with the model's features chosen."""
     metric = getattr(model, "metric_", {})
-    cells = cells_for(type(model).__name__, metric.get("name"), Features())
+    cells = cells_for(type(model), metric.get("name"), Features())
     reading = reading_for(source, "numbers" if cells == "either" and metric["words"] is None else cells)
     count = model.means.shape[1] if isinstance(model, Signatures) else model.n_features_in_
     count = len(saved.features) if saved.features else count

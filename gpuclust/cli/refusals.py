@@ -1,10 +1,9 @@
 """Words the library's refusals for a user of the command line."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from gpuclust.measures.signatures import SingularClassError
+from gpuclust.errors import Class, InputError, Parameter, Part, Row, RowCount
 
 
 @contextmanager
@@ -13,18 +12,24 @@ def in_terms_of_options(params: Iterable[str], first_label: int) -> Iterator[Non
 
     A class gets its number in the output, which calls the first one `first_label`.
     """
-    options = {name: "--" + name.replace("_", "-") for name in (*params, "sample_size", "regularization")}
+    # Advice may name these three although the user has not given them.
+    names = (*params, "sample_size", "regularization", "max_neighbors")
+    options = {name: "--" + name.replace("_", "-") for name in names}
     options |= {"n_clusters": "-k", "target_clusters": "-k"}
 
-    def option(match: re.Match[str]) -> str:
-        name, equals = match.groups()
-        a_plain_word = not equals and "_" not in name and name != "regularization" and match.start() > 0
-        return match[0] if a_plain_word else options[name] + " " * bool(equals)
+    def worded(part: Part) -> str:
+        match part:
+            case Parameter(name, value) if name in options:
+                return options[name] if value is None else f"{options[name]} {value}"
+            case Row(number, "X"):
+                return f"Row {number} of the data (counted from 0)"
+            case RowCount(count):
+                return str(count)
+            case Class(label) if first_label:
+                return str(Class(label + first_label))
+        return str(part)
 
     try:
         yield
-    except ValueError as error:
-        worded = error.counted_from(first_label) if isinstance(error, SingularClassError) else error
-        message = re.sub(rf"\b({'|'.join(options)})\b(=?)", option, str(worded))
-        message = re.sub(r"(Row \d+) of X", r"\1 of the data (counted from 0)", message)
-        raise ValueError(message.replace("n_samples=", "")) from error
+    except InputError as error:
+        raise ValueError("".join(map(worded, error.parts))) from error

@@ -25,6 +25,10 @@ class Clusterer(ClusterMixin, BaseEstimator):
     n_clusters_: int
     backend_: str
     n_features_in_: int
+
+    #: For front ends: whether `fit` works block by block, and whether it takes each value for a category.
+    _streams = False
+    _reads_categories = False
     #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
     _check_rows: Callable[[Source], None] | None = None
 

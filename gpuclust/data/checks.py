@@ -12,6 +12,7 @@ from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent
 from gpuclust.data.vectors import spread_vectors
+from gpuclust.errors import InputError, Parameter, RowCount
 
 #: Past this size a sum of squared differences could overflow float64; below its inverse, vanish.
 LARGEST_VALUE = 1e120
@@ -21,7 +22,7 @@ LARGEST_WEIGHT = 1e30
 def check_count(name: str, value: Any, least: int = 1) -> int:
     """A whole number, `least` or more."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        raise InputError(Parameter(name), f" must be a whole number, {least} or more, not {value!r}.")
     return int(value)
 
 
@@ -32,24 +33,26 @@ def check_number(
     real = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not real or not low <= value <= high or (above and value == low):
         limits = f"{'above' if above else 'at least'} {low:g}" + f" and at most {high:g}" * (high < math.inf)
-        raise ValueError(f"{name} must be a number {limits}, not {value!r}.")
+        raise InputError(Parameter(name), f" must be a number {limits}, not {value!r}.")
     return float(value)
 
 
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}.")
+        raise InputError(Parameter(name), f" must be True or False, not {value!r}.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+        raise InputError(Parameter(name), f" must be one of {', '.join(choices)}, not {value!r}.")
     return value
 
 
 def check_enough_rows(n_rows: int, n_clusters: int, name: str = "n_clusters") -> None:
     if n_rows < n_clusters:
-        raise ValueError(f"{name}={n_clusters} is more than the rows to cluster (n_samples={n_rows}).")
+        raise InputError(
+            Parameter(name, n_clusters), " is more than the rows to cluster (", RowCount(n_rows), ")."
+        )
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -78,6 +78,11 @@ def stream(blocks: Iterable[Any], backend: str | Backend = "auto") -> Source:
         Where the passes over these rows run, for an estimator whose own `backend` is "auto". If both are
         "auto", each job chooses.
 
+    Returns
+    -------
+    Source
+        It can be given to any number of fits.
+
     Examples
     --------
     >>> from gpuclust import KMeans, stream

@@ -14,6 +14,14 @@ def spread_vectors(X: Any, name: str = "X") -> Any:
     return pd.concat(parts, axis=1).rename(columns=str)
 
 
+def is_flat(X: Any) -> bool:
+    """Whether X is one run of numbers. A Series of vectors has one dimension too, but is a table."""
+    if isinstance(X, list | tuple):
+        return bool(X) and np.isscalar(X[0])
+    shape = getattr(X, "__cuda_array_interface__", {}).get("shape", getattr(X, "shape", ()))
+    return len(shape) == 1 and not any(map(_holds_vectors, _columns(X)))
+
+
 def with_feature_names(X: Any) -> Any:
     """A table whose columns are named as X's features are: "embedding[0]" and so on for a vector's."""
     if not (isinstance(X, pd.DataFrame) or _has_schema(X)) or not any(map(_holds_vectors, _columns(X))):

@@ -1,4 +1,4 @@
-"""Linkage matrices in SciPy's format: how they are cut and scored."""
+"""Cuts of linkage matrices in SciPy's format, and scores of trees and of cuts."""
 
 from typing import Any
 
@@ -74,3 +74,12 @@ def coefficient(Z: np.ndarray) -> float:
     top = Z[:, 2].max(initial=0.0)
     leaves = np.count_nonzero(Z[:, :2] <= len(Z), axis=1)
     return float(np.average(1 - Z[:, 2] / top, weights=leaves)) if top else 0.0
+
+
+def normalized_cut(near: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> float:
+    """The share of a cluster's neighbours that lie outside it, summed. Each missing of the k counts 1.
+
+    `near` has each row's neighbours, and `weights` the number of rows that it stands for.
+    """
+    inside = (labels[near] == labels[:, None]).mean(axis=1)
+    return k - float((np.bincount(labels, weights * inside) / np.bincount(labels, weights)).sum())

@@ -26,7 +26,7 @@ class Merges(NamedTuple):
 
     def renamed(self, rows: np.ndarray) -> "Merges":
         """The merges of some rows, numbered as all rows are. `rows` is ascending."""
-        return Merges(rows[self.pairs], self.heights)
+        return Merges(rows.take(self.pairs), self.heights)
 
     def order(self) -> np.ndarray:
         """The tie rule: by height, then by the lower row, then by the higher."""

@@ -6,7 +6,9 @@ largest component need not look: that saves the longest searches, and the others
 Edges are ordered by (weight, lower row, higher row). No two are equal in that order, so there is one tree.
 """
 
-from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
@@ -14,9 +16,19 @@ from gpuclust.graph.merges import Merges
 from gpuclust.progress import task
 from gpuclust_cpu.sequential import boruvka
 
-#: `search(queries, components)`: for each query, the row of another component to which its edge is
-#: lightest (the lowest in a tie), and that weight. Weights are symmetric and not negative.
-Search = Callable[[Array, Array], tuple[Array, Array]]
+#: A row looks this many times as far as it must, so that a search in vain leaves a bound that lasts some
+#: rounds. On 500,000 rows in the plane, 4 to 32 take a fifth less time than either 1 or no limit.
+REACH = 16.0
+
+
+class Search(Protocol):
+    """`Space.cheapest_other`, or the like for other weights. They are symmetric, and not negative."""
+
+    def __call__(self, groups: Array, *, askers: Array, limits: Array) -> tuple[Array, Array]:
+        """Each asker's lightest edge to another group: the row (the lowest in a tie), and the weight.
+
+        If that is over the asker's limit, -1 and inf will do.
+        """
 
 
 def spanning_tree(backend: Backend, search: Search, n: int) -> Merges:
@@ -27,18 +39,27 @@ def spanning_tree(backend: Backend, search: Search, n: int) -> Merges:
     """
     forest = boruvka.Forest.of(n)
     edges = Merges.empty(n - 1)
+
+    def ask(most: np.ndarray, limits: np.ndarray) -> None:
+        """Search from the rows whose bound is within their component's `most`, as far as its limit."""
+        if len(askers := boruvka.unknown_up_to(forest, most)):
+            limits = limits[forest.components[askers]]
+            answers = search(groups, askers=backend.asarray(askers), limits=backend.asarray(limits))
+            near, weights = map(backend.to_host, answers)
+            forest.near[askers] = near
+            forest.weights[askers] = np.where(near < 0, limits, weights)
+
     found = 0
     with task("Merges", n - 1) as advance:
-        while found < n - 1:
-            components = backend.asarray(forest.components)
+        while (count := n - found) > 1:
+            groups = backend.asarray(forest.components.astype(np.int64))
             # Each component first gets some edge, and only then knows which of its rows could do better.
-            for choose in (boruvka.scouts, boruvka.rivals):
-                if len(queries := choose(forest, n - found)):
-                    near, weights = search(backend.asarray(queries), components)
-                    forest.near[queries] = backend.to_host(near)
-                    forest.weights[queries] = backend.to_host(weights)
-            added = boruvka.join(forest, n - found, edges.pairs[found:], edges.heights[found:])
+            ask(boruvka.least_weights(forest, count, False), np.full(count, np.inf))
+            lightest = boruvka.least_weights(forest, count, True)
+            ask(lightest, lightest * REACH)
+            lightest = boruvka.least_weights(forest, count, True)
+            added = boruvka.join(forest, lightest, edges.pairs[found:], edges.heights[found:])
             found += added
             advance(added)
     order = edges.order()
-    return Merges(edges.pairs[order], edges.heights[order])
+    return Merges(edges.pairs.take(order, axis=0), edges.heights[order])

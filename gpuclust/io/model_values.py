@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-import gpuclust
+import gpuclust.public
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
@@ -19,7 +19,7 @@ MOST_LABELS = 1_000_000
 
 #: The only classes that a file can name, and their modules.
 HOMES = {
-    **dict.fromkeys([name for name in gpuclust.__all__ if name[0].isupper()], "gpuclust"),
+    **{name: f"gpuclust.{home}" for name, home in gpuclust.public.HOMES.items() if name[0].isupper()},
     **dict.fromkeys(["BySignature", "ByNearestRow"], "gpuclust.cluster.labellers"),
     "Scaling": "gpuclust.stats.scaling",
     "Pipeline": "sklearn.pipeline",

@@ -108,6 +108,8 @@ def check(name: str, params: Mapping[str, Any], fitted: Mapping[str, Any] | None
 
 def added(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
     """The fitted attributes that a class has gained since, and that have no default in the class."""
+    if name == "CURE":
+        return {"shrink_": params["shrink"]}
     return {"target_clusters_": params["target_clusters"]} if name == "ISODATA" else {}
 
 

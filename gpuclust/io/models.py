@@ -13,7 +13,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.io import model_version_1
@@ -22,6 +21,7 @@ from gpuclust.io.origins import Origin, RowCheck
 from gpuclust.io.outputs import staged
 from gpuclust.io.ranges import Ranges
 from gpuclust.measures.signatures import Signatures
+from gpuclust.public import RELEASE
 
 FORMAT, VERSION = "gpuclust model", 2
 
@@ -60,6 +60,9 @@ def save(model: Any, path: str | os.PathLike[str], *, labels: bool | None = None
 
     Parameters
     ----------
+    model : estimator, Signatures or Pipeline
+    path : str or path
+        Replaced only once the new file is whole.
     labels : bool or None
         Whether to store `labels_`. By default it is stored for up to a million rows.
 
@@ -87,9 +90,26 @@ def load(path: str | os.PathLike[str], *, backend: str | Backend = "auto", force
 
     Parameters
     ----------
+    path : str or path
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     force : bool
         A model from `--save` knows the range of its data, and refuses rows that are plainly in other units.
         With True it takes them all the same.
+
+    Returns
+    -------
+    estimator, Signatures or Pipeline
+        Fitted, as it was saved.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from gpuclust import PAM, load, save
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "model.npz")
+    ...     save(PAM(1).fit([[0], [2], [9]]), path)
+    ...     load(path, backend="cpu").cluster_centers_.tolist()
+    [[2.0]]
     """
     saved = read_model(Path(path), backend)
     if saved.origin is not None:
@@ -112,7 +132,7 @@ def write_model(path: Path, saved: Saved, labels: bool | None = None) -> None:
     description = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": f"gpuclust {gpuclust.__version__}",
+        "written_by": f"gpuclust {RELEASE}",
         "features": saved.features,
         "named": saved.named,
         "origin": saved.origin and saved.origin._asdict(),

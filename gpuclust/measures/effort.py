@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuclust.backend.portable import Backend
+from gpuclust.errors import InputError, Words
 from gpuclust.space import Space
 from gpuclust_cpu.threads import thread_count
 
@@ -39,7 +40,7 @@ _SCREEN_GAIN = 32
 
 
 def require_time(
-    space: Space, count: float, what: str, advice: str, others: Space | None = None, extra_terms: int = 0
+    space: Space, count: float, what: str, advice: Words, others: Space | None = None, extra_terms: int = 0
 ) -> None:
     """Refuse a job of `count` distances from `space` to `others` (default: themselves) that is too long.
 
@@ -48,16 +49,16 @@ def require_time(
     hours = _hours(space.backend, count * _terms(space, others or space), thread_count())
     hours += _hours(space.backend, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
     if space.metric.term == "dtw":
-        advice += " Shorter series, or a small radius, make DTW faster."
+        advice = advice, " Shorter series, or a small radius, make DTW faster."
     _require_hours(hours, what, advice)
 
 
-def require_euclidean_time(backend: Backend, count: float, n_features: int, what: str, advice: str) -> None:
+def require_euclidean_time(backend: Backend, count: float, n_features: int, what: str, advice: Words) -> None:
     """As `require_time`, for a method that has no metric and need not hold its rows."""
     _require_hours(_hours(backend, count * (_FINISH_TERMS + n_features), thread_count()), what, advice)
 
 
-def require_search_time(space: Space, what: str, advice: str, targets: float | None = None) -> None:
+def require_search_time(space: Space, what: str, advice: Words, targets: float | None = None) -> None:
     """Refuse a search that is too long: between the items and `targets` like them (default: as many)."""
     count = float(space.n) * (targets or space.n)
     if _hours(space.backend, count * _terms(space, space), thread_count()) > _max_hours():
@@ -100,12 +101,13 @@ def check_centers(space: Space, threshold: float, name: str, default: bool) -> n
     return neighbors
 
 
-def _require_hours(hours: float, what: str, advice: str) -> None:
+def _require_hours(hours: float, what: str, advice: Words) -> None:
     if hours > _max_hours():
         length = f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:,.0f} days"
-        raise ValueError(
-            f"{what} would take {length} or more here. {advice} "
-            "To run it all the same, set the environment variable GPUCLUST_MAX_HOURS=inf."
+        raise InputError(
+            f"{what} would take {length} or more here. ",
+            advice,
+            " To run it all the same, set the environment variable GPUCLUST_MAX_HOURS=inf.",
         )
 
 

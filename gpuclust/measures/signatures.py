@@ -15,6 +15,7 @@ from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.inputs import as_source
 from gpuclust.data.names import check_names, column_names
 from gpuclust.data.source import Block, Source
+from gpuclust.errors import Class, InputError, Parameter
 from gpuclust.measures.labels import labels_for, read_labels
 from gpuclust.measures.mahalanobis import check_classes
 from gpuclust.progress import showing
@@ -22,17 +23,6 @@ from gpuclust.stats.moments import Moments
 from gpuclust.stats.whitening import Whitening, whiten
 
 RULES = ("likelihood", "mahalanobis", "euclidean")
-
-
-class SingularClassError(ValueError):
-    """A class has a singular covariance. Its `args` are a message with {} for the class, and the class."""
-
-    def __str__(self) -> str:
-        return self.args[0].format(self.args[1])
-
-    def counted_from(self, first_label: int) -> "SingularClassError":
-        """For an output that calls the first class `first_label`."""
-        return SingularClassError(self.args[0], self.args[1] + first_label)
 
 
 class Signatures:
@@ -51,6 +41,11 @@ class Signatures:
         column which is the sum of two others is not taken for a feature of its own.
     features : list of str, optional
         The names of the columns. `classify` refuses a table that has them in another order.
+
+    Attributes
+    ----------
+    counts, means, covariances, classes, noise, features
+        The parameters, as checked copies on the host.
 
     References
     ----------
@@ -145,7 +140,8 @@ class Signatures:
     def separability(self, *, regularization: float = 0.0) -> np.ndarray:
         """The (k, k) Jeffries-Matusita distances, 2(1 − e^−B) for Bhattacharyya's B: from 0 to 2."""
         features, covariances, factors = self._factor(regularization)
-        means, k = self.means[:, features], len(self.means)
+        means = self.means[:, features]
+        k = len(self.means)
         bhattacharyya = np.zeros((k, k))
         for i in range(k - 1):
             mixed = whiten((covariances[i] + covariances[i + 1 :]) / 2, "A mean of two covariances")
@@ -160,7 +156,9 @@ class Signatures:
         """What gives a block's rows their classes or, if those are not whole numbers, the places of those."""
         check_choice("rule", rule, RULES)
         share = 0.0 if reject is None else check_number("reject", reject, 0, 1)
-        whiteners, offsets, limit = None, np.zeros(len(self.means)), np.inf
+        whiteners = None
+        offsets = np.zeros(len(self.means))
+        limit = np.inf
         if rule != "euclidean" or share:
             features, _, factors = self._factor(regularization)
             whiteners = np.zeros((*self.means.shape, len(features)))
@@ -187,7 +185,8 @@ class Signatures:
         A pseudo-inverse would not do here: it makes rows far off a flat class look near to it.
         """
         share = check_number("regularization", regularization, 0, 1)
-        name, d = "The covariance of class {}", self.means.shape[1]
+        name = "The covariance of class {}"
+        d = self.means.shape[1]
         factors = whiten(self.covariances, name, self.noise, labels=self.classes)
         if not share and (factors.ranks == d).all():
             return np.arange(d), self.covariances, factors
@@ -198,11 +197,13 @@ class Signatures:
         factors = whiten(covariances, name, self.noise[:, features], labels=self.classes)
         if (factors.ranks < len(features)).any():
             flat = np.argmax(factors.ranks < len(features))
-            raise SingularClassError(
-                f"The covariance of class {{}} ({self.counts[flat]} rows) is singular: "
-                f"its rank is {factors.ranks[flat]} of {len(features)}. "
-                "Raise regularization, say to 0.01, or use the euclidean rule.",
-                self.classes[flat],
+            raise InputError(
+                "The covariance of ",
+                Class(self.classes[flat]),
+                f" ({self.counts[flat]} rows) is singular: "
+                f"its rank is {factors.ranks[flat]} of {len(features)}. Raise ",
+                Parameter("regularization"),
+                ", say to 0.01, or use the euclidean rule.",
             )
         return features, covariances, factors
 
@@ -214,10 +215,11 @@ class Signatures:
             both, "The pooled covariance", np.stack([noise, self.noise.max(axis=0)])
         ).ranks
         if overall > within or not within:
-            raise SingularClassError(
-                "The covariances of class {} and of every other are singular: some feature does not vary "
+            raise InputError(
+                "The covariances of ",
+                Class(self.classes[0]),
+                " and of every other are singular: some feature does not vary "
                 "within any class. Leave it out, or use the euclidean rule.",
-                self.classes[0],
             )
         spreads = np.sqrt(np.where(np.diag(pooled) > 0, np.diag(pooled), 1))
         return np.sort(linalg.qr(pooled / spreads / spreads[:, None], mode="r", pivoting=True)[1][:within])
@@ -235,17 +237,17 @@ def _decide(
 
     It is -1 where the squared Mahalanobis distance to that class is over `limit`.
     """
-    backend, xp, centers = block.backend, block.backend.xp, block.backend.asarray(means)
+    backend = block.backend
+    xp = block.backend.xp
+    centers = block.backend.asarray(means)
     if whiteners is None:
         return xp.take(backend.asarray(names), backend.nearest_center(block.rows, centers))
     factors = backend.asarray(whiteners)
     if offsets is not None:
         codes, squares = backend.nearest_mahalanobis(block.rows, centers, factors, backend.asarray(offsets))
     else:
-        codes, squares = (
-            backend.nearest_center(block.rows, centers),
-            backend.zeros(block.rows.shape[0], xp.float64),
-        )
+        codes = backend.nearest_center(block.rows, centers)
+        squares = backend.zeros(block.rows.shape[0], xp.float64)
         for piece in backend.pieces(codes.shape[0], len(means)):
             to_all = backend.squared_mahalanobis(block.rows[piece, :], centers, factors)
             squares[piece] = xp.take_along_axis(to_all, codes[piece][:, None], axis=1)[:, 0]

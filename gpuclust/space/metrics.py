@@ -11,6 +11,7 @@ from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
 from gpuclust.data.source import Block, Source
+from gpuclust.errors import InputError, Row, RowCount
 from gpuclust.space.precomputed import without_negatives
 from gpuclust.stats.means import one_cluster
 from gpuclust.stats.moments import Moments
@@ -89,7 +90,9 @@ def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metr
         raise ValueError("Give the mahalanobis metric cov or VI, not both.")
     if cov is None and inverse is None:
         if source.n_rows < 2:
-            raise ValueError("A covariance cannot be estimated from one row (n_samples=1). Give cov or VI.")
+            raise InputError(
+                "A covariance cannot be estimated from one row (", RowCount(1), "). Give cov or VI."
+            )
         whole = Moments.unweighted(source, one_cluster, 1)
         cov, noise = whole.covariances[0], whole.noise
     name, matrix = ("cov", cov) if inverse is None else ("VI", inverse)
@@ -112,7 +115,7 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
     def refuse(bad: Array, fault: str) -> None:
         if xp.any(bad):
             row = block.user_rows(int(xp.argmax(xp.astype(bad, xp.uint8))))
-            raise ValueError(f"Row {row} of {name} {fault}.")
+            raise InputError(Row(int(row), name), f" {fault}.")
 
     if metric.columns is not None:
         return backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))

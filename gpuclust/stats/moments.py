@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
 from gpuclust.stats.means import Labeller, as_integers, exact_means, means_by_label, weights_in
 
 #: Covariances that need fewer bytes are taken to fit: asking would be a real share of their time.
 _FEW_BYTES = 1 << 26
+#: A row of this many values outweighs the cost of starting on it.
+_WIDE_ROW = 512
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,21 @@ def spread_by_label(
     distances = backend.xp.sqrt(backend.squared_errors(block.rows, centers, labels))
     sums = backend.sum_by_label(distances[:, None], labels, centers.shape[0], None, root_grid)
     return squares, Sums(root_grid, sums.digits[..., :1])
+
+
+def column_ends(backend: Backend, rows: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value."""
+    xp = backend.xp
+    n, d = rows.shape
+    # NumPy reduces narrow rows one at a time, so runs of them are first laid side by side.
+    run = max(min(n, _WIDE_ROW // d), 1)
+    whole = n - n % run
+    wide = xp.reshape(rows[:whole, :], (-1, run * d))
+    low, high = (
+        end(xp.concat([xp.reshape(end(wide, axis=0), (run, d)), rows[whole - 1 :, :]]), axis=0)
+        for end in (xp.min, xp.max)
+    )
+    return low, high
 
 
 def unpack(triangles: np.ndarray, d: int) -> np.ndarray:

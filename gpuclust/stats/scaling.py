@@ -18,7 +18,7 @@ from gpuclust.data.sampling import even_sample
 from gpuclust.data.source import Block, Source
 from gpuclust.data.wild import MIDDLE_ROWS, Fence, may_be_wild
 from gpuclust.stats.means import one_cluster
-from gpuclust.stats.moments import Moments
+from gpuclust.stats.moments import Moments, column_ends
 
 
 class Scaling(TransformerMixin, BaseEstimator):
@@ -51,7 +51,10 @@ class Scaling(TransformerMixin, BaseEstimator):
         binarize: float | None = None,
         backend: str | Backend = "auto",
     ) -> None:
-        self.method, self.weights, self.binarize, self.backend = method, weights, binarize, backend
+        self.method = method
+        self.weights = weights
+        self.binarize = binarize
+        self.backend = backend
 
     def fit(self, X: Any, y: Any = None) -> "Scaling":
         self._check_rows = None
@@ -133,7 +136,7 @@ def _range(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's least value, and its greatest less that."""
 
     def ends(block: Block) -> tuple[Array, Array]:
-        return block.backend.xp.min(block.rows, axis=0), block.backend.xp.max(block.rows, axis=0)
+        return column_ends(block.backend, block.rows)
 
     xp = source.backend.xp
     both = source.reduce(ends, lambda a, b: (xp.minimum(a[0], b[0]), xp.maximum(a[1], b[1])))

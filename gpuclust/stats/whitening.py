@@ -54,7 +54,8 @@ def whiten(
     mirrored = correlations.transpose(0, 2, 1)
     require((np.abs(correlations - mirrored) <= 1e-4).all(axis=(1, 2)), "is not symmetric")
     values, vectors = _eigh((correlations + mirrored) / 2)
-    values, vectors = values[:, ::-1], vectors[:, :, ::-1] * (variances > 0)[:, :, None]
+    values = values[:, ::-1]
+    vectors = vectors[:, :, ::-1] * (variances > 0)[:, :, None]
     floor = precision * values[:, :1]
     # A singular matrix that was printed to six digits has eigenvalues this far on either side of 0.
     require((values >= -1e-5 * values[:, :1]).all(axis=1), "is not positive semi-definite")

@@ -7,6 +7,7 @@ import pytest
 
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Extent, Grid, Sums
+from gpuclust.bench.mixtures import normal_groups
 
 PLAIN = Backend()
 
@@ -22,7 +23,7 @@ def grid_for(X, weights=None):
 
 
 def blobs(rng, n, d, dtype=np.float32):
-    X = 3 * rng.normal(size=(12, d))[rng.integers(12, size=n)] + rng.normal(size=(n, d))
+    X = normal_groups(n, d, 12, spread=3, seed=rng).rows
     return (X if np.dtype(dtype).kind == "f" else np.clip(8 * X + 128, 0, 255)).astype(dtype)
 
 

@@ -10,6 +10,7 @@ from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Grid
+from gpuclust.bench.mixtures import normal_groups
 from tests.cuda.pruning import shares_scored
 
 PLAIN = Backend()
@@ -143,9 +144,8 @@ def test_values_at_the_ends_of_their_type(kernels, d, dtype, size):
 
 
 def mixture(n, d, k, spread=4):
-    rng = np.random.default_rng(d)
-    means = spread * rng.normal(size=(k, d))
-    return (means[rng.integers(k, size=n)] + rng.normal(size=(n, d))).astype(np.float32), means
+    rows, _, means = normal_groups(n, d, k, spread=spread, seed=d)
+    return rows.astype(np.float32), means
 
 
 @pytest.mark.parametrize("d", [6, 108])

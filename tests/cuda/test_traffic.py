@@ -1,4 +1,4 @@
-"""What K-means asks of a card beside arithmetic: launches, waits, copies and memory."""
+"""What K-means and the linkages ask of a card beside arithmetic: launches, waits, copies and memory."""
 
 import numpy as np
 import pytest
@@ -78,6 +78,21 @@ def test_extra_memory_is_under_twice_the_input_and_32_bytes_a_row(simulated, dty
 
     per_row = (held(24_000) - held(12_000)) / 12_000  # The difference leaves out what is fixed.
     assert 3.9 <= per_row <= 2 * X[0].nbytes + 32
+
+
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_a_linkages_rounds_leave_the_rows_on_the_card(simulated, method):
+    """Idle columns change no merge, so they may add only what crosses once: the last few means."""
+    X = np.random.default_rng(0).random((200, 2))
+
+    def crossing(idle):
+        rows = get_backend("cuda").asarray(np.pad(X, ((0, 0), (0, idle))))
+        with simulated.counting() as counts:
+            gpuclust.linkage(rows, method)
+        return counts.bytes_to_host + counts.bytes_to_card
+
+    crossing(2)  # The first use of a card has checks of its own.
+    assert crossing(26) - crossing(2) < 200 * 24 * 8 / 4
 
 
 FIRST_FIT = """

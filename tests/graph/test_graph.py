@@ -19,9 +19,10 @@ from gpuclust.graph.spanning import spanning_tree
 def test_the_spanning_tree_is_kruskals_under_any_weights(n, levels):
     weights = squareform(np.random.default_rng(n).integers(levels, size=n * (n - 1) // 2) / 3)
 
-    def search(queries, groups):
-        allowed = np.where(groups[queries, None] == groups, np.inf, weights[queries])
-        return allowed.argmin(axis=1), allowed.min(axis=1)
+    def search(groups, askers, limits):
+        allowed = np.where(groups[askers, None] == groups, np.inf, weights[askers])
+        over = allowed.min(axis=1) > limits
+        return np.where(over, -1, allowed.argmin(axis=1)), np.where(over, np.inf, allowed.min(axis=1))
 
     joined = DisjointSet(range(n))
     edges = sorted(combinations(range(n), 2), key=lambda pair: (weights[pair], pair))

@@ -7,6 +7,7 @@ import pytest
 from sklearn.datasets import make_blobs, make_circles, make_moons
 
 from gpuclust import Chameleon
+from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.shapes import noisy_shapes, unequal_discs
 from gpuclust.extras import MissingExtraError
 from gpuclust_cpu.sequential.parts import Bond, merge_parts
@@ -57,6 +58,13 @@ def test_other_shapes(make):
 def test_no_cluster_swallows_the_rest_in_many_dimensions(k, spread):
     X, truth = make_blobs(2000, 64, centers=k, cluster_std=spread, random_state=k)
     assert score(truth, Chameleon(k).fit_predict(X)) > 0.8
+
+
+@pytest.mark.parametrize(("k", "gap", "least"), [(2, 4, 0.75), (5, 5, 0.92)])
+@pytest.mark.parametrize("seed", range(2))
+def test_overlapping_groups_in_64_features(k, gap, least, seed):
+    X, truth, _ = normal_groups(2000, 64, k, gap=gap, seed=seed)
+    assert score(truth, Chameleon(k).fit_predict(X)) > least
 
 
 def test_merge_order():

@@ -6,6 +6,7 @@ from sklearn.datasets import make_blobs
 
 from gpuclust import CURE, Agglomerative, KMeans
 from gpuclust.backend.dispatch import get_backend
+from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.shapes import unequal_discs
 from gpuclust.cluster.hierarchy.cure import Merger, Sample
 from gpuclust.data.inputs import stream
@@ -49,6 +50,21 @@ def test_no_cluster_swallows_the_rest_in_many_dimensions():
     X, truth = make_blobs(1000, 32, centers=4, cluster_std=7, random_state=0)
     assert score(truth, CURE(4, ward_starts=False).fit_predict(X)) < 0.5
     assert score(truth, CURE(4).fit_predict(X)) > 0.85
+
+
+@pytest.mark.parametrize("d", [32, 64])
+def test_overlapping_groups_in_many_features_get_a_stronger_shrink(d):
+    X, truth, _ = normal_groups(1200, d, 5, gap=5)
+    model = CURE(5).fit(X)
+    assert score(truth, model.labels_) > 0.93
+    assert model.shrink_ > 0.3
+    assert score(truth, CURE(5, shrink=0.3).fit_predict(X)) < 0.85
+
+
+def test_shapes_among_idle_features_keep_their_shrink():
+    X, truth = unequal_discs(3000)
+    model = CURE(5).fit(np.c_[X, np.random.default_rng(0).normal(0, 0.01, (3000, 6))])
+    assert score(truth, model.labels_) > 0.95
 
 
 def test_partitions_and_outlier_removal():

@@ -4,8 +4,8 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.kernels.metric_tiles import PANEL, ROWS, pack, products
 from gpuclust_cpu.kernels.pairwise import doubles, rows_per_piece
+from gpuclust_cpu.metric_tiles import PANEL, ROWS, pack, products
 from gpuclust_cpu.simd import LANES64, aligned, at, lane, load, put, splat, store, total, trunc, where_less
 
 #: The rows whose digits are added as floats: 2⁸ digits of 31 bits stay exact.

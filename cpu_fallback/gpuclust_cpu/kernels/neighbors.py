@@ -10,7 +10,8 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import inline, kernel, lean_helper
-from gpuclust_cpu.kernels.metric_tiles import (
+from gpuclust_cpu.kernels.pairwise import doubles, rows_per_piece
+from gpuclust_cpu.metric_tiles import (
     PANEL,
     Rule,
     any_less,
@@ -18,7 +19,6 @@ from gpuclust_cpu.kernels.metric_tiles import (
     pack,
     tiles,
 )
-from gpuclust_cpu.kernels.pairwise import doubles, rows_per_piece
 from gpuclust_cpu.simd import (
     LANES64,
     aligned,

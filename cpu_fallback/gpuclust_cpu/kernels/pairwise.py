@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import inline, kernel, read_only
-from gpuclust_cpu.kernels.metric_tiles import PANEL, ROWS, SQUARE, Rule, finish, pack, tiles
+from gpuclust_cpu.metric_tiles import PANEL, ROWS, SQUARE, Rule, finish, pack, tiles
 from gpuclust_cpu.simd import LANES64, aligned, at, lane, load, put, store
 
 #: The values of a block that is converted to float64, and of one that is packed: it stays in the L2 cache.

@@ -10,8 +10,8 @@ import numpy as np
 from numba.extending import intrinsic
 
 from gpuclust_cpu.compiling import inline, lean_helper, lean_kernel
-from gpuclust_cpu.kernels.metric_tiles import Rule, finish
 from gpuclust_cpu.kernels.shortlists import Shortlists, precedes, prune, replace_last
+from gpuclust_cpu.metric_tiles import Rule, finish
 from gpuclust_cpu.simd import (
     I32,
     LANES64,

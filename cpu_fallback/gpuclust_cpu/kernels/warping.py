@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.kernels.metric_tiles import PANEL, pack
 from gpuclust_cpu.kernels.pairwise import doubles, run_blocks
+from gpuclust_cpu.metric_tiles import PANEL, pack
 from gpuclust_cpu.simd import LANES64, aligned, at, load, maximum, minimum, splat, store, where_less
 
 

@@ -1,6 +1,6 @@
 """The bookkeeping of Borůvka's rounds: which rows must search, and which edges join the tree.
 
-Each kernel takes the number of components, `count`. The largest is kept at number 0, and never searches.
+Components are numbered without gaps. The largest is kept at number 0, and never searches.
 """
 
 from typing import NamedTuple
@@ -22,85 +22,78 @@ class Forest(NamedTuple):
 
     @classmethod
     def of(cls, n: int) -> "Forest":
-        return cls(np.arange(n), np.full(n, -1), np.zeros(n))
+        return cls(np.arange(n, dtype=np.int32), np.full(n, -1, np.int32), np.zeros(n))
 
 
 @kernel
-def scouts(forest: Forest, count: int) -> np.ndarray:
-    """The rows without an edge whose bound is the least in their component."""
-    return _unknown_up_to(forest, _least_weights(forest, count, False))
-
-
-@kernel
-def rivals(forest: Forest, count: int) -> np.ndarray:
-    """The rows without an edge that could match the lightest known edge of their component."""
-    return _unknown_up_to(forest, _least_weights(forest, count, True))
-
-
-@helper
-def _least_weights(forest: Forest, count: int, known_only: bool) -> np.ndarray:
+def least_weights(forest: Forest, count: int, known_only: bool) -> np.ndarray:
+    """For each of `count` components: the least weight of its rows, or of those whose edge is known."""
     least = np.full(count, np.inf)
     for row, component in enumerate(forest.components):
-        if forest.near[row] >= 0 or not known_only:
-            least[component] = min(least[component], forest.weights[row])
+        weight = np.inf if known_only & (forest.near[row] < 0) else forest.weights[row]
+        least[component] = min(least[component], weight)
     return least
 
 
-@helper
-def _unknown_up_to(forest: Forest, limits: np.ndarray) -> np.ndarray:
+@kernel
+def unknown_up_to(forest: Forest, most: np.ndarray) -> np.ndarray:
+    """The rows without a known edge whose bound is no more than their component's `most`."""
     rows = np.empty(len(forest.near), np.int64)
     found = 0
     for row, component in enumerate(forest.components):
         rows[found] = row  # Kept only if it counts, which spares a branch that cannot be predicted.
-        found += (component > 0) & (forest.near[row] < 0) & (forest.weights[row] <= limits[component])
+        found += (component > 0) & (forest.near[row] < 0) & (forest.weights[row] <= most[component])
     return rows[:found]
 
 
 @kernel
-def join(forest: Forest, count: int, pairs: np.ndarray, weights: np.ndarray) -> int:
-    """Add each component's lightest edge to `pairs` and `weights`, and return how many are new."""
+def join(forest: Forest, lightest: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> int:
+    """Add each component's edge of weight `lightest` to `pairs` and `weights`. Returns how many are new."""
     components, near = forest.components, forest.near
-    best = np.full(count, -1)
+    count = len(lightest)
+    best = np.full(count, -1, np.int32)
+    sizes = np.zeros(count, np.int32)
     for row, component in enumerate(components):
-        if component == 0 or near[row] < 0:
-            continue
-        if best[component] < 0 or _rank(forest, row) < _rank(forest, best[component]):
-            best[component] = row
-    parents = np.arange(count)
+        sizes[component] += 1
+        if (forest.weights[row] == lightest[component]) & (near[row] >= 0):
+            rival = best[component]
+            if rival < 0 or _ends(near, row) < _ends(near, rival):
+                best[component] = row
+    parents = np.arange(count, dtype=np.int32)
     added = 0
-    for row in best[1:]:
-        own = root(parents, components[row])
+    for component in range(1, count):
+        row = best[component]
+        own = root(parents, component)
         other = root(parents, components[near[row]])
         if own != other:  # Or else both ends chose this edge.
             parents[own] = other
-            weights[added], pairs[added, 0], pairs[added, 1] = _rank(forest, row)
+            sizes[other] += sizes[own]
+            pairs[added, 0], pairs[added, 1] = _ends(near, row)
+            weights[added] = lightest[component]
             added += 1
-    _renumber(components, parents)
+    numbers = _numbers(parents, root(parents, sizes.argmax()))
     for row, component in enumerate(components):
-        if near[row] >= 0 and components[near[row]] == component:
-            near[row] = -1
+        components[row] = numbers[component]
+    for row, component in enumerate(components):
+        inside = components[max(near[row], 0)] == component
+        near[row] = -1 if inside else near[row]
     return added
 
 
 @inline
-def _rank(forest: Forest, row: int) -> tuple[float, int, int]:
-    other = forest.near[row]
-    return forest.weights[row], min(row, other), max(row, other)
+def _ends(near: np.ndarray, row: int) -> tuple[int, int]:
+    return min(row, near[row]), max(row, near[row])
 
 
 @helper
-def _renumber(components: np.ndarray, parents: np.ndarray) -> None:
-    """Give each row its root's number: without gaps, and 0 for the largest."""
-    sizes = np.zeros(len(parents), np.int64)
-    for row, component in enumerate(components):
-        components[row] = root(parents, component)
-        sizes[components[row]] += 1
-    largest = sizes.argmax()
-    numbers = np.zeros(len(parents), np.int64)
+def _numbers(parents: np.ndarray, largest: int) -> np.ndarray:
+    """The new number of each old component: that of its root."""
+    numbers = np.zeros(len(parents), np.int32)
     used = 0
-    for component, size in enumerate(sizes):
-        if size and component != largest:
+    for component, parent in enumerate(parents):
+        if parent == component and component != largest:
             used += 1
             numbers[component] = used
-    for row, component in enumerate(components):
-        components[row] = numbers[component]
+    for component in range(len(parents)):
+        numbers[component] = numbers[root(parents, component)]
+    return numbers

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust_cpu.compiling import inline
-from gpuclust_cpu.kernels.metric_tiles import ABSOLUTE, SQUARE, Rule, accumulate
+from gpuclust_cpu.metric_tiles import ABSOLUTE, SQUARE, Rule, accumulate
 from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
 from gpuclust_cpu.sequential.heaps import before, replace_worst
 from gpuclust_cpu.simd import (

@@ -71,6 +71,16 @@ def build(records: np.ndarray, members: np.ndarray) -> BoxTree:
     return tree
 
 
+@kernel
+def records_at(tree: BoxTree, places: np.ndarray) -> np.ndarray:
+    """Copies of the records at some places in the leaves."""
+    records = np.empty((len(places), tree.leaves.shape[1]))
+    for line, place in enumerate(places):
+        for column in range(records.shape[1]):
+            records[line, column] = tree.leaves[place // LEAF, column, place % LEAF]
+    return records
+
+
 @lean_kernel
 def mark(tree: BoxTree, column: int, values: np.ndarray) -> None:
     """Give every record a new SOFTNESS, SPREAD or GROUP."""

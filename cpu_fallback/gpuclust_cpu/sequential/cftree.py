@@ -52,7 +52,8 @@ def empty(n_features: int, branching: int, limit: float, nodes: int = 4) -> Tree
     shape = nodes, -(-(branching + 1) // 16) * 16
     means = simd.aligned((nodes, n_features, shape[1]), np.float64)
     means.fill(np.inf)
-    fill, tallies = np.zeros(nodes, np.int64), np.array([0, 1, 1, 0], np.int64)
+    fill = np.zeros(nodes, np.int64)
+    tallies = np.array([0, 1, 1, 0], np.int64)
     children = np.full(shape, -1, np.int64)
     return Tree(means, np.zeros(shape), np.zeros(shape), children, fill, tallies, branching, limit)
 
@@ -81,7 +82,8 @@ def add_rows(tree: Tree, rows: np.ndarray, most: int) -> Tree:
     step = max(1, _PIECE // rows.shape[1])
     for start in range(0, len(rows), step):
         piece = np.asarray(rows[start : start + step], np.float64)
-        entries, done = Entries(piece, np.ones(len(piece)), np.zeros(len(piece))), 0
+        entries = Entries(piece, np.ones(len(piece)), np.zeros(len(piece)))
+        done = 0
         while done < len(piece):
             tree, done = _fill(tree, entries, done, most)
             while tree.tallies[SUBCLUSTERS] > most:
@@ -122,12 +124,15 @@ def _squared_gap(means: np.ndarray, node: int, a: int, b: int) -> float:
 def _nearest(means: np.ndarray, node: int, fill: int, rows: np.ndarray, row: int) -> tuple[int, float]:
     """The node's first slot of least squared distance from the row, and that distance."""
     _, d, slots = means.shape
-    best, index = simd.splat(np.inf), simd.splat(0.0)
+    best = simd.splat(np.inf)
+    index = simd.splat(0.0)
     for first in range(0, fill, _STEP):
         low = high = simd.splat(0.0)
         for feature in range(d):
-            x, offset = simd.splat(simd.at(rows, row * d + feature)), (node * d + feature) * slots + first
-            a, b = simd.load(means, offset) - x, simd.load(means, offset + simd.LANES64) - x
+            x = simd.splat(simd.at(rows, row * d + feature))
+            offset = (node * d + feature) * slots + first
+            a = simd.load(means, offset) - x
+            b = simd.load(means, offset + simd.LANES64) - x
             low, high = low + a * a, high + b * b
         lanes = simd.where_less(high, low, simd.load(_SLOTS, simd.LANES64), simd.load(_SLOTS, 0))
         low = simd.minimum(high, low)
@@ -153,14 +158,16 @@ def _insert(tree: Tree, entries: Entries, start: int, most: int, path: np.ndarra
     for row in range(start, len(entries.counts)):
         if tallies[SUBCLUSTERS] > most or tallies[NODES] + tallies[HEIGHT] + 1 > len(tree.fill):
             return row
-        node, depth = tallies[ROOT], tallies[HEIGHT] - 1
+        node = tallies[ROOT]
+        depth = tallies[HEIGHT] - 1
         for level in range(depth):
             slot, _ = _nearest(tree.means, node, tree.fill[node], entries.means, row)
             _absorb(tree, node, slot, entries, row)
             path[level, 0], path[level, 1] = node, slot
             node = tree.children[node, slot]
         slot, gap = _nearest(tree.means, node, tree.fill[node], entries.means, row)
-        held, brought = tree.counts[node, slot], entries.counts[row]
+        held = tree.counts[node, slot]
+        brought = entries.counts[row]
         deviations = tree.deviations[node, slot] + entries.deviations[row]
         deviations += gap * (held * brought / (held + brought))
         if held > 0 and deviations <= tree.limit * (held + brought):
@@ -170,7 +177,8 @@ def _insert(tree: Tree, entries: Entries, start: int, most: int, path: np.ndarra
         slot = tree.fill[node]
         for feature in range(entries.means.shape[1]):
             tree.means[node, feature, slot] = entries.means[row, feature]
-        tree.counts[node, slot], tree.deviations[node, slot] = brought, entries.deviations[row]
+        tree.counts[node, slot] = brought
+        tree.deviations[node, slot] = entries.deviations[row]
         tree.fill[node] += 1
         tallies[SUBCLUSTERS] += 1
         while tree.fill[node] > tree.branching:
@@ -182,7 +190,8 @@ def _insert(tree: Tree, entries: Entries, start: int, most: int, path: np.ndarra
 @lean_helper
 def _split(tree: Tree, node: int, parent: int, place: int, lean: np.ndarray) -> int:
     """Split the node that is entry `place` of `parent` (-1 for the root). Returns its parent."""
-    tallies, size = tree.tallies, tree.fill[node]
+    tallies = tree.tallies
+    size = tree.fill[node]
     sibling = tallies[NODES]
     tallies[NODES] += 1
     staying = _lean(tree, node, lean)
@@ -206,7 +215,8 @@ def _split(tree: Tree, node: int, parent: int, place: int, lean: np.ndarray) -> 
     for slot in range(tree.fill[node], size):
         tree.children[node, slot] = -1
     if parent < 0:
-        parent, place = tallies[NODES], 0
+        parent = tallies[NODES]
+        place = 0
         tallies[ROOT], tree.fill[parent] = parent, 1
         tallies[NODES] += 1
         tallies[HEIGHT] += 1
@@ -222,12 +232,17 @@ def _lean(tree: Tree, node: int, lean: np.ndarray) -> int:
 
     Returns how many go with the first. Each side gets at least a quarter, and two.
     """
-    size, widest, first, second = tree.fill[node], -1.0, 0, 0
+    size = tree.fill[node]
+    widest = -1.0
+    first = 0
+    second = 0
     for a in range(size):
         for b in range(a):
             gap = _squared_gap(tree.means, node, a, b)
             if gap > widest:
-                widest, first, second = gap, b, a
+                widest = gap
+                first = b
+                second = a
     staying = 0
     for slot in range(size):
         lean[slot] = _squared_gap(tree.means, node, slot, first) - _squared_gap(
@@ -245,7 +260,8 @@ def _summarise(tree: Tree, node: int, parent: int, place: int) -> None:
     for slot in range(tree.fill[node]):
         count += tree.counts[node, slot]
     for feature in range(tree.means.shape[1]):
-        origin, total = tree.means[node, feature, 0], 0.0
+        origin = tree.means[node, feature, 0]
+        total = 0.0
         for slot in range(tree.fill[node]):
             total += (tree.means[node, feature, slot] - origin) * tree.counts[node, slot]
         tree.means[parent, feature, place] = origin + total / count
@@ -255,7 +271,9 @@ def _summarise(tree: Tree, node: int, parent: int, place: int) -> None:
 @kernel
 def _least_unions(tree: Tree) -> np.ndarray:
     """For each subcluster, the least squared radius of its union with another in its leaf."""
-    least, gaps, found = np.empty(tree.tallies[SUBCLUSTERS]), np.empty(tree.counts.shape[1]), 0
+    least = np.empty(tree.tallies[SUBCLUSTERS])
+    gaps = np.empty(tree.counts.shape[1])
+    found = 0
     for node in range(tree.tallies[NODES]):
         size = tree.fill[node] if tree.children[node, 0] < 0 else 0
         counts, deviations = tree.counts[node], tree.deviations[node]
@@ -265,7 +283,10 @@ def _least_unions(tree: Tree) -> np.ndarray:
                 own = tree.means[node, feature, a]
                 for b in range(size):
                     gaps[b] += (tree.means[node, feature, b] - own) ** 2
-            gaps[a], count, deviation, radius = np.inf, counts[a], deviations[a], np.inf
+            gaps[a] = np.inf
+            count = counts[a]
+            deviation = deviations[a]
+            radius = np.inf
             for b in range(size):
                 share = 1 / (count + counts[b])
                 gaps[b] = (deviation + deviations[b] + gaps[b] * (count * counts[b] * share)) * share

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel
+from gpuclust_cpu.compiling import inline
+from gpuclust_cpu.sequential import triangle
 from gpuclust_cpu.sequential.boxsearch import cheapest_merge
 from gpuclust_cpu.sequential.boxtree import SOFTNESS, SPREAD, BoxTree, refresh
 from gpuclust_cpu.sequential.triangle import Rule
@@ -30,10 +31,7 @@ class IndexedMeans(NamedTuple):
     work: np.ndarray
 
 
-@kernel
-def join_pairs(means: Means, lower: np.ndarray, upper: np.ndarray, costs: np.ndarray) -> None:
-    for pair in range(len(costs)):
-        costs[pair] = _join(means, lower[pair], upper[pair])
+rank = triangle.rank
 
 
 @inline
@@ -43,16 +41,8 @@ def nearest(state: IndexedMeans, i: int) -> tuple[int, float]:
 
 @inline
 def join(state: IndexedMeans, i: int, j: int) -> float:
-    cost = _join(state.means, i, j)
-    for changed in (i, j):
-        refresh(state.tree, state.means.records, changed)
-    return cost
-
-
-@inline
-def _join(means: Means, i: int, j: int) -> float:
-    """Merge j into i, and return the cost."""
-    records, rows, offsets, sizes, rule = means
+    """Merge j into i, and return the cost. `ByMeans.merge` does the same for a round of pairs."""
+    records, rows, offsets, sizes, rule = state.means
     share = 0.5 if rule.halves else sizes[j] / (sizes[i] + sizes[j])
     square = 0.0
     for feature in range(rows.shape[1]):
@@ -69,4 +59,6 @@ def _join(means: Means, i: int, j: int) -> float:
         records[i, SPREAD] = own + (other - own) * share + share * (1 - share) * square
     for column in range(records.shape[1]):
         records[j, column] = np.nan
+    for changed in (i, j):
+        refresh(state.tree, records, changed)
     return cost

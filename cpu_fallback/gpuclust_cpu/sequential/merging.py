@@ -1,7 +1,8 @@
-"""The two sequential ways to merge, each written once for clusters in a triangle and clusters of means.
+"""The two sequential ways to merge, each written once for every kind of cluster.
 
-Pairs are ordered by (cost, lower number, higher number). Each kernel makes merges `start` to `stop`,
-writes them to `pairs` and `costs`, and can be called again for the next.
+A kind is a module with a state and the three steps `nearest`, `join` and `rank`. Pairs are ordered by (cost,
+rank). Each kernel makes merges `start` to `stop`, writes them to `pairs` and `costs`, and can be called again
+for the next.
 
 See Müllner, "Modern hierarchical, agglomerative clustering algorithms", 2011.
 """
@@ -12,13 +13,19 @@ import numpy as np
 from numba.extending import overload
 
 from gpuclust_cpu.compiling import inline, lean_kernel
-from gpuclust_cpu.sequential import means, triangle
+from gpuclust_cpu.sequential import links, means, representatives, triangle
 
-State = means.IndexedMeans | triangle.Triangle
+State = triangle.Triangle | means.IndexedMeans | representatives.Represented | links.Linked
+_KINDS = {
+    triangle.Triangle: triangle,
+    means.IndexedMeans: means,
+    representatives.Represented: representatives,
+    links.Linked: links,
+}
 
 
 def nearest(state: State, i: int) -> tuple[int, float]:
-    """The cluster that is cheapest to merge with i (the lowest in a tie), and the cost."""
+    """The cluster that is cheapest to merge with i, and the cost; inf if there is none."""
     raise TypeError("Only compiled code can call this.")
 
 
@@ -27,16 +34,27 @@ def join(state: State, i: int, j: int) -> float:
     raise TypeError("Only compiled code can call this.")
 
 
+def rank(state: State, i: int, j: int) -> int:
+    """What decides between pairs of equal cost, for i and the j that it found. The least goes first."""
+    raise TypeError("Only compiled code can call this.")
+
+
 @overload(nearest, jit_options={"_nrt": False}, strict=False)
 def _nearest(state: Any, i: Any) -> Any:
-    chosen = triangle.nearest if state.instance_class is triangle.Triangle else means.nearest
-    return lambda state, i: chosen(state, i)
+    step = _KINDS[state.instance_class].nearest
+    return lambda state, i: step(state, i)
 
 
 @overload(join, jit_options={"_nrt": False}, strict=False)
 def _join(state: Any, i: Any, j: Any) -> Any:
-    chosen = triangle.join if state.instance_class is triangle.Triangle else means.join
-    return lambda state, i, j: chosen(state, i, j)
+    step = _KINDS[state.instance_class].join
+    return lambda state, i, j: step(state, i, j)
+
+
+@overload(rank, jit_options={"_nrt": False}, strict=False)
+def _rank(state: Any, i: Any, j: Any) -> Any:
+    step = _KINDS[state.instance_class].rank
+    return lambda state, i, j: step(state, i, j)
 
 
 class Chain(NamedTuple):
@@ -54,25 +72,29 @@ class Chain(NamedTuple):
 @lean_kernel
 def follow_chain(
     state: State, chain: Chain, start: int, stop: int, pairs: np.ndarray, costs: np.ndarray
-) -> None:
+) -> int:
     """Walk to a pair of reciprocal nearest neighbours and merge it: at most three searches a merge.
 
     Valid only where a union is never nearer to a third cluster than both of its parts were.
     """
-    below, top = chain.below, chain.top[0]
+    below = chain.below
+    top = chain.top[0]
     for step in range(start, stop):
         while True:
             near = nearest(state, top)[0]
             if below[near] >= 0:
                 break
-            below[near], top = top, near
-        i, j = min(top, near), max(top, near)
-        pairs[step, 0], pairs[step, 1], costs[step] = i, j, join(state, i, j)
+            below[near] = top
+            top = near
+        pairs[step, 0], pairs[step, 1] = min(top, near), max(top, near)
+        costs[step] = join(state, pairs[step, 0], pairs[step, 1])
         while below[near] >= 0:  # It is the next one down, unless rounding has broken a tie the other way.
-            leaving, top = top, below[top]
+            leaving = top
+            top = below[leaving]
             below[leaving] = -1
         below[0] = 0
     chain.top[0] = top
+    return stop
 
 
 class Queue(NamedTuple):
@@ -80,6 +102,7 @@ class Queue(NamedTuple):
 
     near: np.ndarray
     costs: np.ndarray
+    ranks: np.ndarray
     #: The number of merges before a cluster's last search, and up to its last change.
     searched: np.ndarray
     changed: np.ndarray
@@ -88,40 +111,59 @@ class Queue(NamedTuple):
 
     @classmethod
     def of(cls, near: np.ndarray, costs: np.ndarray) -> "Queue":
+        """From each cluster's first search. One whose neighbour is -1 has yet to search."""
         m = len(near)
-        return cls(near.copy(), costs.copy(), np.zeros(m, np.int64), np.zeros(m, np.int64), np.arange(-m, m))
+        ranks, searched, changed = np.zeros((3, m), np.int64)
+        return cls(near.astype(np.int64), costs.copy(), ranks, searched, changed, np.arange(-m, m))
 
 
 @lean_kernel
 def merge_least(
     state: State, queue: Queue, start: int, stop: int, pairs: np.ndarray, costs: np.ndarray
-) -> None:
-    """Merge the least pair of all, again and again. Valid for any linkage.
+) -> int:
+    """Merge the least pair of all, again and again. Returns `stop`, or less once no pair can merge.
 
     A union searches when it is made. So of any two clusters, one has seen the other as it is now, and its
     entry is no greater than their pair. An entry whose neighbour has changed is renewed only once it wins.
+    For the same reason a search may pass over all clusters that are newer than the one that searches.
     """
     if start == 0:
-        for node in range(len(queue.near) - 1, 0, -1):
-            _play(queue, node)
-    step, i = start, queue.winners[1]
+        _seed(state, queue)
+    step = start
     while step < stop:
+        i = queue.winners[1]
         j = queue.near[i]
+        if queue.costs[i] == np.inf:
+            break
         if queue.changed[j] <= queue.searched[i]:
             i, j = min(i, j), max(i, j)
-            pairs[step, 0], pairs[step, 1], costs[step] = i, j, join(state, i, j)
+            pairs[step, 0], pairs[step, 1] = i, j
+            costs[step] = join(state, i, j)
             step += 1
             queue.changed[i] = queue.changed[j] = step
-            _enter(queue, j, j, np.inf)
-        near, cost = nearest(state, i)
+            queue.costs[j] = np.inf
+            _replay(queue, j)
+        queue.near[i], queue.costs[i] = nearest(state, i)
+        queue.ranks[i] = rank(state, i, queue.near[i])
         queue.searched[i] = step
-        _enter(queue, i, near, cost)
-        i = queue.winners[1]
+        _replay(queue, i)
+    return step
 
 
 @inline
-def _enter(queue: Queue, i: int, near: int, cost: float) -> None:
-    queue.near[i], queue.costs[i] = near, cost
+def _seed(state: State, queue: Queue) -> None:
+    """Complete the first entries, and play the whole tournament."""
+    for i in range(len(queue.near)):
+        if queue.near[i] < 0:
+            queue.near[i], queue.costs[i] = nearest(state, i)
+        queue.ranks[i] = rank(state, i, queue.near[i])
+    for node in range(len(queue.near) - 1, 0, -1):
+        _play(queue, node)
+
+
+@inline
+def _replay(queue: Queue, i: int) -> None:
+    """Play the matches on the way from a changed entry to the top."""
     node = len(queue.near) + i
     while node > 1:
         node //= 2
@@ -130,7 +172,7 @@ def _enter(queue: Queue, i: int, near: int, cost: float) -> None:
 
 @inline
 def _play(queue: Queue, node: int) -> None:
-    near, costs, winners = queue.near, queue.costs, queue.winners
-    a, b = winners[2 * node], winners[2 * node + 1]
-    first = (costs[a], min(a, near[a]), max(a, near[a]))
-    winners[node] = a if first < (costs[b], min(b, near[b]), max(b, near[b])) else b
+    a = queue.winners[2 * node]
+    b = queue.winners[2 * node + 1]
+    first_wins = (queue.costs[a], queue.ranks[a]) < (queue.costs[b], queue.ranks[b])
+    queue.winners[node] = a if first_wins else b

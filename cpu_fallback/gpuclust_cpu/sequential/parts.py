@@ -30,14 +30,23 @@ class Pieces(NamedTuple):
 def pieces(starts: np.ndarray, neighbors: np.ndarray, logs: np.ndarray, sides: np.ndarray) -> Pieces:
     """What is connected once the edges between different sides are gone. Vertices come breadth first."""
     n, room = len(sides), len(neighbors)
-    edges, order, new_starts = np.zeros(n + 1, np.int64), np.empty(n, np.int64), np.zeros(n + 1, np.int64)
-    new_neighbors, new_logs, ticks = np.empty(room, np.int64), np.empty(room), np.empty(room, np.int64)
-    position, count, found, kept = np.full(n, -1, np.int64), 0, 0, 0
+    edges = np.zeros(n + 1, np.int64)
+    order = np.empty(n, np.int64)
+    new_starts = np.zeros(n + 1, np.int64)
+    new_neighbors = np.empty(room, np.int64)
+    new_logs = np.empty(room)
+    ticks = np.empty(room, np.int64)
+    position = np.full(n, -1, np.int64)
+    count = 0
+    found = 0
+    kept = 0
     for seed in range(n):
         if position[seed] >= 0:
             continue
         first = head = found
-        order[found], position[seed], total = seed, 0, 0.0
+        order[found] = seed
+        position[seed] = 0
+        total = 0.0
         found += 1
         while head < found:
             vertex = order[head]
@@ -46,10 +55,12 @@ def pieces(starts: np.ndarray, neighbors: np.ndarray, logs: np.ndarray, sides: n
                 if sides[other] != sides[vertex]:
                     continue
                 if position[other] < 0:
-                    order[found], position[other] = other, found - first
+                    order[found] = other
+                    position[other] = found - first
                     found += 1
                 new_neighbors[kept], new_logs[kept] = position[other], logs[edge]
-                kept, total = kept + 1, total + logs[edge]
+                kept += 1
+                total += logs[edge]
             head += 1
             new_starts[head] = kept
         usual = total / (kept - new_starts[first])
@@ -68,7 +79,9 @@ def settle(
 
     A vertex's loop ties it to its own part, and the last vertex of a part stays. Each move lightens the cut.
     """
-    sizes, ties, moved = np.zeros(len(parts), np.int64), np.zeros(len(parts)), 0
+    sizes = np.zeros(len(parts), np.int64)
+    ties = np.zeros(len(parts))
+    moved = 0
     for part in parts:
         sizes[part] += 1
     for vertex in range(len(parts)):
@@ -76,16 +89,19 @@ def settle(
         ties[own] = loops[vertex]
         for edge in range(starts[vertex], starts[vertex + 1]):
             ties[parts[neighbors[edge]]] += weights[edge]
-        strongest, ties[own] = ties[own], 0.0
+        strongest = ties[own]
+        ties[own] = 0.0
         for edge in range(starts[vertex], starts[vertex + 1]):
             part = parts[neighbors[edge]]
             if ties[part] > strongest:
-                best, strongest = part, ties[part]
+                best = part
+                strongest = ties[part]
             ties[part] = 0.0
         if best != own and sizes[own] > 1:
             sizes[own] -= 1
             sizes[best] += 1
-            parts[vertex], moved = best, moved + 1
+            parts[vertex] = best
+            moved += 1
     return moved
 
 
@@ -99,7 +115,7 @@ class Bond(NamedTuple):
         return Bond(self.edges + times * other.edges, self.closeness + times * other.closeness)
 
 
-def merge_parts(bonds: list[dict[int, Bond]], alpha: float) -> list[tuple[int, int]]:
+def merge_parts(bonds: list[dict[int, Bond]], alpha: float, even: bool = False) -> list[tuple[int, int]]:
     """Merge the most similar clusters until no edges join any. Returns a part from each side of each merge.
 
     `bonds[i][j]` holds the edges from part i to part j, and `bonds[i][i]` those within i, once from each
@@ -109,13 +125,20 @@ def merge_parts(bonds: list[dict[int, Bond]], alpha: float) -> list[tuple[int, i
     their inner edges stands in for that. It leans to the smaller, so that a narrow end can join a long shape;
     without the larger, that one would swallow the parts one by one in many dimensions. Closeness is relative
     to the sparser cluster, so noise joins its neighbours early instead of being left over as a cluster.
+
+    With `even`, the edges between are divided by the product of the inner ones, as in average linkage. Where
+    many edges are chance, their number grows with that product, and any less favours the largest cluster.
     """
     inner = [own.pop(part) for part, own in enumerate(bonds)]
-    versions, merges = [0] * len(bonds), []
+    versions = [0] * len(bonds)
+    merges = []
 
     def offer(i: int, j: int) -> tuple[float, int, int, int, int]:
-        a, b, between = inner[i], inner[j], bonds[i][j]
-        interconnectivity = between.edges / (min(a.edges, b.edges) ** 0.75 * max(a.edges, b.edges) ** 0.25)
+        a = inner[i]
+        b = inner[j]
+        between = bonds[i][j]
+        usual = a.edges * b.edges if even else min(a.edges, b.edges) ** 0.75 * max(a.edges, b.edges) ** 0.25
+        interconnectivity = between.edges / usual
         closeness = between.closeness / between.edges / min(a.closeness / a.edges, b.closeness / b.edges)
         return -math.log(interconnectivity) - alpha * math.log(closeness), i, j, versions[i], versions[j]
 
@@ -129,7 +152,8 @@ def merge_parts(bonds: list[dict[int, Bond]], alpha: float) -> list[tuple[int, i
             if other != i:
                 del bonds[other][j]
                 bonds[i][other] = bonds[other][i] = bond.plus(bonds[i].get(other, Bond(0.0, 0.0)))
-        versions[i], versions[j] = versions[i] + 1, -1
+        versions[i] += 1
+        versions[j] = -1
         merges.append((i, j))
         for other in bonds[i]:
             heapq.heappush(heap, offer(min(i, other), max(i, other)))

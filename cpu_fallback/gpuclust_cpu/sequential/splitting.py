@@ -37,9 +37,11 @@ class Parts(NamedTuple):
 @kernel
 def add_rows(triangle: np.ndarray, parts: Parts, start: int, stop: int) -> None:
     """Add these rows of the triangle to the sums of the undivided cluster."""
-    sums, n = parts.sums, len(parts.sums)
+    sums = parts.sums
+    n = len(parts.sums)
     for row in range(start, stop):
-        base, total = row_base(row, n), sums[row]
+        base = row_base(row, n)
+        total = sums[row]
         for column in range(row + 1, n):
             total += at(triangle, base + column)
             put(sums, column, at(sums, column) + at(triangle, base + column))
@@ -58,10 +60,13 @@ def split_runs(triangle: np.ndarray, parts: Parts, step: int, pairs: np.ndarray,
             start += 1
         pairs[step, 0], stop = parts.order[start], parts.ends[start]
         middle = _split(triangle, parts, start, stop)
-        splinter, rest, n = parts.order[start:middle], parts.order[middle:stop], len(parts.order)
+        splinter = parts.order[start:middle]
+        rest = parts.order[middle:stop]
+        n = len(parts.order)
         pairs[step, 1] = max(splinter[0], rest[0])
         widths[step] = max(_widest(triangle, n, splinter, rest), _widest(triangle, n, rest, splinter))
-        step, spent = step + 1, spent + (stop - start) * (middle - start)
+        step += 1
+        spent += (stop - start) * (middle - start)
     return step
 
 
@@ -70,15 +75,18 @@ def _split(triangle: np.ndarray, parts: Parts, start: int, stop: int) -> int:
     """Split a run into its splinter group and then the rest, and return where the rest starts."""
     n = len(parts.order)
     members = parts.order[start:stop].copy()
-    moved, near = np.zeros(len(members), np.bool_), np.zeros(len(members))
+    moved = np.zeros(len(members), np.bool_)
+    near = np.zeros(len(members))
     middle = start + _splinter(triangle, members, parts.sums, moved, near)
     front, back = start, middle
     for place, row in enumerate(members):
         if moved[place]:
-            parts.order[front], front = row, front + 1
+            parts.order[front] = row
+            front += 1
             parts.sums[row] = parts.fresh[row] = near[place]
         else:
-            parts.order[back], back = row, back + 1
+            parts.order[back] = row
+            back += 1
             parts.fresh[row] = max(parts.fresh[row], parts.sums[row])
             parts.sums[row] -= near[place]
     parts.ends[start], parts.ends[middle] = middle, stop
@@ -103,7 +111,9 @@ def _splinter(
         if sums[members[place]] > sums[members[chosen]]:
             chosen = place
     while chosen >= 0:
-        row, moved[chosen], count = members[chosen], True, count + 1
+        row = members[chosen]
+        moved[chosen] = True
+        count += 1
         chosen, best = -1, 0.0
         for place in range(m):
             other = at(members, place)

@@ -21,14 +21,20 @@ def lift(pairs: np.ndarray, values: np.ndarray) -> None:
 def number(pairs: np.ndarray, Z: np.ndarray) -> None:
     """Write the cluster numbers and sizes of merges that are in order, and name any row of each cluster."""
     n = len(pairs) + 1
-    parents = np.arange(2 * n - 1)
-    sizes = np.ones(2 * n - 1)
+    parents = np.arange(n, dtype=np.int32)
+    # Of the cluster whose root each row is.
+    names = np.arange(n)
+    sizes = np.ones(n, np.int32)
     for step in range(n - 1):
         a = root(parents, pairs[step, 0])
         b = root(parents, pairs[step, 1])
-        parents[a] = parents[b] = n + step
-        sizes[n + step] = sizes[a] + sizes[b]
-        Z[step, 0], Z[step, 1], Z[step, 3] = min(a, b), max(a, b), sizes[n + step]
+        if sizes[a] < sizes[b]:  # The larger keeps its root, so paths stay short.
+            a, b = b, a
+        parents[b] = a
+        sizes[a] += sizes[b]
+        Z[step, 0], Z[step, 1] = min(names[a], names[b]), max(names[a], names[b])
+        Z[step, 3] = sizes[a]
+        names[a] = n + step
 
 
 @inline

@@ -1,6 +1,6 @@
 """Clusters known by their distances, in SciPy's condensed order, and merged one pair at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Triangle(NamedTuple):
 
 @inline
 def row_base(row: int, m: int) -> int:
-    """What to add to a later column, for its place in this row."""
+    """What to add to a later column, for its place in this row: `backend.condensed`, for kernels."""
     return (row * (2 * m - 3 - row) >> 1) - 1
 
 
@@ -56,9 +56,19 @@ def combine(x: float, y: float, share: float, shift: float, greatest: bool) -> f
 
 
 @inline
+def rank(state: Any, i: int, j: int) -> int:
+    """A linkage's rule for ties: by the lower cluster, then by the higher."""
+    return min(i, j) << 32 | max(i, j)
+
+
+@inline
 def nearest(state: Triangle, i: int) -> tuple[int, float]:
-    values, softness, live, m = state.values, state.softness, state.live, len(state.sizes)
-    found, lowest, own = -1, np.inf, softness[i]
+    values = state.values
+    softness = state.softness
+    live = state.live
+    m = len(state.sizes)
+    own = softness[i]
+    found, lowest = -1, np.inf
     for place in range(state.left[0]):
         other = at(live, place)
         if other < i:

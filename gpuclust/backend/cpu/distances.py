@@ -11,7 +11,7 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.portable.search import Index, Measure
 from gpuclust_cpu.kernels import pairwise, warping
-from gpuclust_cpu.kernels.metric_tiles import PRODUCT, Rule
+from gpuclust_cpu.metric_tiles import PRODUCT, Rule
 
 #: With fewer features a screen's bounds cost more than its products, and it seldom beats the tree.
 _SCREENED_FEATURES = 24

@@ -21,8 +21,12 @@ class CpuGraphs(Graphs):
         return out
 
     def similar_sets(self, A: Array, B: Array, a_needs: Array, b_needs: Array, worth: int) -> Array:
-        A, a_needs, tiles, spare = read_only(A), read_only(a_needs), sets.tiled(B), -len(B) % sets.TILE
-        b_needs, out = np.pad(b_needs, (0, spare)), np.empty((len(A), len(tiles)), np.uint32)
+        A = read_only(A)
+        a_needs = read_only(a_needs)
+        tiles = sets.tiled(B)
+        spare = -len(B) % sets.TILE
+        b_needs = np.pad(b_needs, (0, spare))
+        out = np.empty((len(A), len(tiles)), np.uint32)
 
         def work(_: int, start: int, stop: int) -> None:
             sets.similar(A[start:stop], tiles, a_needs[start:stop], b_needs, worth, out[start:stop])

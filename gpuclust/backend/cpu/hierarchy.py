@@ -18,7 +18,8 @@ class CpuHierarchy(Hierarchy):
     """A triangle is streamed."""
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
-        m, workers = len(softness), threads.thread_count()
+        m = len(softness)
+        workers = threads.thread_count()
         lines = aligned((2 + 2 * workers, (m // LANES64 + 2) * LANES64), np.float64)
         lines[:2], lines[2:] = np.nan, np.inf
         lines[:2, :m] = softness, groups
@@ -34,7 +35,8 @@ class CpuHierarchy(Hierarchy):
         return np.where(costs == lowest, found, np.inf).min(axis=0)[:m].astype(np.int64), lowest[:m]
 
     def merge_triangle(self, triangle: Array, m: int, unions: Unions, greatest: bool) -> Array:
-        k, arrays = len(unions.first), tuple(map(read_only, unions))
+        k = len(unions.first)
+        arrays = tuple(map(read_only, unions))
         merged = np.flatnonzero(unions.first != unions.second)
 
         def compute(start: int, stop: int, out: np.ndarray) -> None:
@@ -46,7 +48,8 @@ class CpuHierarchy(Hierarchy):
 
             threads.run(rows, stop - start, max(1, (1 << 17) // (k - start)))
 
-        start, spare = 0, np.empty(min(MERGE_BLOCK + k, len(triangle)))
+        start = 0
+        spare = np.empty(min(MERGE_BLOCK + k, len(triangle)))
         while start < k - 1:
             stop = min(start + max(1, MERGE_BLOCK // (k - start)), k - 1)
             target = triangle[row_start(start, k) : row_start(stop, k)]

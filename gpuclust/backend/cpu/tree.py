@@ -10,8 +10,8 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable.search import Cost, Groups, Index, Neighbors, Pairs
 from gpuclust_cpu import threads
 from gpuclust_cpu.kernels import neighbors, tree_search
-from gpuclust_cpu.kernels.metric_tiles import TERMS, Rule
 from gpuclust_cpu.kernels.pairwise import doubles
+from gpuclust_cpu.metric_tiles import TERMS, Rule
 from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.sequential.boxsearch import Question, scratch
 
@@ -75,12 +75,13 @@ class TreeIndex(Index):
         for column, values in marks.items():
             boxtree.mark(self.tree, column, values)
 
+        places = self.tree.places.take(askers)
+
         def records(some: np.ndarray) -> np.ndarray:
-            places = self.tree.places[askers[some]]
-            return self.tree.leaves[places // boxtree.LEAF, :, places % boxtree.LEAF]
+            return boxtree.records_at(self.tree, places[some])
 
         question = Question(rule_of(self.metric), costed=cost is not None, grouped=True)
-        found = self._nearest(question, records, self.tree.places[askers] // boxtree.LEAF, 1, limits)
+        found = self._nearest(question, records, places // boxtree.LEAF, 1, limits)
         return found.indices[:, 0], found.distances[:, 0]
 
     def count_within(self, queries: Array, radii: Array) -> Array:

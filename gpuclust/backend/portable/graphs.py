@@ -15,7 +15,8 @@ class Graphs(Distances):
 
     def overlaps(self, A: Array, B: Array) -> Array:
         """The (n, m) int32 matrix of how many members A[i] and B[j] share."""
-        xp, width = self.xp, A.shape[1] * WORD_BITS
+        xp = self.xp
+        width = A.shape[1] * WORD_BITS
         kind = xp.float32 if width <= 2**24 else xp.float64  # Sums of that many zeros and ones are exact.
         shared = self.zeros((A.shape[0], B.shape[0]), xp.int32)
         for columns in self.pieces(B.shape[0], width // 16):
@@ -29,7 +30,8 @@ class Graphs(Distances):
 
         The needs are int32, and neither side overflows it. Returns (n, ⌈m/32⌉) uint32; spare bits are 0.
         """
-        xp, m = self.xp, B.shape[0]
+        xp = self.xp
+        m = B.shape[0]
         words = -(-m // WORD_BITS)
         places = xp.astype(self.arange(WORD_BITS), xp.uint32)
         found = []

@@ -55,7 +55,9 @@ class Hierarchy(Distances):
         New row a needs no old row before `first[a]`, and ends no later than that row does. So a block of
         rows may be written as soon as it, and all before it, have been computed.
         """
-        xp, (first, second, shares, shifts), k = self.xp, unions, unions.first.shape[0]
+        xp = self.xp
+        first, second, shares, shifts = unions
+        k = unions.first.shape[0]
 
         def combine(x: Array, y: Array, share: Array, shift: Array) -> Array:
             return xp.maximum(x, y) if greatest else (x + (y - x) * share) - shift

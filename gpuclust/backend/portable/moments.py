@@ -51,7 +51,8 @@ class Scatter(Distances):
         `means` is (k, d) and `whiteners` (k, d, r), both float64.
         """
         xp, (k, _, r) = self.xp, whiteners.shape
-        out, zero = self.zeros((X.shape[0], k), xp.float64), self.zeros((1, r), xp.float64)
+        out = self.zeros((X.shape[0], k), xp.float64)
+        zero = self.zeros((1, r), xp.float64)
         for piece in self.pieces(X.shape[0], r):
             for label in range(k):
                 white = self.project(X[piece, :], means[label, :], whiteners[label, ...])
@@ -62,7 +63,8 @@ class Scatter(Distances):
         self, X: Array, means: Array, whiteners: Array, offsets: Array
     ) -> tuple[Array, Array]:
         """Per row, the first class of least squared distance + offset (int32), and that squared distance."""
-        xp, n = self.xp, X.shape[0]
+        xp = self.xp
+        n = X.shape[0]
         labels, squares = self.zeros(n, xp.int32), self.zeros(n, xp.float64)
         for piece in self.pieces(n, means.shape[0]):
             block = self.squared_mahalanobis(X[piece, :], means, whiteners)

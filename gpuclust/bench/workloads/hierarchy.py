@@ -8,17 +8,13 @@ import numpy as np
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
+from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.workload import Job, Workload
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, linkage
 from gpuclust.cluster.hierarchy.diana import DIANA
 
 #: The linkages for which fastcluster has a routine that needs no matrix. It is its faster one here.
 VECTOR_METHODS = ("single", "ward", "centroid", "median")
-
-
-def _mixture(n: int, d: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    return rng.normal(size=(50, d))[rng.integers(50, size=n)] + rng.normal(size=(n, d))
 
 
 def _fastcluster(X: np.ndarray, method: str) -> Callable[[], np.ndarray]:
@@ -45,7 +41,7 @@ def _heights(Z: Any) -> dict[str, float]:
 
 
 def _linkage(method: str, rows: int, d: int, peers: bool, size: float) -> Job:
-    X = _mixture(max(int(rows * size), 2), d)
+    X = normal_groups(max(int(rows * size), 2), d, 50).rows
 
     def ours(backend: Backend) -> Callable[[], Any]:
         return partial(linkage, backend.asarray(X), method, backend=backend)
@@ -55,7 +51,7 @@ def _linkage(method: str, rows: int, d: int, peers: bool, size: float) -> Job:
 
 
 def _diana(size: float) -> Job:
-    X = _mixture(max(int(5000 * size), 2), 16)
+    X = normal_groups(max(int(5000 * size), 2), 16, 50).rows
 
     def ours(backend: Backend) -> Callable[[], Any]:
         rows = backend.asarray(X)

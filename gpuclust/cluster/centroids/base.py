@@ -33,6 +33,8 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
     inertia_: float
     n_iter_: int
 
+    _streams = True
+
     def predict(self, X: Any) -> Any:
         """The label of each row's nearest centre; -1 for a masked row."""
         source = self._prepared(self._source(X, fitting=False))

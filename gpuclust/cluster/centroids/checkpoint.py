@@ -22,6 +22,7 @@ from gpuclust.cluster.centroids.passes import column_sums, costs_by_label, dista
 from gpuclust.data.checks import generator
 from gpuclust.data.files import replacing
 from gpuclust.data.source import Source
+from gpuclust.errors import InputError, Parameter
 
 _NOT_PART_OF_THE_RESULT = ("backend", "checkpoint", "verbose")
 
@@ -97,7 +98,7 @@ def checkpointed(estimator: Any, source: Source, start: Any = None) -> Iterator[
         return
     path = Path(estimator.checkpoint)
     if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(f"checkpoint must name a file in a folder that exists, not {path}.")
+        raise InputError(Parameter("checkpoint"), f" must name a file in a folder that exists, not {path}.")
     yield Checkpoint(seed, path, _fingerprint(estimator, source, start))
     path.unlink(missing_ok=True)
 

@@ -55,8 +55,25 @@ def choose_k(
     """Run a refined K-means for each K, and find the bend of log SSE against K.
 
     The SSE is that of all rows but the wild ones, the few far beyond all others, each of which would add a
-    cluster or hide the bend. The silhouette costs the square of the rows, so past `silhouette_rows` it is
-    taken over that many random ones (None: never); it plays no part in the choice.
+    cluster or hide the bend.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    ks : iterable of int, default=range(1, 13)
+        The numbers of clusters to try.
+    silhouette_rows : int or None, default=20_000
+        The silhouette costs the square of the rows, so past this many it is taken over so many random ones
+        (None: never). It plays no part in the choice.
+    random_state : int or numpy.random.Generator, default=0
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Returns
+    -------
+    Choice
+        `k` is the K at the bend, or None if the curve has none. `ks`, `sse` and `silhouette` are the curves.
 
     Examples
     --------

@@ -20,6 +20,7 @@ from gpuclust.data.checks import check_choice, check_count, check_enough_rows, c
 from gpuclust.data.sampling import counting_rows, total_weight
 from gpuclust.data.source import Source
 from gpuclust.data.wild import Fence
+from gpuclust.errors import InputError, Parameter
 from gpuclust.progress import showing
 
 _USUAL_TARGET = 8
@@ -182,8 +183,11 @@ class ISODATA(CentroidClusterer):
         check_flag("warm_start", self.warm_start)
         check_number("tol", self.tol, 0, 1)
         if (self.min_clusters or 1) > (self.max_clusters or math.inf):
-            raise ValueError(
-                f"min_clusters={self.min_clusters} is more than max_clusters={self.max_clusters}."
+            raise InputError(
+                Parameter("min_clusters", self.min_clusters),
+                " is more than ",
+                Parameter("max_clusters", self.max_clusters),
+                ".",
             )
 
     def _check_start(self, source: Source, given: np.ndarray | None, goal: Goal) -> None:

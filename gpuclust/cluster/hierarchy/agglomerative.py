@@ -1,25 +1,25 @@
 """Agglomerative clustering under eight linkages."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpuclust.backend import jobs
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory, with_dlpack
+from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import SQEUCLIDEAN, finish
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.hierarchy.base import TreeClusterer
-from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.data.checks import check_choice
-from gpuclust.data.vectors import spread_vectors
+from gpuclust.data.vectors import is_flat
 from gpuclust.graph.merges import Merges
 from gpuclust.graph.spanning import spanning_tree
 from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import require_search_time
 from gpuclust.progress import showing
-from gpuclust.space import Cost, MatrixSpace, Space, as_space
+from gpuclust.space import Distinct, MatrixSpace, Space, as_space
+from gpuclust.stats.moments import column_ends
 from gpuclust_cpu.sequential.triangle import Rule
 
 RULES = {
@@ -33,8 +33,9 @@ RULES = {
 }
 LINKAGES = ("single", *RULES)
 
-#: Up to this many features, single linkage searches as the other linkages do, which may use an index.
-INDEXED_FEATURES = 32
+#: Up to this many features, single linkage works on a rescaled copy, so that no square vanishes.
+#: With more, the copy would cost much memory, and the stored rows are screened faster.
+RESCALED_FEATURES = 32
 #: Up to this many series, single linkage stores their distances (400 MB) so as to warp each pair once.
 STORED_SERIES = 10_000
 
@@ -72,90 +73,84 @@ def linkage(
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 2.0, 2.0], [4.0, 5.0, 5.5, 4.0]]
     """
     check_choice("method", method, LINKAGES)
-    if metric == "euclidean":
-        X = spread_vectors(with_dlpack(X))  # A Series of arrays has one dimension too.
-        flat = np.isscalar(X[0]) if isinstance(X, list | tuple) and X else getattr(X, "ndim", 2) == 1
-        metric = "precomputed" if flat else metric
+    if metric == "euclidean" and is_flat(X):
+        metric = "precomputed"
     backend = for_job(backend, lambda rows: jobs.linkage(rows, method, metric))
-    items = as_space(X, metric, metric_params, backend)
+    space = as_space(X, metric, metric_params, backend)
     with showing(verbose):
-        return items.source.export(grow(items, method))
+        return space.source.export(grow(space, method))
 
 
-def grow(items: Space, method: str) -> np.ndarray:
-    """The linkage matrix, on the host."""
-    metric, rule = items.metric, RULES.get(method)
+def grow(space: Space, method: str) -> np.ndarray:
+    """The linkage matrix, on the host. Equal rows merge first, and then count as one row with a size."""
+    metric = space.metric
+    rule = RULES.get(method)
     euclidean = metric.term == "square" and metric.root
-    if rule and rule.centered and not euclidean and not isinstance(items, MatrixSpace):
+    if rule and rule.centered and not euclidean and not isinstance(space, MatrixSpace):
         raise ValueError(
             f"{method} linkage is defined by means, so it needs the euclidean metric, not {metric.name!r}. "
             "For other metrics use average, complete, weighted, rms_average or single linkage."
         )
-    firsts, sizes, repeats = _distinct(items)
-    if len(firsts) == 1:
+    distinct = space.distinct()
+    repeats = _merges_of_equal_rows(distinct)
+    if len(distinct.firsts) == 1:
         return repeats.matrix()
-    if len(firsts) < items.n:
-        items = items.subset(firsts)
+    if len(distinct.firsts) < space.n:
+        space = space.subset(distinct.firsts)
     if rule is None or (rule.squared and euclidean):  # The others are judged with their matrix.
         advice = "Build the tree of a sample, or use Birch or CURE."
-        require_search_time(items, f"{method.capitalize()} linkage of {items.n:,} distinct rows", advice)
+        require_search_time(space, f"{method.capitalize()} linkage of {space.n:,} distinct rows", advice)
     if rule is None:
-        merges = _single(items)
+        merges = _single(space)
     elif rule.squared and euclidean:
-        merges = _of_means(items.backend, items.backend.to_host(items.rows), sizes, rule, metric.weights)
+        merges = _of_means(space, distinct.counts, rule)
     else:
-        merges = _of_triangle(items.backend, _triangle(items, method), sizes, rule)
-    merges = merges.sorted() if rule and reducible(rule) else merges
-    return Merges.chained(repeats, merges.renamed(firsts)).matrix()
+        merges = _of_triangle(space.backend, _triangle(space, method), distinct.counts, rule)
+    if rule and reducible(rule):
+        merges = merges.sorted()
+    return Merges.chained(repeats, merges.renamed(distinct.firsts)).matrix()
 
 
 def weighted_ward(means: np.ndarray, counts: np.ndarray, backend: Backend) -> np.ndarray:
     """Ward's tree of points that stand for `counts` rows each. Its last column counts the points."""
-    return _of_means(backend, means, counts, RULES["ward"]).sorted().matrix()
+    return _of_means(Space(backend, backend.asarray(means)), counts, RULES["ward"]).sorted().matrix()
 
 
-def _distinct(items: Space) -> tuple[np.ndarray, np.ndarray, Merges]:
-    """The first of each set of equal rows, the sizes of those sets, and the merges that make them."""
-    leaders = first_equal(items.backend.to_host(items.rows))
-    order = np.argsort(leaders, kind="stable")
-    pairs = np.column_stack([leaders[order], order])[leaders[order] != order]
-    return *np.unique(leaders, return_counts=True), Merges(pairs, np.zeros(len(pairs)))
+def _merges_of_equal_rows(distinct: Distinct) -> Merges:
+    """Each repeated row joins the first of its kind, at height 0."""
+    firsts = distinct.firsts[distinct.inverse]
+    repeats = np.flatnonzero(firsts != np.arange(len(firsts)))
+    repeats = repeats[np.argsort(firsts[repeats], kind="stable")]
+    return Merges(np.column_stack([firsts[repeats], repeats]), np.zeros(len(repeats)))
 
 
-def _single(items: Space) -> Merges:
-    backend, metric, n, xp = items.backend, items.metric, items.n, items.backend.xp
-    halves = backend.full(n, 0.5, xp.float64)
-    if metric.term == "square" and metric.weights is None and items.rows.shape[1] <= INDEXED_FEATURES:
-        rows, exponent = _placed(backend.to_host(items.rows))
-        points, cost = Space(backend, backend.asarray(rows), SQEUCLIDEAN), Cost(halves, xp.zeros_like(halves))
-        pairs, squares = spanning_tree(
-            backend, lambda asking, groups: points.cheapest_other(groups, cost, asking), n
-        )
-        return Merges(pairs, np.ldexp(finish(np, squares, metric), exponent * (1 if metric.root else 2)))
-    if isinstance(items, MatrixSpace) or (metric.term == "dtw" and n <= STORED_SERIES):
-        matrix = items.matrix if isinstance(items, MatrixSpace) else None
-        ready = matrix is not None and matrix.ndim == 1 and matrix.dtype == xp.float64
-        triangle = matrix if ready else _triangle(items, "single")
+def _single(space: Space) -> Merges:
+    """Single linkage merges along the edges of the minimum spanning tree, lightest first."""
+    backend = space.backend
+    metric = space.metric
+    xp = space.backend.xp
+    if isinstance(space, MatrixSpace) or (metric.term == "dtw" and space.n <= STORED_SERIES):
+        ready = isinstance(space, MatrixSpace) and space.matrix.ndim == 1 and space.matrix.dtype == xp.float64
+        triangle = cast(MatrixSpace, space).matrix if ready else _triangle(space, "single")
+        halves = backend.full(space.n, 0.5, xp.float64)
 
-        def search(queries: Array, groups: Array) -> tuple[Array, Array]:
+        def scan(groups: Array, askers: Array, limits: Array) -> tuple[Array, Array]:
             near, distances = backend.closest_in_triangle(triangle, halves, groups)
-            return xp.take(near, queries), xp.take(distances, queries)
+            return xp.take(near, askers), xp.take(distances, askers)
 
-    else:
+        return spanning_tree(backend, scan, space.n)
+    if metric.term != "square" or metric.weights is not None or space.rows.shape[1] > RESCALED_FEATURES:
+        return spanning_tree(backend, space.cheapest_other, space.n)
+    rows, exponent = _rescaled(space)
+    pairs, squares = spanning_tree(backend, Space(backend, rows, SQEUCLIDEAN).cheapest_other, space.n)
+    return Merges(pairs, np.ldexp(finish(np, squares, metric), exponent * (1 if metric.root else 2)))
 
-        def search(queries: Array, groups: Array) -> tuple[Array, Array]:
-            return items.cheapest_other(groups, None, queries)
 
-    return spanning_tree(backend, search, n)
-
-
-def _of_means(
-    backend: Backend, rows: np.ndarray, sizes: np.ndarray, rule: Rule, weights: np.ndarray | None = None
-) -> Merges:
-    rows, exponent = _placed(rows)
-    if weights is not None:
-        rows *= np.sqrt(weights)
-    pairs, heights = agglomerate(ByMeans(backend, rows, sizes, rule), rule)
+def _of_means(space: Space, sizes: np.ndarray, rule: Rule) -> Merges:
+    rows, exponent = _rescaled(space)
+    if space.metric.weights is not None:
+        rows *= space.backend.asarray(np.sqrt(space.metric.weights))
+    pairs, heights = agglomerate(ByMeans(space.backend, rows, sizes, rule), rule)
     return Merges(pairs, np.ldexp(heights, exponent))
 
 
@@ -169,16 +164,18 @@ def _of_triangle(backend: Backend, triangle: Array, sizes: np.ndarray, rule: Rul
     return Merges(pairs, np.ldexp(heights, exponent))
 
 
-def _placed(rows: np.ndarray) -> tuple[np.ndarray, int]:
-    """A float64 copy whose differences are exactly those of `rows` over 2^exponent, and that exponent.
+def _rescaled(space: Space) -> tuple[Array, int]:
+    """A float64 copy whose differences are exactly those of the rows over 2^exponent, and that exponent.
 
     A column moves to the origin where Sterbenz's lemma makes that exact, which leaves its means more digits.
     """
-    rows = np.array(rows, np.float64, order="C")
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    rows -= np.where((high <= 2 * low) | (low >= 2 * high), low, 0.0)
+    backend = space.backend
+    rows = backend.xp.astype(space.rows, backend.xp.float64)
+    low, high = map(backend.to_host, column_ends(backend, rows))
+    rows -= backend.asarray(np.where((high <= 2 * low) | (low >= 2 * high), low, 0.0))
     exponent = _exponent((high - low).max())
-    return np.ldexp(rows, -exponent, out=rows), exponent
+    rows *= 2.0**-exponent
+    return rows, exponent
 
 
 def _exponent(greatest: float) -> int:
@@ -186,16 +183,17 @@ def _exponent(greatest: float) -> int:
     return max(int(np.frexp(greatest)[1]) - 400, -1000)
 
 
-def _triangle(items: Space, method: str) -> Array:
+def _triangle(space: Space, method: str) -> Array:
     """A new condensed matrix on the backend. The host may come to hold it too."""
-    backend, entries = items.backend, items.n * (items.n - 1) // 2
+    backend = space.backend
+    entries = space.n * (space.n - 1) // 2
     free = min(backend.free_memory(), free_host_memory())
     advice = (
         f"About {int((free / 4) ** 0.5):,} rows would fit. Single linkage of rows needs no matrix; nor "
         "do ward, rms_average (the closest to average), centroid and median linkage of euclidean rows."
     )
-    require_memory(8 * entries, free, f"The distance matrix for {method} linkage of {items.n:,} rows", advice)
-    return condensed(items, "Use fewer rows.", backend.zeros(entries, backend.xp.float64))
+    require_memory(8 * entries, free, f"The distance matrix for {method} linkage of {space.n:,} rows", advice)
+    return condensed(space, "Use fewer rows.", backend.zeros(entries, backend.xp.float64))
 
 
 class Agglomerative(TreeClusterer):
@@ -270,5 +268,5 @@ class Agglomerative(TreeClusterer):
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         return jobs.linkage(rows, self.linkage, self.metric)
 
-    def _grow(self, items: Space) -> np.ndarray:
-        return grow(items, check_choice("linkage", self.linkage, LINKAGES))
+    def _grow(self, space: Space) -> np.ndarray:
+        return grow(space, check_choice("linkage", self.linkage, LINKAGES))

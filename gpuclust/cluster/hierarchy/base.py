@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust.cluster.by_distance import MetricClusterer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.errors import InputError, Parameter
 from gpuclust.graph.cuts import coefficient, cut
 from gpuclust.progress import showing
 from gpuclust.space import Space
@@ -36,7 +37,9 @@ class TreeClusterer(MetricClusterer):
         if self.threshold is not None:
             check_number("threshold", self.threshold)
             if self.n_clusters not in (None, 2):  # The default gives way to a threshold.
-                raise ValueError("Give either n_clusters or threshold, not both.")
+                raise InputError(
+                    "Give either ", Parameter("n_clusters"), " or ", Parameter("threshold"), ", not both."
+                )
         space = self._space(X)
         if self.threshold is None:
             check_enough_rows(space.n, k)
@@ -48,6 +51,8 @@ class TreeClusterer(MetricClusterer):
             distinct = np.count_nonzero(Z[:, 2]) + 1
             message = f"n_clusters={k} parts equal rows: the number of distinct rows is {distinct}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self.linkage_matrix_, self.coefficient_ = space.source.export(Z), coefficient(Z)
-        self.labels_, self.n_clusters_ = space.source.per_row(labels), k
+        self.linkage_matrix_ = space.source.export(Z)
+        self.coefficient_ = coefficient(Z)
+        self.labels_ = space.source.per_row(labels)
+        self.n_clusters_ = k
         return self

@@ -47,12 +47,15 @@ class Balls:
 
     def measure(self, block: Block) -> tuple[Array, Array]:
         """The labels, with -1 for a row out of reach, and the squared distances to the nearest centres."""
-        xp, (labels, errors) = block.backend.xp, Assignment(self.centers).measure(block)
+        xp = block.backend.xp
+        labels, errors = Assignment(self.centers).measure(block)
         return xp.where(errors <= xp.take(block.backend.asarray(self.reach), labels), labels, -1), errors
 
     def sums(self, block: Block) -> tuple[Sums, Sums]:
         """Per cluster, and last for the outliers: the sums of the rows, and of their squared distances."""
-        backend, k, (labels, errors) = block.backend, len(self.centers), self.measure(block)
+        backend = block.backend
+        k = len(self.centers)
+        labels, errors = self.measure(block)
         labels = backend.xp.where(labels < 0, k, labels)
         totals = backend.sum_exactly(block.rows, labels, k + 1)
         return totals, backend.sum_exactly(errors[:, None], labels, k + 1)
@@ -176,6 +179,8 @@ class Birch(Clusterer):
     ([[1.0], [11.0]], [0, 1])
     """
 
+    _streams = True
+
     def __init__(
         self,
         n_clusters: int | None = 3,
@@ -188,9 +193,14 @@ class Birch(Clusterer):
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.threshold, self.max_subclusters = n_clusters, threshold, max_subclusters
-        self.branching_factor, self.n_passes = branching_factor, n_passes
-        self.remove_outliers, self.backend, self.verbose = remove_outliers, backend, verbose
+        self.n_clusters = n_clusters
+        self.threshold = threshold
+        self.max_subclusters = max_subclusters
+        self.branching_factor = branching_factor
+        self.n_passes = n_passes
+        self.remove_outliers = remove_outliers
+        self.backend = backend
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, in a new tree. `y` is ignored."""
@@ -210,7 +220,8 @@ class Birch(Clusterer):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to the tree, and cluster it anew. Earlier rows are gone, so nothing is refined."""
-        most, started = self._check_parameters(), hasattr(self, "tree_")
+        most = self._check_parameters()
+        started = hasattr(self, "tree_")
         with showing(self.verbose):
             source = self._source(X, fitting=not started)
             tree = cftree.copy(Tree(**self.tree_)) if started else self._new_tree(source)
@@ -241,7 +252,8 @@ class Birch(Clusterer):
 
     def _cluster(self, tree: Tree, backend: Backend) -> tuple[Balls, Fence | None]:
         """The clusters of the tree, and the fence if wild subclusters were left out of them."""
-        entries, fence = cftree.subclusters(tree), None
+        entries = cftree.subclusters(tree)
+        fence = None
         if self.n_clusters is not None:
             entries, fence = without_wild(entries, self.n_clusters)
         if self.remove_outliers:
@@ -251,10 +263,13 @@ class Birch(Clusterer):
         return Balls(clusters.means, reach if self.remove_outliers else None), fence
 
     def _keep(self, source: Source, tree: Tree, balls: Balls) -> None:
-        self.labels_, entries = source.map(balls.labels), cftree.subclusters(tree)
+        self.labels_ = source.map(balls.labels)
+        entries = cftree.subclusters(tree)
         self.tree_: dict[str, Any] = cftree.copy(tree)._asdict()
         self.threshold_ = tree.limit**0.5
-        self.subcluster_centers_, self.subcluster_counts_ = entries.means, entries.counts.astype(np.int64)
+        self.subcluster_centers_ = entries.means
+        self.subcluster_counts_ = entries.counts.astype(np.int64)
         self.subcluster_radii_ = np.sqrt(entries.deviations / entries.counts)
         self.cluster_centers_ = source.export(source.backend.asarray(balls.centers))
-        self.squared_reach_, self.n_clusters_ = balls.reach, len(balls.centers)
+        self.squared_reach_ = balls.reach
+        self.n_clusters_ = len(balls.centers)

@@ -1,8 +1,7 @@
 """CHAMELEON (Karypis, Han and Kumar, 1999): cut a neighbour graph into small parts, and merge those."""
 
 import math
-from itertools import pairwise
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,45 +10,42 @@ from scipy.sparse import csr_array
 
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import free_host_memory, require_memory
-from gpuclust.backend.metrics import EUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.hierarchy.agglomerative import linkage
+from gpuclust.cluster.hierarchy.agglomerative import grow
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
-from gpuclust.cluster.hierarchy.distinct import Distinct, distinct_rows
+from gpuclust.cluster.hierarchy.chameleon_parts import Graph, neighbor_graph, partition, settled
 from gpuclust.data.checks import check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import tame_rows
+from gpuclust.data.sampling import on_host
+from gpuclust.errors import Parameter
 from gpuclust.extras import require
 from gpuclust.graph.components import components
+from gpuclust.graph.cuts import normalized_cut
 from gpuclust.measures.effort import require_search_time
-from gpuclust.progress import showing, task
+from gpuclust.progress import showing
 from gpuclust.space import Space
-from gpuclust_cpu.sequential.parts import Bond, merge_parts, pieces, settle
+from gpuclust.space.ranks import Ranked, ranked
+from gpuclust.stats.means import given, means_by_label
+from gpuclust_cpu.sequential.parts import Bond, merge_parts
 
-#: What an edge counts for if only one end has the other among its nearest. Those of noise are mostly such.
-ONE_WAY = 0.1
 #: The default part is this share of the rows, or of the mean cluster if that is smaller.
 PART_OF_ALL = 1 / 300
 PART_OF_CLUSTER = 1 / 6
 #: A cluster under this share of the mean size is a stray, which the cut leaves attached if it can.
 STRAY_SHARE = 0.1
-#: METIS may give one side of a bisection 1.2 times its half, and so follow a gap that is off centre.
-_IMBALANCE = 200
-_SWEEPS = 10
+#: A graph with hubs is also tried with this many times the neighbours.
+WIDER = 3
 _BYTES_PER_NEIGHBOR = 200
 
 
-class Graph(NamedTuple):
-    """Symmetric matrices over the distinct rows, with the same edges in the same order."""
-
-    #: How much each edge counts, and that times its closeness.
-    edges: csr_array
-    closeness: csr_array
-    #: The closeness of a row to itself, which gives a part of one row something to compare with.
-    loops: np.ndarray
+class Outcome(NamedTuple):
+    labels: np.ndarray
+    n_parts: int
+    n_neighbors: int
 
 
-def without_wild(backend: Backend, distinct: Distinct, k: int) -> Distinct:
+def without_wild(backend: Backend, distinct: Ranked, k: int) -> Ranked:
     """The rows that are not wild, if `k` are left. A wild row goes with its nearest, and adds no weight.
 
     Rows that share a fill value are each other's neighbours, and would be a cluster.
@@ -57,73 +53,12 @@ def without_wild(backend: Backend, distinct: Distinct, k: int) -> Distinct:
     tame = tame_rows(distinct.rows, distinct.counts.astype(np.float64))
     if tame.all() or tame.sum() < k:
         return distinct
-    rows, wild = distinct.rows[tame], distinct.rows[~tame]
+    rows = distinct.rows[tame]
+    wild = distinct.rows[~tame]
     stands_for = np.cumsum(tame) - 1
     nearest = backend.nearest_center(backend.asarray(wild), backend.asarray(rows.astype(np.float64)))
     stands_for[~tame] = backend.to_host(nearest)
-    return Distinct(rows, distinct.counts[tame], stands_for[distinct.inverse])
-
-
-def neighbor_graph(backend: Backend, distinct: Distinct, k: int) -> Graph:
-    """Join each row to its k nearest.
-
-    Closeness is a density, rows over a squared length: the edge's own, plus the mean distance to the
-    neighbours at its sparser end. So neither a chance pair of close rows nor a row of noise binds much.
-    """
-    n, rows, own = len(distinct.rows), backend.asarray(distinct.rows), backend.arange(len(distinct.rows))
-    with task("CHAMELEON: neighbours", 1) as advance:
-        near, lengths = map(backend.to_host, backend.index(rows, EUCLIDEAN).nearest(rows, k, (own, own)))
-        advance()
-    lengths = np.clip(lengths / (np.median(lengths) or 1.0), 1e-60, 1e60)  # No units, and no overflow.
-    reach, counts = lengths.mean(axis=1), distinct.counts / np.median(distinct.counts)
-    spans = lengths + np.maximum(reach[:, None], reach[near])
-    values = np.minimum(counts[:, None], counts[near]) / spans**2
-    directed = csr_array((values.ravel(), near.ravel(), np.arange(0, n * k + 1, k)), (n, n))
-    directed.sort_indices()
-    closeness, edges = directed.maximum(directed.T), directed.sign() + directed.T.sign()
-    edges.data = np.where(edges.data > 1, 1.0, ONE_WAY)
-    closeness.data *= edges.data
-    closeness.indptr, closeness.indices = (each.astype(np.int64) for each in (edges.indptr, edges.indices))
-    return Graph(edges, closeness, counts / (2 * reach) ** 2)
-
-
-def partition(metis: ModuleType, graph: csr_array, size: int, alone: np.ndarray) -> np.ndarray:
-    """Phase 1: bisect until each part is connected and has at most `size` rows. Some rows stay `alone`."""
-    n, options = graph.shape[0], metis.Options(ufactor=_IMBALANCE, seed=0)
-    parts, count = np.empty(n, np.int64), 0
-    stack = [
-        (np.arange(n), pieces(graph.indptr, graph.indices, np.log(graph.data), np.cumsum(alone) * alone))
-    ]
-    with task("CHAMELEON: parts", n) as advance:
-        while stack:
-            rows, found = stack.pop()
-            for first, last in pairwise(found.edges):
-                members, starts = rows[found.vertices[first:last]], found.starts[first : last + 1]
-                if len(members) <= size:
-                    parts[members], count = count, count + 1
-                    advance(len(members))
-                    continue
-                edges, starts = slice(starts[0], starts[-1]), starts - starts[0]
-                adjacency = metis.CSRAdjacency(starts, found.neighbors[edges])
-                sides = np.array(
-                    metis.part_graph(2, adjacency, eweights=found.ticks[edges], options=options)[1], np.int64
-                )
-                if sides.min() == sides.max():  # METIS may leave a side of a tiny graph empty.
-                    sides[len(sides) // 2 :] ^= 1
-                stack.append((members, pieces(starts, found.neighbors[edges], found.logs[edges], sides)))
-    return parts
-
-
-def settled(graph: Graph, parts: np.ndarray) -> np.ndarray:
-    """The parts, once rows have moved to where they are tied most strongly.
-
-    Bisections must balance, so a part may hold the rims of two clusters, and would then bridge them.
-    """
-    ties, parts = graph.closeness, parts.astype(np.int64)
-    for _ in range(_SWEEPS):
-        if not settle(ties.indptr, ties.indices, ties.data, graph.loops, parts):
-            break
-    return parts
+    return Ranked(rows, distinct.counts[tame], stands_for[distinct.inverse])
 
 
 def bonds_between(graph: Graph, parts: np.ndarray) -> list[dict[int, Bond]]:
@@ -140,9 +75,11 @@ def bonds_between(graph: Graph, parts: np.ndarray) -> list[dict[int, Bond]]:
 
 def bridges(backend: Backend, rows: np.ndarray, parts: np.ndarray) -> list[tuple[int, int]]:
     """Merges that join all parts by single linkage of their means, for a graph in too many pieces."""
-    members = csr_array((1 / np.bincount(parts)[parts], parts, np.arange(len(parts) + 1)))
-    leaves, merges = list(range(members.shape[1])), []
-    for a, b in linkage(members.T @ rows, "single", backend=backend)[:, :2].astype(int).tolist():
+    count = int(parts.max()) + 1
+    _, means = means_by_label(on_host(rows), given(parts), count)
+    leaves = list(range(count))  # A part of each cluster of the tree.
+    merges = []
+    for a, b in grow(Space(backend, backend.asarray(means)), "single")[:, :2].astype(int).tolist():
         merges.append((leaves[a], leaves[b]))
         leaves.append(leaves[a])
     return merges
@@ -155,7 +92,9 @@ def cut_merges(
 
     Bridges go first. Among them, and then among the merges, those that attach a stray go last.
     """
-    joined, rows, done, ranks = DisjointSet(range(len(sizes))), sizes.tolist(), [], []
+    joined = DisjointSet(range(len(sizes)))
+    rows = sizes.tolist()
+    done, ranks = [], []
     stray = STRAY_SHARE * sizes.sum() / k
     for step, (i, j) in enumerate(merges + bridging):
         a, b = rows[joined[i]], rows[joined[j]]
@@ -165,6 +104,24 @@ def cut_merges(
             ranks.append(2 * (step >= len(merges)) + (min(a, b) >= stray))
     kept = np.argsort(ranks, kind="stable")[: max(len(sizes) - k, 0)]
     return components(np.array(done, np.int64).reshape(-1, 2)[kept], len(sizes))
+
+
+def outcomes(
+    backend: Backend, distinct: Ranked, graph: Graph, parts: np.ndarray, k: int, alpha: float, hubs: bool
+) -> Iterator[Outcome]:
+    """Phase 2: merge the parts, and undo the last merges. With `hubs`, that is done in two ways."""
+    sizes = np.bincount(parts, distinct.counts)
+    for even in (False, True) if hubs else (False,):
+        merges = merge_parts(bonds_between(graph, parts), alpha, even)
+        bridging = bridges(backend, distinct.rows, parts) if len(sizes) - len(merges) > k else []
+        labels = settled(graph, cut_merges(merges, bridging, sizes, k)[parts])
+        yield Outcome(labels, len(sizes), graph.near.shape[1])
+
+
+def _require_room(n: int, neighbors: int) -> None:
+    what = f"CHAMELEON with {neighbors} neighbours for each of {n} rows"
+    advice = "Lower ", Parameter("n_neighbors"), ", or use CURE or Birch."
+    require_memory(_BYTES_PER_NEIGHBOR * n * neighbors, free_host_memory(), what, advice)
 
 
 class Chameleon(Clusterer):
@@ -180,7 +137,8 @@ class Chameleon(Clusterer):
     ----------
     n_clusters : int, default=2
     n_neighbors : int, optional
-        By default 2 ln n, for n distinct rows, but at most half of the mean cluster.
+        By default 2 ln n, for n distinct rows, but at most half of the mean cluster. In many dimensions,
+        three times as many are also tried.
     alpha : float, default=2.0
         Above 1, closeness matters more than interconnectivity.
     partition_size : int, optional
@@ -195,6 +153,7 @@ class Chameleon(Clusterer):
     labels_ : int32 array of shape (n_samples,)
     n_clusters_ : int
     n_neighbors_ : int
+        That of the result which was kept.
     n_parts_ : int
         How many parts the first phase made.
 
@@ -223,37 +182,45 @@ class Chameleon(Clusterer):
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.n_neighbors, self.alpha = n_clusters, n_neighbors, alpha
-        self.partition_size, self.backend, self.verbose = partition_size, backend, verbose
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.alpha = alpha
+        self.partition_size = partition_size
+        self.backend = backend
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X. `y` is ignored."""
-        k, alpha = check_count("n_clusters", self.n_clusters), check_number("alpha", self.alpha, 0, 1000)
+        k = check_count("n_clusters", self.n_clusters)
+        alpha = check_number("alpha", self.alpha, 0, 1000)
         metis = require("pymetis", "chameleon", "CHAMELEON")
         source = self._in_memory(X, fitting=True)
         check_enough_rows(source.n_rows, k)
         backend = source.backend
-        distinct = without_wild(backend, distinct_rows(backend.to_host(source.rows)), k)
-        require_search_time(
-            Space(backend, backend.asarray(distinct.rows)),
-            f"CHAMELEON on {len(distinct.rows):,} distinct rows",
-            "Cluster a sample, or use Birch or CURE.",
-        )
-        self.n_neighbors_, size = self._scales(len(distinct.rows), k)
-        labels = parts = np.arange(len(distinct.rows))
-        if len(parts) > k:
+        distinct = without_wild(backend, ranked(Space(backend, source.rows)), k)
+        space = Space(backend, backend.asarray(distinct.rows))
+        advice = "Cluster a sample, or use Birch or CURE."
+        require_search_time(space, f"CHAMELEON on {space.n:,} distinct rows", advice)
+        n_neighbors, size = self._scales(space.n, k)
+        best = Outcome(np.arange(space.n), space.n, n_neighbors)
+        if space.n > k:
             with showing(self.verbose):
-                graph = neighbor_graph(backend, distinct, self.n_neighbors_)
+                graphs = [neighbor_graph(space, distinct.counts, n_neighbors)]
+                hubs = graphs[0].has_hubs
+                wider = min(WIDER * n_neighbors, space.n // (2 * k))
+                if hubs and self.n_neighbors is None and wider > n_neighbors:
+                    _require_room(space.n, n_neighbors + wider)
+                    graphs.append(neighbor_graph(space, distinct.counts, wider))
                 heavy = distinct.counts >= size * np.median(distinct.counts)  # Each outweighs a usual part.
-                parts = settled(graph, partition(metis, graph.closeness, size, heavy))
-                merges, sizes = (
-                    merge_parts(bonds_between(graph, parts), alpha),
-                    np.bincount(parts, distinct.counts),
-                )
-                bridging = bridges(backend, distinct.rows, parts) if len(sizes) - len(merges) > k else []
-                labels = settled(graph, cut_merges(merges, bridging, sizes, k)[parts])
-        self.labels_ = source.per_row(labels[distinct.inverse].astype(np.int32))
-        self.n_parts_, self.n_clusters_ = int(parts.max()) + 1, int(labels.max()) + 1
+                found: list[Outcome] = []
+                for graph in graphs:
+                    parts = settled(graph, partition(metis, graph.closeness, size, heavy))
+                    found += outcomes(backend, distinct, graph, parts, k, alpha, hubs)
+            best = min(found, key=lambda each: normalized_cut(graph.near, distinct.counts, each.labels, k))
+        self.labels_ = source.per_row(best.labels[distinct.inverse].astype(np.int32))
+        self.n_neighbors_ = best.n_neighbors
+        self.n_parts_ = best.n_parts
+        self.n_clusters_ = int(best.labels.max()) + 1
         warn_of_fewer(self.n_clusters_, k, "X has too few distinct rows.")
         return self
 
@@ -269,7 +236,5 @@ class Chameleon(Clusterer):
         neighbors = min(
             usual if self.n_neighbors is None else check_count("n_neighbors", self.n_neighbors), n - 1
         )
-        what = f"CHAMELEON with {neighbors} neighbours for each of {n} rows"
-        advice = "Lower n_neighbors, or use CURE or Birch."
-        require_memory(_BYTES_PER_NEIGHBOR * n * neighbors, free_host_memory(), what, advice)
+        _require_room(n, neighbors)
         return neighbors, size

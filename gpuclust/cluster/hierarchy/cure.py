@@ -12,15 +12,19 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
-from gpuclust.cluster.hierarchy.distinct import distinct_rows
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.data.source import Block, Source
+from gpuclust.errors import Parameter
 from gpuclust.graph.components import components
-from gpuclust.graph.cuts import cut
+from gpuclust.graph.cuts import cut, normalized_cut
+from gpuclust.graph.greedy import merge_greedily
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing, task
-from gpuclust_cpu.sequential import representatives
+from gpuclust.space import Space
+from gpuclust.space.ranks import ranked
+from gpuclust_cpu.sequential.merging import Queue
+from gpuclust_cpu.sequential.representatives import Represented, describe
 
 SAMPLE_SIZE = 5000
 SAMPLE_PER_CLUSTER = 100
@@ -35,7 +39,11 @@ SMALL_SHARE = 0.05
 NEIGHBORS = 10
 #: The other starts: Ward's clusters, so many for each that is asked for.
 WARD_STARTS = (2, 8, 32)
-_WORK_PER_CALL = 5e8  # At worst; Ctrl-C waits for a call to end.
+#: The paper advises a shrink of 0.2 to 0.7 for shapes in a few features.
+SHRINK = 0.3
+#: With more features than this, Ward's starts are also merged under these shrinks; see `cure`.
+FEW_FEATURES = 3
+STRONGER_SHRINKS = (0.7, 1.0)
 
 
 class Sample(NamedTuple):
@@ -46,11 +54,12 @@ class Sample(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The representatives, the cluster of each, and the labels that they give the sample's points."""
+    """The representatives, the cluster of each, the labels that they give the sample, and their shrink."""
 
     points: np.ndarray
     owners: np.ndarray
     labels: np.ndarray
+    shrink: float
 
 
 @dataclass(frozen=True)
@@ -61,46 +70,42 @@ class Merger:
     n_representatives: int
     shrink: float
 
-    def describe(self, sample: Sample, labels: np.ndarray) -> representatives.Clusters:
-        return representatives.describe(
-            *sample, labels, min(self.n_representatives, len(labels)), self.shrink
-        )
+    def describe(self, sample: Sample, labels: np.ndarray) -> Represented:
+        return describe(*sample, labels, min(self.n_representatives, len(labels)), self.shrink)
 
     def merges(self, sample: Sample, labels: np.ndarray, count: int) -> np.ndarray:
         """The next `count` merges, each as the least label on either side."""
-        backend, clusters = self.backend, self.describe(sample, labels)
+        backend = self.backend
+        clusters = self.describe(sample, labels)
         points, owners = scattered(clusters)
-        on_backend, groups = backend.asarray(points), backend.asarray(owners)
-        near, gaps = map(
-            backend.to_host, backend.index(on_backend, SQEUCLIDEAN).nearest(on_backend, 1, (groups, groups))
-        )
-        best = np.lexsort((gaps[:, 0], owners))[np.cumsum(clusters.used) - clusters.used]
-        clusters.gap[:] = gaps[best, 0]
-        clusters.partner[:] = clusters.partner_born[:] = owners[near[best, 0]]
-        merges = np.empty((count, 2), np.int64)
-        step = max(1, int(_WORK_PER_CALL / (sample.points.size * self.n_representatives)))
+        space = Space(backend, backend.asarray(points), SQEUCLIDEAN)
+        near, gaps = map(backend.to_host, space.cheapest_other(owners))
+        # Of each cluster's representatives, the one that is closest to another cluster.
+        best = np.lexsort((gaps, owners))[np.cumsum(clusters.used) - clusters.used]
+        queue = Queue.of(owners[near[best]], gaps[best])
+        width = points.shape[1] * self.n_representatives
         with task("CURE: merging", count) as advance:
-            for start in range(0, count, step):
-                representatives.merge(clusters, merges, start, min(start + step, count))
-                advance(min(step, count - start))
-        return merges
+            return merge_greedily(lambda _left: clusters, queue, count, width, advance).pairs
 
     def down_to(self, sample: Sample, labels: np.ndarray, k: int) -> np.ndarray:
+        """The labels once `k` clusters are left."""
         m = int(labels.max()) + 1
         if m <= k:
             return labels
-        return np.append(components(self.merges(sample, labels, m - k), m), -1).astype(np.int64)[labels]
+        merged = components(self.merges(sample, labels, m - k), m)
+        return np.append(merged, -1).astype(np.int64)[labels]
 
     def outcome(self, sample: Sample, labels: np.ndarray) -> Outcome:
         """Shrinking can leave a cluster nearest to no point. It goes, or it would be a gap in the labels."""
-        backend, (points, owners) = self.backend, scattered(self.describe(sample, labels))
+        backend = self.backend
+        points, owners = scattered(self.describe(sample, labels))
         taken = backend.to_host(_label(points, owners, Block(backend, backend.asarray(sample.points))))
         kept = np.isin(np.arange(owners.max() + 1), taken)
         owners = keep_only(owners, kept).astype(np.int32)
-        return Outcome(points[owners >= 0], owners[owners >= 0], keep_only(taken, kept))
+        return Outcome(points[owners >= 0], owners[owners >= 0], keep_only(taken, kept), self.shrink)
 
 
-def scattered(clusters: representatives.Clusters) -> tuple[np.ndarray, np.ndarray]:
+def scattered(clusters: Represented) -> tuple[np.ndarray, np.ndarray]:
     """All representatives, and the cluster of each."""
     owners, numbers = np.nonzero(np.arange(clusters.representatives.shape[1]) < clusters.used[:, None])
     return clusters.representatives[owners, numbers], owners
@@ -108,20 +113,14 @@ def scattered(clusters: representatives.Clusters) -> tuple[np.ndarray, np.ndarra
 
 def neighbors(backend: Backend, points: np.ndarray) -> np.ndarray:
     """Each point's nearest, itself included."""
-    on_backend, count = backend.asarray(points), min(NEIGHBORS + 1, len(points))
-    return backend.to_host(backend.index(on_backend, SQEUCLIDEAN).nearest(on_backend, count).indices)
+    space = Space(backend, backend.asarray(points), SQEUCLIDEAN)
+    return backend.to_host(space.nearest(k=min(NEIGHBORS + 1, len(points))).indices)
 
 
 def find_islands(near: np.ndarray) -> np.ndarray:
     """The piece of the nearest-neighbour graph that each point is in."""
     m, count = near.shape
     return components(np.column_stack([np.repeat(np.arange(m), count), near.ravel()]), m)
-
-
-def leakage(near: np.ndarray, weights: np.ndarray, labels: np.ndarray, k: int) -> float:
-    """The normalised cut: the share of a cluster's neighbours outside it, summed. A lost cluster counts 1."""
-    inside = (labels[near] == labels[:, None]).mean(axis=1)
-    return k - float((np.bincount(labels, weights * inside) / np.bincount(labels, weights)).sum())
 
 
 def keep_only(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -139,7 +138,8 @@ def weed(labels: np.ndarray, sizes: np.ndarray, limit: float, k: int, islands: n
     An island that would lose over three quarters of its points loses none: it is a sparse or small group
     that stands apart, where outliers would have their nearest neighbours in the clusters around them.
     """
-    kept, held = sizes > limit, labels >= 0
+    held = labels >= 0
+    kept = sizes > limit
     kept[np.argsort(-sizes, kind="stable")[:k]] = True
     sunk = 4 * np.bincount(islands, held & kept[labels]) < np.bincount(islands, held)
     kept[labels[held & sunk[islands]]] = True
@@ -162,35 +162,43 @@ def first_stage(merger: Merger, sample: Sample, partitions: list[np.ndarray], k:
     """The labels once each partition has merged on its own."""
     labels = np.full(len(sample.points), -1)
     for rows in partitions:
-        part, left = Sample(sample.points[rows], sample.weights[rows]), max(len(rows) // REDUCTION, k)
+        part = Sample(sample.points[rows], sample.weights[rows])
+        left = max(len(rows) // REDUCTION, k)
         labels[rows] = merger.down_to(part, np.arange(len(rows)), left) + labels.max() + 1
     return labels
 
 
 def cure(
-    merger: Merger, sample: Sample, first: np.ndarray, k: int, remove_outliers: bool, ward_starts: bool
+    mergers: list[Merger], sample: Sample, first: np.ndarray, k: int, remove_outliers: bool, ward_starts: bool
 ) -> Outcome:
-    """Merge on from the `first` stage, and from the other starts. The outcome that leaks least wins.
+    """Merge on from the `first` stage, and from Ward's clusters. The outcome of least normalised cut wins.
 
-    A cluster's shrunk representatives are nearer to most points than those are to each other, so in many
-    dimensions the first to grow swallows the rest. Ward's clusters grow evenly.
+    In many dimensions nearly all points lie on a shell, as far from each other as √2 times its radius. Shrunk
+    representatives lie inside, nearer to every point, so the first cluster to grow swallows the rest; Ward's
+    clusters grow evenly. And a scattered representative is mostly noise there, which only a stronger shrink
+    takes out. So Ward's clusters are merged by each of the `mergers`, and the first stage by the first.
     """
-    near, starts = neighbors(merger.backend, sample.points), [first]
+    backend = mergers[0].backend
+    near = neighbors(backend, sample.points)
     islands = find_islands(near)
-    if remove_outliers:
-        lonely = LONELY_SIZE * float(np.median(sample.weights))
-        starts = [weed(first, cluster_sizes(sample, first), lonely, k, islands)]
-    if ward_starts and (counts := [each * k for each in WARD_STARTS if 2 * each * k <= len(first)]):
-        tree = weighted_ward(*sample, merger.backend)
-        starts += [cut(tree, n_clusters=count).astype(np.int64) for count in counts]
-    outcomes = []
-    for labels in starts:
+
+    def finish(merger: Merger, labels: np.ndarray) -> Outcome:
         if remove_outliers:
             labels = merger.down_to(sample, labels, LAST_STAGE * k)
             sizes = cluster_sizes(sample, labels)
             labels = weed(labels, sizes, SMALL_SHARE * sizes.mean(), k, islands)
-        outcomes.append(merger.outcome(sample, merger.down_to(sample, labels, k)))
-    return min(outcomes, key=lambda outcome: leakage(near, sample.weights, outcome.labels, k))
+        return merger.outcome(sample, merger.down_to(sample, labels, k))
+
+    if remove_outliers:
+        lonely = LONELY_SIZE * float(np.median(sample.weights))
+        first = weed(first, cluster_sizes(sample, first), lonely, k, islands)
+    outcomes = [finish(mergers[0], first)]
+    counts = [each * k for each in WARD_STARTS if 2 * each * k <= len(first)]
+    if ward_starts and counts:
+        tree = weighted_ward(*sample, backend)
+        starts = [cut(tree, n_clusters=count).astype(np.int64) for count in counts]
+        outcomes += [finish(merger, labels) for merger in mergers for labels in starts]
+    return min(outcomes, key=lambda outcome: normalized_cut(near, sample.weights, outcome.labels, k))
 
 
 def _label(points: np.ndarray, owners: np.ndarray, block: Block) -> Array:
@@ -212,9 +220,10 @@ class CURE(Clusterer):
     n_clusters : int, default=2
     n_representatives : int, default=10
         The paper's c.
-    shrink : float in [0, 1], default=0.3
+    shrink : float in [0, 1], optional
         The paper's α: how far the representatives move toward the mean. 1 gives centroid linkage, and 0,
-        with enough representatives, single linkage.
+        with enough representatives, single linkage. By default 0.3; with over 3 features, Ward's starts also
+        try 0.7 and 1.
     sample_size : int, optional
         By default 5,000 rows, or 100 for each cluster if that is more; all rows if they are fewer.
     n_partitions : int, optional
@@ -236,6 +245,8 @@ class CURE(Clusterer):
     ----------
     labels_ : int32 array of shape (n_samples,)
     n_clusters_ : int
+    shrink_ : float
+        That of the result which was kept.
     representatives_ : float64 array of shape (n_points, n_features)
         Those of all clusters, shrunk.
     representative_labels_ : int32 array of shape (n_points,)
@@ -252,12 +263,14 @@ class CURE(Clusterer):
     [0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]
     """
 
+    _streams = True
+
     def __init__(
         self,
         n_clusters: int = 2,
         *,
         n_representatives: int = 10,
-        shrink: float = 0.3,
+        shrink: float | None = None,
         sample_size: int | None = None,
         n_partitions: int | None = None,
         remove_outliers: bool = True,
@@ -266,37 +279,46 @@ class CURE(Clusterer):
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.n_representatives, self.shrink = n_clusters, n_representatives, shrink
-        self.sample_size, self.n_partitions, self.remove_outliers = sample_size, n_partitions, remove_outliers
-        self.ward_starts, self.random_state = ward_starts, random_state
-        self.backend, self.verbose = backend, verbose
+        self.n_clusters = n_clusters
+        self.n_representatives = n_representatives
+        self.shrink = shrink
+        self.sample_size = sample_size
+        self.n_partitions = n_partitions
+        self.remove_outliers = remove_outliers
+        self.ward_starts = ward_starts
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a sample of X, and label all its rows. `y` is ignored."""
-        k, rng = check_count("n_clusters", self.n_clusters), generator(self.random_state)
-        c, shrink = (
-            check_count("n_representatives", self.n_representatives),
-            check_number("shrink", self.shrink, 0, 1),
-        )
+        k = check_count("n_clusters", self.n_clusters)
+        c = check_count("n_representatives", self.n_representatives)
+        shrinks = [SHRINK if self.shrink is None else check_number("shrink", self.shrink, 0, 1)]
         n_partitions = None if self.n_partitions is None else check_count("n_partitions", self.n_partitions)
+        rng = generator(self.random_state)
         with showing(self.verbose):
             source = self._source(X, fitting=True)
             check_enough_rows(source.n_rows, k)
-            backend, sample = source.backend, self._sample(source, k, c, rng)
+            sample = self._sample(source, k, c, rng)
             if self.remove_outliers:
                 sample = without_wild(sample, k)
-            m, merger = len(sample.points), Merger(backend, c, shrink)
+            if self.shrink is None and source.n_features > FEW_FEATURES:
+                shrinks += STRONGER_SHRINKS
+            mergers = [Merger(source.backend, c, shrink) for shrink in shrinks]
+            m = len(sample.points)
+            advice = "Lower ", Parameter("sample_size"), "."
             what = f"CURE on a sample of {m:,} rows"
-            require_euclidean_time(backend, m * m, source.n_features, what, "Lower sample_size.")
-            first = first_stage(merger, sample, partition(m, n_partitions, k, rng), k)
-            points, owners, _ = cure(merger, sample, first, k, self.remove_outliers, self.ward_starts)
-            self.labels_ = source.map(partial(_label, points, owners))
-        self.representatives_ = source.export(backend.asarray(points))
-        self.representative_labels_ = source.export(backend.asarray(owners))
-        self.n_clusters_ = int(owners.max()) + 1
-        warn_of_fewer(
-            self.n_clusters_, k, "The sample has too few distinct rows." if m < k else "Lower shrink."
-        )
+            require_euclidean_time(source.backend, m * m, source.n_features, what, advice)
+            first = first_stage(mergers[0], sample, partition(m, n_partitions, k, rng), k)
+            best = cure(mergers, sample, first, k, self.remove_outliers, self.ward_starts)
+            self.labels_ = source.map(partial(_label, best.points, best.owners))
+        self.representatives_ = source.export(source.backend.asarray(best.points))
+        self.representative_labels_ = source.export(source.backend.asarray(best.owners))
+        self.shrink_ = best.shrink
+        self.n_clusters_ = int(best.owners.max()) + 1
+        cause = "The sample has too few distinct rows." if m < k else "Lower shrink."
+        warn_of_fewer(self.n_clusters_, k, cause)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -308,11 +330,9 @@ class CURE(Clusterer):
     def _sample(self, source: Source, k: int, c: int, rng: np.random.Generator) -> Sample:
         size = max(SAMPLE_SIZE, SAMPLE_PER_CLUSTER * k) if self.sample_size is None else self.sample_size
         size = min(check_count("sample_size", size, k), source.n_rows)
-        needed, advice = (
-            8 * size * source.n_features * (min(c, size) + 6),
-            "Lower sample_size or n_representatives.",
-        )
+        needed = 8 * size * source.n_features * (min(c, size) + 6)
+        advice = "Lower ", Parameter("sample_size"), " or ", Parameter("n_representatives"), "."
         require_memory(needed, free_host_memory(), f"CURE on a sample of {size} rows", advice)
-        rows = source.backend.to_host(source.take(np.sort(rng.choice(source.n_rows, size, replace=False))))
-        points, counts, _ = distinct_rows(rows)
+        drawn = np.sort(rng.choice(source.n_rows, size, replace=False))
+        points, counts, _ = ranked(Space(source.backend, source.take(drawn)))
         return Sample(points.astype(np.float64), counts.astype(np.float64))

@@ -13,19 +13,21 @@ from gpuclust.space import Space
 from gpuclust_cpu.sequential import splitting, trees
 
 
-def divide(items: Space) -> np.ndarray:
+def divide(space: Space) -> np.ndarray:
     """The linkage matrix of DIANA's splits, the last split first."""
-    n, step = items.n, 0
-    advice = "Run DIANA on a sample, or use ward or single linkage, which need no matrix."
-    triangle, parts = condensed(items, advice), splitting.Parts.of(n)
-    pairs, widths = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    for rows in items.backend.pieces(n, n):
+    n = space.n
+    triangle = condensed(space, "Run DIANA on a sample, or use ward or single linkage, which need no matrix.")
+    parts = splitting.Parts.of(n)
+    for rows in space.backend.pieces(n, n):
         splitting.add_rows(triangle, parts, rows.start, rows.stop)
+    splits = Merges.empty(n - 1)
+    done = 0
     with task("Splits", n - 1) as advance:
-        while step < n - 1:
-            before, step = step, splitting.split_runs(triangle, parts, step, pairs, widths)
-            advance(step - before)
-    merges = Merges(pairs[::-1].copy(), widths[::-1].copy())
+        while done < n - 1:
+            reached = splitting.split_runs(triangle, parts, done, *splits)
+            advance(reached - done)
+            done = reached
+    merges = Merges(splits.pairs[::-1].copy(), splits.heights[::-1].copy())
     trees.lift(*merges)  # A diameter is the greatest distance between the parts, or within one of them.
     return merges.sorted().matrix()
 
@@ -91,5 +93,5 @@ class DIANA(TreeClusterer):
         self.backend = backend
         self.verbose = verbose
 
-    def _grow(self, items: Space) -> np.ndarray:
-        return divide(items)
+    def _grow(self, space: Space) -> np.ndarray:
+        return divide(space)

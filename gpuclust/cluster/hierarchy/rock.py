@@ -14,14 +14,17 @@ from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.graphs import WORD_BITS
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
-from gpuclust.cluster.hierarchy.baskets import KINDS, Baskets, as_baskets
-from gpuclust.cluster.hierarchy.distinct import first_equal
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.inputs import is_dask
-from gpuclust.data.source import Block, Source
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.errors import InputError, Parameter, Row
 from gpuclust.graph.components import components
+from gpuclust.graph.greedy import merge_greedily
 from gpuclust.progress import showing, task
+from gpuclust.space.baskets import KINDS, Baskets, as_baskets
+from gpuclust.space.sets import SetSpace
 from gpuclust_cpu.sequential import links
+from gpuclust_cpu.sequential.merging import Queue
 
 SAMPLE_SIZE = 10_000
 #: With more items in a row, the whole-number test of similarity could overflow int32.
@@ -30,43 +33,27 @@ MAX_ITEMS = 16_000
 STRAY_SHARE = 0.1
 #: ...unless it has no links to any other row, and this many rows.
 ISLAND_SIZE = 5
-_MERGES_PER_CALL = 256
 
 
-class Sets(NamedTuple):
-    """Rows as bit sets, and their sizes, which also count the items that have no bit."""
+class History(NamedTuple):
+    """ROCK's merges, in order: a row of either cluster, and their two sizes."""
 
-    bits: Array
-    sizes: np.ndarray
-
-
-def neighbors(backend: Backend, rows: Sets, among: Sets, theta: float) -> Array:
-    """For each row, the bit set of those `among` whose Jaccard similarity to it is `theta` or more.
-
-    With p/q the least fraction that reaches `theta`, shared/union ≥ theta is (p + q)·shared ≥ p·(|a| + |b|).
-    """
-    unions = np.arange(1, rows.sizes.max() + among.sizes.max() + 2)
-    shared = np.floor(theta * unions)
-    shared += shared / unions < theta
-    least = np.argmin(shared / unions)
-    p, q = int(shared[least]), int(unions[least])
-    a_needs, b_needs = (
-        backend.asarray(np.maximum(p * each.sizes, 1).astype(np.int32)) for each in (rows, among)
-    )
-    return backend.similar_sets(
-        backend.asarray(rows.bits), backend.asarray(among.bits), a_needs, b_needs, p + q
-    )
+    pairs: np.ndarray
+    sides: np.ndarray
 
 
-def _bit(members: np.ndarray) -> np.ndarray:
-    return (1 << members % WORD_BITS).astype(np.uint32)
+def bit_sets(owners: np.ndarray, count: int) -> np.ndarray:
+    """`count` bit sets, in which member i belongs to set `owners[i]`."""
+    members = np.arange(len(owners))
+    sets = np.zeros((count, -(-len(owners) // WORD_BITS)), np.uint32)
+    np.bitwise_or.at(sets, (owners, members // WORD_BITS), (1 << members % WORD_BITS).astype(np.uint32))
+    return sets
 
 
-def count_links(backend: Backend, rows: Sets, theta: float) -> np.ndarray:
-    """The common neighbours of every two different rows, on the host."""
-    near, own = backend.to_host(neighbors(backend, rows, rows, theta)).copy(), np.arange(len(rows.sizes))
-    near[own, own // WORD_BITS] &= ~_bit(own)
-    near = backend.asarray(near)
+def count_links(sets: SetSpace, theta: float) -> np.ndarray:
+    """The common neighbours of every two different rows, on the host. No row is its own neighbour."""
+    backend = sets.backend
+    near = sets.similar(None, theta) & backend.asarray(~bit_sets(np.arange(sets.n), sets.n))
     counts = np.require(backend.to_host(backend.overlaps(near, near)), requirements=["C", "W"])
     np.fill_diagonal(counts, 0)
     return counts
@@ -77,34 +64,42 @@ def neighbor_exponent(theta: float) -> float:
     return (1 - theta) / (1 + theta)
 
 
-def merge_linked(counts: np.ndarray, theta: float) -> np.ndarray:
-    """Merge until no links are left. Gives each merge as a row of either side, and the sizes of the sides."""
-    clusters = links.singletons(counts, 1 + 2 * neighbor_exponent(theta))
-    log, done = np.empty((len(counts), 4), np.int64), 0
-    with task("ROCK: merging", len(counts) - 1) as advance:
-        while more := links.merge(clusters, log[done : done + _MERGES_PER_CALL]):
-            done += more
-            advance(more)
-    return log[:done]
+def merge_linked(counts: np.ndarray, theta: float) -> History:
+    """Merge until no links are left."""
+    m = len(counts)
+    clusters = links.Linked.singletons(counts, 1 + 2 * neighbor_exponent(theta))
+    queue = Queue.of(np.full(m, -1), np.empty(m))
+    with task("ROCK: merging", m - 1) as advance:
+        pairs, _ = merge_greedily(lambda _left: clusters, queue, m - 1, 4, advance)
+    return History(pairs, clusters.sides[: len(pairs)])
 
 
-def cut_merges(log: np.ndarray, twins: np.ndarray, k: int, min_size: int | None) -> np.ndarray:
+def cut_merges(history: History, twins: np.ndarray, k: int, min_size: int | None) -> np.ndarray:
     """The labels at the last moment with `k` clusters that count, or as many as there ever are.
 
-    They run from the largest cluster. Other rows are -1. `twins` gives each row's first equal.
+    They run from the largest cluster. Other rows are -1. Equal rows have equal `twins`.
     """
-    m, sides = len(twins), log[:, 2:]
-    linked, ends = np.isin(np.arange(m), log[:, :2]), components(log[:, :2], m)
+    pairs, sides = history
+    m = len(twins)
+    linked = np.isin(np.arange(m), pairs)
     least = min_size or max(1, int(STRAY_SHARE * linked.sum() / k))
+
+    # An island is a whole component of the links that is too small to count otherwise.
+    ends = components(pairs, m)
     end_sizes = np.bincount(ends, linked)
     islands = (end_sizes >= (min_size or ISLAND_SIZE)) & (end_sizes < least)
+
+    # How many clusters count before the first merge, and after each.
     changes = (sides.sum(axis=1) >= least) - (sides >= least).sum(axis=1)
     counted = islands.sum() + np.cumsum(np.append(linked.sum() * (least == 1), changes))
     stop = np.flatnonzero(counted >= min(k, counted.max()))[-1]
-    groups = components(log[(np.arange(len(log)) < stop) | islands[ends[log[:, 0]]], :2], m)
+    made = (np.arange(len(pairs)) < stop) | islands[ends[pairs[:, 0]]]
+    groups = components(pairs[made], m)
+
     # Equal rows are not always each other's best partners. They follow the one in the largest cluster.
     order = np.lexsort((-np.bincount(groups)[groups], twins))
     groups = groups[order[np.searchsorted(twins[order], twins)]]
+
     _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
     sizes = np.bincount(groups, linked)
     kept = (sizes >= least) | islands[ends[firsts]]
@@ -112,40 +107,37 @@ def cut_merges(log: np.ndarray, twins: np.ndarray, k: int, min_size: int | None)
     return np.where(kept, ranks, -1).astype(np.int32)[groups]
 
 
-class Labeller(NamedTuple):
+class Voters(NamedTuple):
     """The clustered rows of the sample, which vote on the cluster of any other.
 
     They come cluster by cluster, so that a row's neighbours fill few words.
     """
 
     items: list[str]
-    members: Sets
+    bits: np.ndarray
+    sizes: np.ndarray
     labels: np.ndarray
     theta: float
 
     def label(self, backend: Backend, baskets: Baskets) -> np.ndarray:
         """The cluster with most neighbours of each row, for its size; the first in a tie; -1 with none."""
-        xp, sizes, m = backend.xp, baskets.sizes, len(self.labels)
+        xp = backend.xp
+        sizes = baskets.sizes
         labels = np.full(len(sizes), -1, np.int32)
-        if not m:
+        if not len(self.labels):
             return labels
         bit_of = pd.Index(self.items).get_indexer(baskets.names).astype(np.int64)
         counts = np.bincount(self.labels)
-        clusters = np.zeros((len(counts), -(-m // WORD_BITS)), np.uint32)
-        own = np.arange(m)
-        np.bitwise_or.at(clusters, (self.labels, own // WORD_BITS), _bit(own))
-        clusters, expected = (
-            backend.asarray(clusters),
-            backend.asarray((counts + 1.0) ** neighbor_exponent(self.theta)),
-        )
-        members = self.members._replace(bits=backend.asarray(self.members.bits))
+        clusters = backend.asarray(bit_sets(self.labels, len(counts)))
+        expected = backend.asarray((counts + 1.0) ** neighbor_exponent(self.theta))
+        voters = SetSpace(backend, self.bits, self.sizes)
         with task("ROCK: labelling", len(sizes)) as advance:
-            for piece in backend.pieces(len(sizes), max(*clusters.shape, members.bits.shape[1]) // 4):
-                rows = Sets(baskets.bits(piece, bit_of, len(self.items)), sizes[piece])
-                votes = backend.overlaps(neighbors(backend, rows, members, self.theta), clusters)
+            for piece in backend.pieces(len(sizes), max(*clusters.shape, self.bits.shape[1]) // 4):
+                rows = SetSpace(backend, baskets.bits(piece, bit_of, len(self.items)), sizes[piece])
+                votes = backend.overlaps(voters.similar(rows, self.theta), clusters)
                 best = xp.argmax(xp.astype(votes, xp.float64) / expected, axis=1)
                 labels[piece] = backend.to_host(xp.where(xp.any(votes > 0, axis=1), best, -1))
-                advance(len(rows.sizes))
+                advance(rows.n)
         return labels
 
 
@@ -154,13 +146,13 @@ def _read(X: Any, kind: str, missing: Iterable[Any]) -> Baskets:
         missing = [missing]
     baskets = as_baskets(X, kind, missing)
     if (sizes := baskets.sizes).max(initial=0) > MAX_ITEMS:
-        raise ValueError(f"Row {sizes.argmax()} of X holds {sizes.max()} items; the limit is {MAX_ITEMS}.")
+        raise InputError(Row(int(sizes.argmax())), f" holds {sizes.max()} items; the limit is {MAX_ITEMS}.")
     return baskets
 
 
-def _label_block(labeller: Labeller, kind: str, missing: Iterable[Any], block: Block) -> Array:
+def _label_block(voters: Voters, kind: str, missing: Iterable[Any], block: Block) -> Array:
     baskets = _read(block.backend.to_host(block.rows), kind, missing)
-    return block.backend.asarray(labeller.label(block.backend, baskets))
+    return block.backend.asarray(voters.label(block.backend, baskets))
 
 
 def _export(backend: Backend, X: Any, labels: np.ndarray) -> Any:
@@ -223,6 +215,8 @@ class ROCK(Clusterer):
     [0, 0, 0, 0, 1, 1, 1, -1]
     """
 
+    _reads_categories = True
+
     def __init__(
         self,
         n_clusters: int = 2,
@@ -236,9 +230,15 @@ class ROCK(Clusterer):
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.theta, self.sample_size = n_clusters, theta, sample_size
-        self.min_size, self.kind, self.missing_values = min_size, kind, missing_values
-        self.random_state, self.backend, self.verbose = random_state, backend, verbose
+        self.n_clusters = n_clusters
+        self.theta = theta
+        self.sample_size = sample_size
+        self.min_size = min_size
+        self.kind = kind
+        self.missing_values = missing_values
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -250,6 +250,9 @@ class ROCK(Clusterer):
         k = check_count("n_clusters", self.n_clusters)
         min_size = None if self.min_size is None else check_count("min_size", self.min_size)
         theta = check_number("theta", self.theta, 0, 1, above=True)
+        if isinstance(X, ArraySource):
+            self.labels_ = X.per_row(self.fit(X.backend.to_host(X.rows)).labels_)
+            return self
         X = with_dlpack(X)
         backend = get_backend(self._backend_for(fitting=True), X)
         if isinstance(X, Source) or is_dask(X):
@@ -258,28 +261,21 @@ class ROCK(Clusterer):
         check_enough_rows(len(baskets.sizes), k)
         validate_data(self, X, reset=True, skip_check_array=True, ensure_2d=False)
         rows = self._sample(baskets, k)
-        sample, m = baskets.take(rows), len(rows)
-        n_items = len(sample.names)
-        free = min(backend.free_memory(), free_host_memory())
-        require_memory(
-            m * (5 * m + n_items // 2), free, f"ROCK on a sample of {m} rows", "Lower sample_size."
-        )
-        sets = Sets(sample.bits(slice(0, m), np.arange(n_items), n_items), sample.sizes)
         with showing(self.verbose):
-            log = merge_linked(count_links(backend, sets, theta), theta)
-            merged = cut_merges(log, first_equal(sets.bits), k, min_size)
-            members = np.argsort(merged, kind="stable")[np.count_nonzero(merged < 0) :]
-            self.items_, self.member_labels_ = sample.names, merged[members]
-            self.member_bits_, self.member_sizes_ = sets.bits[members], sets.sizes[members]
-            labels = self._labeller().label(backend, baskets)
-        strays = (merged < 0) & np.isin(np.arange(m), log[:, :2])
+            merged, history = self._cluster(backend, baskets.take(rows), k, theta, min_size)
+            labels = self._voters().label(backend, baskets)
+        # A linked row of a cluster that does not count keeps the label that it was voted.
+        strays = (merged < 0) & np.isin(np.arange(len(rows)), history.pairs)
         labels[rows[~strays]] = merged[~strays]
-        self.labels_, self.n_clusters_ = _export(backend, X, labels), int(merged.max()) + 1
-        self.sample_indices_, self.kind_, self.n_features_in_ = rows, baskets.kind, baskets.n_features
+        self.labels_ = _export(backend, X, labels)
+        self.n_clusters_ = int(merged.max()) + 1
+        self.sample_indices_ = rows
+        self.kind_ = baskets.kind
+        self.n_features_in_ = baskets.n_features
         self.backend_ = backend.name
         self._check_rows = None
         remedy = "If X has enough distinct rows, raise theta or lower min_size."
-        if 2 * len(log) < m:
+        if 2 * len(history.pairs) < len(rows):
             remedy = "Few rows have links: lower theta, and bin any measured column."
         warn_of_fewer(self.n_clusters_, k, remedy)
         return self
@@ -290,7 +286,7 @@ class ROCK(Clusterer):
         X = with_dlpack(X)
         with showing(self.verbose):
             if isinstance(X, Source) or is_dask(X):
-                label = partial(_label_block, self._labeller(), self.kind_, self.missing_values)
+                label = partial(_label_block, self._voters(), self.kind_, self.missing_values)
                 return self._source(X, fitting=False).map(label)
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
             baskets = _read(X, self.kind_, self.missing_values)
@@ -300,23 +296,38 @@ class ROCK(Clusterer):
                     f"X has {baskets.n_features} features, but ROCK is expecting {self.n_features_in_} "
                     "features as input."
                 )
-            return _export(backend, X, self._labeller().label(backend, baskets))
+            return _export(backend, X, self._voters().label(backend, baskets))
 
     def _sample(self, baskets: Baskets, k: int) -> np.ndarray:
         """Row numbers, ascending. A row without items can have no neighbour, so it takes no place."""
-        size = (
-            max(SAMPLE_SIZE, k)
-            if self.sample_size is None
-            else check_count("sample_size", self.sample_size, k)
-        )
-        rows, rng = np.flatnonzero(baskets.sizes), generator(self.random_state)
+        size = max(SAMPLE_SIZE, k) if self.sample_size is None else self.sample_size
+        size = check_count("sample_size", size, k)
+        rng = generator(self.random_state)
+        rows = np.flatnonzero(baskets.sizes)
         if not len(rows):
             raise ValueError("No row of X holds an item: every value is missing or, in a basket, 0.")
         if min(size, len(rows)) > links.MAX_ROWS:
-            raise ValueError(f"sample_size must be at most {links.MAX_ROWS}, not {size}.")
+            raise InputError(Parameter("sample_size"), f" must be at most {links.MAX_ROWS}, not {size}.")
         return rows if len(rows) <= size else np.sort(rng.choice(rows, size, replace=False))
 
-    def _labeller(self) -> Labeller:
-        return Labeller(
-            self.items_, Sets(self.member_bits_, self.member_sizes_), self.member_labels_, self.theta
-        )
+    def _cluster(
+        self, backend: Backend, sample: Baskets, k: int, theta: float, min_size: int | None
+    ) -> tuple[np.ndarray, History]:
+        """Merge the sample, and keep its clustered rows as voters. Returns its labels, and the merges."""
+        m, n_items = len(sample.sizes), len(sample.names)
+        free = min(backend.free_memory(), free_host_memory())
+        advice = "Lower ", Parameter("sample_size"), "."
+        require_memory(m * (5 * m + n_items // 2), free, f"ROCK on a sample of {m} rows", advice)
+        bits = sample.bits(slice(0, m), np.arange(n_items), n_items)
+        sets = SetSpace(backend, bits, sample.sizes)
+        history = merge_linked(count_links(sets, theta), theta)
+        labels = cut_merges(history, sets.distinct().inverse, k, min_size)
+        members = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
+        self.items_ = sample.names
+        self.member_bits_ = bits[members]
+        self.member_sizes_ = sample.sizes[members]
+        self.member_labels_ = labels[members]
+        return labels, history
+
+    def _voters(self) -> Voters:
+        return Voters(self.items_, self.member_bits_, self.member_sizes_, self.member_labels_, self.theta)

@@ -8,9 +8,6 @@ linkage lack the property: the backend finds the first neighbours, and the host 
 The switch depends on the data alone, so every backend does the same arithmetic.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from gpuclust.backend.arrays import Array
@@ -18,16 +15,14 @@ from gpuclust.backend.condensed import place
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.hierarchy import Unions
+from gpuclust.graph.greedy import merge_greedily
 from gpuclust.graph.merges import Merges
 from gpuclust.progress import task
 from gpuclust.space import Cost, Space
 from gpuclust_cpu.sequential import boxsearch, boxtree
-from gpuclust_cpu.sequential.means import IndexedMeans, Means, join_pairs
-from gpuclust_cpu.sequential.merging import Chain, Queue, follow_chain, merge_least
+from gpuclust_cpu.sequential.means import IndexedMeans, Means
+from gpuclust_cpu.sequential.merging import Chain, Queue
 from gpuclust_cpu.sequential.triangle import Rule, Triangle
-
-#: The host's work between two chances for Ctrl-C, in numbers read.
-EFFORT = 10**9
 
 
 def reducible(rule: Rule) -> bool:
@@ -36,60 +31,115 @@ def reducible(rule: Rule) -> bool:
 
 
 def _softness(sizes: np.ndarray, rule: Rule) -> np.ndarray:
+    """A merge costs a squared distance over the sum of two of these: Ward's factor 2nm / (n + m), or 1."""
     return 0.5 / sizes if rule.ward else np.full(len(sizes), 0.5)
 
 
+def _shares(sizes: np.ndarray, lower: np.ndarray, upper: np.ndarray, rule: Rule) -> np.ndarray:
+    """How much the upper part counts in each union."""
+    return np.full(len(lower), 0.5) if rule.halves else sizes[upper] / (sizes[lower] + sizes[upper])
+
+
 class ByMeans:
-    """The clusters of Euclidean rows, in memory that is linear in the rows."""
+    """The clusters of Euclidean rows, in memory that is linear in the rows.
+
+    A mean is its cluster's first row plus an offset, as in `Means`. Both stay on the backend through the
+    rounds, and only a few numbers for each cluster cross to the host.
+    """
 
     #: A round pays if it merges at least one pair in this many clusters.
     patience = 256
 
-    def __init__(self, backend: Backend, rows: np.ndarray, sizes: np.ndarray, rule: Rule) -> None:
-        m = len(rows)
-        self.backend, self.width = backend, rows.shape[1]
-        records = boxtree.records_of(rows, _softness(sizes, rule), np.zeros(m))
-        self.means = Means(records, rows, np.zeros_like(rows), sizes.astype(np.float64), rule)
-        #: The first row of each cluster that is left.
+    def __init__(self, backend: Backend, rows: Array, sizes: np.ndarray, rule: Rule) -> None:
+        m, self.width = rows.shape
+        self.backend = backend
+        self.rule = rule
+        self.rows = rows
+        #: For each cluster that is left: its first row, and its mean's offset from that.
         self.firsts = np.arange(m)
-        #: Each cluster's nearest; -1 where that has to be found anew.
-        self.near, self.costs = np.full(m, -1), np.empty(m)
+        self.offsets = backend.xp.zeros_like(rows)
+        self.sizes = sizes.astype(np.float64)
+        #: The mean squared distance of its rows from their mean, where the linkage counts that.
+        self.spreads = np.zeros(m)
+        #: Its nearest; -1 where that has to be found anew.
+        self.near = np.full(m, -1)
+        self.costs = np.empty(m)
         self.indexed: IndexedMeans | None = None
 
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
-        backend, queries = self.backend, np.flatnonzero(self.near < 0)
-        columns = slice(self.width), boxtree.SOFTNESS, boxtree.SPREAD
-        means, *cost = (backend.asarray(self.means.records[self.firsts, each]) for each in columns)
+        """Each cluster's nearest, and the cost of that merge."""
+        backend = self.backend
+        means = self._take(self.rows, self.firsts)
+        means += self.offsets
+        cost = Cost(_softness(self.sizes, self.rule), self.spreads)
+        askers = np.flatnonzero(self.near < 0)
         found = Space(backend, means, SQEUCLIDEAN).cheapest_other(
-            np.arange(len(self.firsts)), Cost(*cost), queries
+            backend.arange(len(self.near)), cost, askers
         )
-        self.near[queries], self.costs[queries] = map(backend.to_host, found)
+        self.near[askers], self.costs[askers] = map(backend.to_host, found)
         return self.near, self.costs
 
     def merge(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        costs, m = np.empty(len(lower)), len(self.firsts)
-        join_pairs(self.means, self.firsts[lower], self.firsts[upper], costs)
-        kept, renumbered = np.delete(np.arange(m), upper), np.full(m, -1)
-        renumbered[kept] = np.arange(len(kept))
-        renumbered[lower] = -1
-        self.firsts, self.near, self.costs = self.firsts[kept], renumbered[self.near[kept]], self.costs[kept]
+        """Merge each upper cluster into its lower one, and return the costs."""
+        m = len(self.firsts)
+        kept = np.delete(np.arange(m), upper)
+        shares = _shares(self.sizes, lower, upper, self.rule)
+        squares = self._move_means(lower, upper, shares, kept)
+
+        softness = _softness(self.sizes, self.rule)
+        own, other = self.spreads[lower], self.spreads[upper]
+        costs = squares / (softness[lower] + softness[upper]) + (own + other)
+        self.sizes[lower] += self.sizes[upper]
+        if not self.rule.centered:
+            self.spreads[lower] = own + (other - own) * shares + shares * (1 - shares) * squares
+
+        # A cluster keeps its nearest unless that has merged.
+        numbers = np.full(m, -1)
+        numbers[kept] = np.arange(len(kept))
+        numbers[lower] = -1
+        self.near = numbers[self.near[kept]]
+        self.costs = self.costs[kept]
+        self.firsts = self.firsts[kept]
+        self.sizes = self.sizes[kept]
+        self.spreads = self.spreads[kept]
         return costs
 
     def on_host(self, left: int) -> IndexedMeans:
         """The state for the host's kernels, indexed anew whenever a fifth of the clusters have gone."""
+        if self.indexed is not None and left >= 0.8 * len(self.indexed.tree.members):
+            return self.indexed
         if self.indexed is None:
-            records, rows, offsets, sizes = (values[self.firsts] for values in self.means[:4])
-            self.means = Means(records, rows, offsets, sizes, self.means.rule)
-        if self.indexed is None or left < 0.8 * len(self.indexed.tree.members):
-            live = np.flatnonzero(~np.isnan(self.means.records[:, 0]))
-            self.indexed = IndexedMeans(
-                self.means, boxtree.build(self.means.records, live), boxsearch.scratch()
-            )
+            rows = _writable(self.backend, self._take(self.rows, self.firsts))
+            offsets = _writable(self.backend, self.offsets)
+            records = boxtree.records_of(rows + offsets, _softness(self.sizes, self.rule), self.spreads)
+            means = Means(records, rows, offsets, self.sizes, self.rule)
+        else:
+            means = self.indexed.means
+        live = np.flatnonzero(~np.isnan(means.records[:, 0]))
+        self.indexed = IndexedMeans(means, boxtree.build(means.records, live), boxsearch.scratch())
         return self.indexed
+
+    def _move_means(
+        self, lower: np.ndarray, upper: np.ndarray, shares: np.ndarray, kept: np.ndarray
+    ) -> Array:
+        """Leave the offsets of the `kept` clusters. Returns each pair's squared distance, on the host."""
+        backend = self.backend
+        own = self._take(self.offsets, lower)
+        gaps = self._take(self.rows, self.firsts[upper]) - self._take(self.rows, self.firsts[lower])
+        gaps += self._take(self.offsets, upper) - own
+        moved = own + gaps * backend.asarray(shares)[:, None]
+        # The array API cannot write to chosen rows, so the moved ones are appended and then picked.
+        sources = np.arange(len(self.firsts))
+        sources[lower] = len(sources) + np.arange(len(lower))
+        self.offsets = self._take(backend.xp.concat([self.offsets, moved]), sources[kept])
+        return backend.to_host(backend.squared_lengths(gaps))
+
+    def _take(self, table: Array, rows: np.ndarray) -> Array:
+        return self.backend.xp.take(table, self.backend.asarray(rows), axis=0)
 
 
 class ByTriangle:
-    """Clusters under any distances. The triangle is overwritten."""
+    """Clusters under any distances, in a condensed matrix, which is overwritten. Methods are `ByMeans`'s."""
 
     #: A round reads the whole triangle, so it has to merge more than one of means does.
     patience = 64
@@ -97,36 +147,51 @@ class ByTriangle:
     width = 16
 
     def __init__(self, backend: Backend, triangle: Array, sizes: np.ndarray, rule: Rule) -> None:
-        self.backend, self.triangle, self.sizes, self.rule = backend, triangle, sizes.astype(np.float64), rule
+        self.backend = backend
+        self.rule = rule
+        self.triangle = triangle
+        self.sizes = sizes.astype(np.float64)
         self.firsts = np.arange(len(sizes))
         self.state: Triangle | None = None
 
     def neighbors(self) -> tuple[np.ndarray, np.ndarray]:
-        backend, softness = self.backend, self.backend.asarray(_softness(self.sizes, self.rule))
+        backend = self.backend
+        softness = backend.asarray(_softness(self.sizes, self.rule))
         near, costs = backend.closest_in_triangle(self.triangle, softness, backend.arange(len(self.sizes)))
         return backend.to_host(near), backend.to_host(costs)
 
     def merge(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        backend, sizes, rule, m = self.backend, self.sizes, self.rule, len(self.sizes)
-        places = backend.asarray(place(lower, upper, m))
-        between, softness = backend.to_host(backend.xp.take(self.triangle, places)), _softness(sizes, rule)
-        first, second, shares, shifts = np.arange(m), np.arange(m), np.zeros(m), np.zeros(m)
-        sizes[lower] += sizes[upper]
-        second[lower], shares[lower] = upper, 0.5 if rule.halves else sizes[upper] / sizes[lower]
+        backend, rule = self.backend, self.rule
+        m = len(self.sizes)
+        between = backend.to_host(backend.xp.take(self.triangle, backend.asarray(place(lower, upper, m))))
+        softness = _softness(self.sizes, rule)
+
+        # Lance and Williams's update. A cluster that does not merge is its own partner.
+        partners = np.arange(m)
+        partners[lower] = upper
+        shares, shifts = np.zeros((2, m))
+        shares[lower] = _shares(self.sizes, lower, upper, rule)
         if rule.centered:
             shifts[lower] = shares[lower] * (1 - shares[lower]) * between
-        kept = np.delete(first, upper)
-        unions = Unions(*(backend.asarray(values[kept]) for values in (first, second, shares, shifts)))
+        kept = np.delete(np.arange(m), upper)
+        unions = Unions(*map(backend.asarray, (kept, partners[kept], shares[kept], shifts[kept])))
         self.triangle = backend.merge_triangle(self.triangle, m, unions, rule.greatest)
-        self.firsts, self.sizes = self.firsts[kept], sizes[kept]
+
+        self.sizes[lower] += self.sizes[upper]
+        self.sizes = self.sizes[kept]
+        self.firsts = self.firsts[kept]
         return between / (softness[lower] + softness[upper])
 
     def on_host(self, left: int) -> Triangle:
         if self.state is None:
-            values = np.require(self.backend.to_host(self.triangle), requirements=["C", "W"])
+            values = _writable(self.backend, self.triangle)
             softness = _softness(self.sizes, self.rule)
             self.state = Triangle(values, self.sizes, softness, np.arange(left), np.array([left]), self.rule)
         return self.state
+
+
+def _writable(backend: Backend, array: Array) -> np.ndarray:
+    return np.require(backend.to_host(array), requirements=["C", "W"])
 
 
 def agglomerate(clusters: ByMeans | ByTriangle, rule: Rule) -> Merges:
@@ -134,28 +199,18 @@ def agglomerate(clusters: ByMeans | ByTriangle, rule: Rule) -> Merges:
     done = []
     with task("Merges", len(clusters.firsts) - 1) as advance:
         while reducible(rule) and (m := len(clusters.firsts)) > 1:
-            near, every = clusters.neighbors()[0], np.arange(m)
-            lower = np.flatnonzero((near[near] == every) & (every < near))
+            near, _ = clusters.neighbors()
+            own = np.arange(m)
+            lower = np.flatnonzero((near[near] == own) & (own < near))
             if len(lower) < 2 + m // clusters.patience:
                 break
-            pairs = clusters.firsts[np.column_stack([lower, near[lower]])]
-            done.append(Merges(pairs, clusters.merge(lower, near[lower])))
+            upper = near[lower]
+            pairs = clusters.firsts[np.column_stack([lower, upper])]
+            done.append(Merges(pairs, clusters.merge(lower, upper)))
             advance(len(lower))
-        if len(clusters.firsts) > 1:
-            done.append(_one_by_one(clusters, rule, advance).renamed(clusters.firsts))
+        if (m := len(clusters.firsts)) > 1:
+            search = Chain.of(m) if reducible(rule) else Queue.of(*clusters.neighbors())
+            rest = merge_greedily(clusters.on_host, search, m - 1, clusters.width, advance)
+            done.append(rest.renamed(clusters.firsts))
     pairs, costs = Merges.chained(*done)
     return Merges(pairs, np.sqrt(costs) if rule.squared else costs)
-
-
-def _one_by_one(clusters: ByMeans | ByTriangle, rule: Rule, advance: Callable[[int], Any]) -> Merges:
-    m, start = len(clusters.firsts), 0
-    merges = Merges(np.empty((m - 1, 2), np.int64), np.empty(m - 1))
-    run, memory = (
-        (follow_chain, Chain.of(m)) if reducible(rule) else (merge_least, Queue.of(*clusters.neighbors()))
-    )
-    while (left := m - start) > 1:
-        stop = min(start + 32 + min(left // 16, EFFORT // (left * clusters.width)), m - 1)
-        run(clusters.on_host(left), memory, start, stop, *merges)
-        advance(stop - start)
-        start = stop
-    return merges

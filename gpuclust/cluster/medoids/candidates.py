@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable.medoids import SwapScreen
 from gpuclust.cluster.medoids.search import SWAP_TERMS, Search
+from gpuclust.errors import Words
 from gpuclust.measures.effort import require_time
 from gpuclust.progress import task
 from gpuclust.space import Space
@@ -125,7 +126,7 @@ def shuffled_candidates(space: Space, k: int, rng: np.random.Generator) -> Candi
     return Candidates(space, order)
 
 
-def require_passes(space: Space, n: int, passes: int, what: str, advice: str, matrices: int = 1) -> None:
+def require_passes(space: Space, n: int, passes: int, what: str, advice: Words, matrices: int = 1) -> None:
     """Refuse so many passes over each of some matrices of n such items, if they would take too long."""
     if 2 * n * n > _room(space):  # Not even a screen fits, so each pass measures most pairs again.
         require_time(space, matrices * passes * n * n, what, advice, extra_terms=SWAP_TERMS)

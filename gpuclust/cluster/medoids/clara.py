@@ -15,6 +15,7 @@ from gpuclust.data.checks import check_count, check_enough_rows, generator
 from gpuclust.data.inputs import as_source, is_dask
 from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import ArraySource
+from gpuclust.errors import Parameter
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.progress import showing, task
@@ -71,7 +72,9 @@ def _require_time(rows: Space | StreamedSpace, k: int, n_samplings: int, size: i
     """Refuse samples that would take too long to search, or to score unless a cluster's workers do that."""
     typical = rows.subset(np.arange(size))
     what = f"CLARA on {n_samplings:,} samples of {size:,} rows"
-    require_passes(typical, size, EAGER_PASSES, what, "Use a smaller sample_size.", n_samplings)
+    require_passes(
+        typical, size, EAGER_PASSES, what, ("Use a smaller ", Parameter("sample_size"), "."), n_samplings
+    )
     if not shared:
         what = f"Scoring {k:,} medoids on {rows.n:,} rows"
         require_time(typical, (n_samplings + 1) * k * rows.n, what, "Use fewer rows or clusters.")
@@ -126,6 +129,8 @@ class CLARA(MedoidClusterer):
     >>> CLARA(2, random_state=0).fit([[0], [1], [3], [10], [11], [15]]).cluster_centers_.tolist()
     [[1.0], [11.0]]
     """
+
+    _streams = True
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.medoids.search import SWAP_TERMS, MedoidClusterer, Search
 from gpuclust.data.checks import check_count, check_enough_rows, generator
+from gpuclust.errors import Parameter
 from gpuclust.measures.effort import require_time
 from gpuclust.progress import showing, task
 from gpuclust.space import Space
@@ -114,7 +115,7 @@ class CLARANS(MedoidClusterer):
             patience = patience or max(250, math.ceil(k * (space.n - k) / 80))
             trials = n_local * _TRIALS * patience * (k < space.n)
             what = f"CLARANS on {space.n:,} rows"
-            advice = "Use CLARA, or a smaller max_neighbors."
+            advice = "Use CLARA, or a smaller ", Parameter("max_neighbors"), "."
             require_time(space, trials * space.n, what, advice, extra_terms=SWAP_TERMS)
             searches = (swap_randomly(space, k, patience, np.random.default_rng(seed)) for seed in seeds)
             _, medoids = min(((each.cost(), each.medoids) for each in searches), key=lambda result: result[0])

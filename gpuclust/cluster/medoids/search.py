@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from gpuclust.backend.arrays import Array, require_memory
 from gpuclust.backend.portable.medoids import LIMIT
 from gpuclust.cluster.by_distance import ExemplarClusterer
+from gpuclust.errors import Parameter
 from gpuclust.measures.scores import as_number, exact_sum
 from gpuclust.space import Space
 
@@ -33,7 +34,10 @@ class Search:
         if needed > 1 << 26:  # Asking takes longer than a small search.
             what = f"Holding the distances from {len(medoids):,} medoids to {space.n:,} rows"
             require_memory(
-                needed, self.backend.free_memory(), what, "Use CLARA, with a sample_size that fits."
+                needed,
+                self.backend.free_memory(),
+                what,
+                ("Use CLARA, with a ", Parameter("sample_size"), " that fits."),
             )
         self.distances = space.block(medoids, None)
         self.ranks = self.backend.rank_medoids(self.distances)

@@ -9,6 +9,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.checks import check_count, check_number
+from gpuclust.errors import InputError, Parameter, RowCount
 from gpuclust.measures.effort import MANY_CENTERS, check_centers
 from gpuclust.progress import showing, task
 from gpuclust.space import Space
@@ -131,7 +132,12 @@ class MaxMin(ExemplarClusterer):
             if space.source.kept is not None:
                 first = int(space.source.kept[:first].sum())
             if first >= space.n:
-                raise ValueError(f"first={self.first} is past the last row to cluster (n_samples={space.n}).")
+                raise InputError(
+                    Parameter("first", self.first),
+                    " is past the last row to cluster (",
+                    RowCount(space.n),
+                    ").",
+                )
             centers, labels, self.threshold_ = max_min(space, theta, first)
         self.center_indices_ = self._keep(X, space, centers, labels)
         return self

@@ -137,7 +137,8 @@ def _of_nonzeros(matrices: Iterable[Any], absent: set[str]) -> Baskets:
 
 
 def _of_columns(table: pd.DataFrame, kind: str, absent: set[str]) -> Baskets:
-    codes, values = np.empty(table.shape[::-1], np.int32), []
+    codes = np.empty(table.shape[::-1], np.int32)
+    values = []
     for column, (title, cells) in enumerate(table.items()):
         try:
             codes[column], found = pd.factorize(cells)
