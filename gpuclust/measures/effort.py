@@ -69,7 +69,6 @@ def require_neighbor_time(space: Space, queries: Space, k: int, what: str) -> No
     count = float(space.n) * queries.n
     if (
         space.metric.term == "square"
-        and space.metric.weights is None
         and space.rows.shape[1] >= _SCREENED_FEATURES
     ):
         count /= _SCREEN_GAIN

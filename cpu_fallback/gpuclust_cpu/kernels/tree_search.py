@@ -92,14 +92,20 @@ def within(
     question: Question,
     queries: np.ndarray,
     radii: np.ndarray,
-    counts: np.ndarray,
+    offsets: np.ndarray,
     found: tuple[np.ndarray, np.ndarray],
+    counts: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """Add to each query's count its members within the radius. `collect` says what goes to `found`."""
+    """Add to each query's count its members within the radius.
+
+    As many as fit between its offset and the next go to `found`, with their distances.
+    """
     for start in range(0, len(queries), BATCH):
         for root in range(starts.first, starts.first + starts.number):
             for query in range(start, min(start + BATCH, len(queries))):
+                first, last = offsets[query], offsets[query + 1]
+                room = found[0][first:last], found[1][first:last]
                 counts[query] = collect(
-                    tree, root, question, queries[query], radii[query], found, counts[query], work
+                    tree, root, question, queries[query], radii[query], room, counts[query], work
                 )

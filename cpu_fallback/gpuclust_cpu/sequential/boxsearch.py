@@ -117,7 +117,7 @@ def collect(
 ) -> int:
     """Go on counting with the records under `root` that lie within the radius.
 
-    Unless the arrays of `found` are empty, each such member and its distance are written at the count.
+    While `found` has room, each such member and its distance are written to it.
     """
     members, distances = found
     bar = _bar(question.rule, radius, np.inf)
@@ -133,7 +133,7 @@ def collect(
             places &= places - 1
             distance = _finish(question.rule, at(work, place))
             if distance <= radius:
-                if len(members):
+                if count < len(members):
                     put(members, count, at(tree.members, leaf * LEAF + place))
                     put(distances, count, distance)
                 count += 1

@@ -20,6 +20,8 @@ _TREE_ROWS = 512
 _TREE_QUERIES = 256
 #: Up to so many neighbours, a scan beats sorting all distances however few the rows are.
 _SCANNED_K = 512
+#: The pairs of a query that a search by radius is ready for. Near-duplicates seldom have more.
+_FEW_PAIRS = 16
 #: The values of the records that one thread makes at a time.
 _PIECE_VALUES = 1 << 19
 #: What a walk costs at the least, in the operations of `threads.grain_for`.
@@ -88,27 +90,35 @@ class TreeIndex(Index):
             return super().count_within(queries, radii)
         order = self._order(self._homes(queries))
         counts = np.empty(len(queries), np.int64)
-        counts[order] = self._count(queries, radii, order)
+        counts[order] = self._collect(queries, radii, order, np.zeros(len(order), np.int64))[0]
         return counts
 
     def within(self, queries: Array, radii: Array) -> Iterator[Pairs]:
-        """Counts first, so that each query knows its place in a batch."""
+        """A first walk has room for a few pairs of each query, and counts all. Those with more walk again."""
         if not self.suits(queries):
             yield from super().within(queries, radii)
             return
         order = self._order(self._homes(queries))
-        counts = self._count(queries, radii, order)
+        for piece in self.backend.pieces(len(order), _FEW_PAIRS):
+            some = order[piece]
+            counts, members, distances = self._collect(queries, radii, some, np.full(len(some), _FEW_PAIRS))
+            crowded = counts > _FEW_PAIRS
+            complete = np.where(crowded, 0, counts)
+            filled = (np.arange(_FEW_PAIRS) < complete[:, None]).ravel()
+            yield Pairs(np.repeat(some, complete), members[filled], distances[filled])
+            yield from self._counted_pairs(queries, radii, some[crowded], counts[crowded])
+
+    def _counted_pairs(
+        self, queries: np.ndarray, radii: np.ndarray, some: np.ndarray, counts: np.ndarray
+    ) -> Iterator[Pairs]:
         offsets = np.append(0, np.cumsum(counts))
         start = 0
-        while start < len(order):
+        while start < len(some):
             fitting = np.searchsorted(offsets, offsets[start] + self.backend.block_elements, "right") - 1
-            stop = max(int(fitting), start + 1)
-            size = offsets[stop] - offsets[start]
-            found = np.empty(size, np.int64), np.empty(size)
-            if size:
-                self._collect(queries, radii, order[start:stop], offsets[start:stop] - offsets[start], found)
-            yield Pairs(np.repeat(order[start:stop], counts[start:stop]), *found)
-            start = stop
+            batch = slice(start, max(int(fitting), start + 1))
+            _, members, distances = self._collect(queries, radii, some[batch], counts[batch])
+            yield Pairs(np.repeat(some[batch], counts[batch]), members, distances)
+            start = batch.stop
 
     def _nearest(
         self,
@@ -132,29 +142,24 @@ class TreeIndex(Index):
         self._spread(walk, len(order))
         return Neighbors(*found)
 
-    def _count(self, queries: np.ndarray, radii: np.ndarray, order: np.ndarray) -> np.ndarray:
-        counts = np.zeros(len(order), np.int64)
-        self._collect(queries, radii, order, counts, (np.empty(0, np.int64), np.empty(0)))
-        return counts
-
     def _collect(
-        self,
-        queries: np.ndarray,
-        radii: np.ndarray,
-        order: np.ndarray,
-        counts: np.ndarray,
-        found: tuple[np.ndarray, np.ndarray],
-    ) -> None:
-        tree, question = self.tree, Question(rule_of(self.metric), costed=False, grouped=False)
+        self, queries: np.ndarray, radii: np.ndarray, some: np.ndarray, rooms: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The counts of some queries; and their members and distances, in rooms of these sizes end to end."""
+        tree = self.tree
+        question = Question(rule_of(self.metric), costed=False, grouped=False)
         starts = tree_search.subtrees(tree)
+        offsets = np.append(0, np.cumsum(rooms))
+        found = np.empty(offsets[-1], np.int64), np.empty(offsets[-1])
+        counts = np.zeros(len(some), np.int64)
 
         def walk(piece: slice) -> None:
-            records = boxtree.records_of(np.take(queries, order[piece], axis=0))
-            tree_search.within(
-                tree, starts, question, records, radii[order[piece]], counts[piece], found, scratch()
-            )
+            records = boxtree.records_of(np.take(queries, some[piece], axis=0))
+            given = records, radii[some[piece]], offsets[piece.start :]
+            tree_search.within(tree, starts, question, *given, found, counts[piece], scratch())
 
-        self._spread(walk, len(order))
+        self._spread(walk, len(some))
+        return counts, *found
 
     def _homes(self, queries: np.ndarray) -> np.ndarray:
         """The leaf at which each query's walk begins."""

@@ -20,9 +20,10 @@ from gpuclust_cpu.sequential.leaders import elect, follow
 _CANDIDATES = 1024
 #: The first window is just long enough to show that centres are many.
 _FIRST_WINDOW = 2 * MANY_CENTERS
-#: Where the typical row has at most so many rows within the threshold, a good part of all rows become
-#: centres. One search for all near pairs is then cheaper than a new index of the centres for each window.
-_SPARSE_NEIGHBORS = 8
+#: Where the typical row has at most so many rows within the threshold, itself included, most become centres.
+#: One search for all near pairs then beats a new index for each window. On noise of 10 to 64 features it was
+#: 1.4 to 3 times as fast with 1, about level with 3, and up to 2.4 times slower with 6.
+_SPARSE_NEIGHBORS = 2
 #: That search is given up at so many pairs a row, as memory has to stay linear.
 _MOST_PAIRS = 64
 #: The default threshold is a mean over so many rows, which puts it within about 2% of that over all.
@@ -67,7 +68,7 @@ def lead(space: Space, threshold: float, default: bool) -> tuple[np.ndarray, np.
 
 def _is_sparse(space: Space, neighbors: np.ndarray) -> bool:
     """Only a tree or a screen finds all pairs for less than the windows cost."""
-    fast = space.metric.term == "square" and space.metric.weights is None
+    fast = space.metric.term == "square"
     return fast and np.median(neighbors) <= _SPARSE_NEIGHBORS and neighbors.mean() <= _MOST_PAIRS
 
 
