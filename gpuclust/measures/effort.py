@@ -67,10 +67,7 @@ def require_search_time(space: Space, what: str, advice: str, targets: float | N
 def require_neighbor_time(space: Space, queries: Space, k: int, what: str) -> None:
     """Refuse a search for the k rows nearest to each query that is too long."""
     count = float(space.n) * queries.n
-    if (
-        space.metric.term == "square"
-        and space.rows.shape[1] >= _SCREENED_FEATURES
-    ):
+    if space.metric.term == "square" and space.rows.shape[1] >= _SCREENED_FEATURES:
         count /= _SCREEN_GAIN
     if _hours(space.backend, count * _terms(space, queries), thread_count()) > _max_hours():
         advice = "Use fewer rows, or fewer features."
