@@ -1,12 +1,16 @@
 """The screened searches of the CPU and the card: right on hard rows, and screening on easy ones."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from gpuclust.backend import screening
 from gpuclust.backend.cpu import screened
+from gpuclust.backend.cpu.coding import Coding
+from gpuclust.backend.cuda import screened as card_screens
+from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.metrics import EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.screening import Question
@@ -54,6 +58,15 @@ def test_hard_rows(tuned, kind):
     check_nearest(tuned, X, X, EUCLIDEAN, 5, (own, own))
     check_nearest(tuned, X[:70] * 1.001, X, COSINE, 1)
     check_within(tuned, X[:70], X, EUCLIDEAN, 6)
+
+
+@pytest.mark.parametrize("kind", ["normal", "equal rows", "fill rows"])
+def test_a_radius_for_every_row_sweeps_each_pair_once(kind, monkeypatch):
+    monkeypatch.setattr(screened, "_LEAST_WORK", 0)
+    mirrored = Mock(wraps=screened._select_mirrored)
+    monkeypatch.setattr(screened, "_select_mirrored", mirrored)
+    check_within(get_backend("cpu"), table(kind), table(kind), EUCLIDEAN, 6)
+    assert mirrored.called
 
 
 @pytest.mark.parametrize("kind", ["normal", "ties", "far clumps", "fill rows"])
@@ -108,6 +121,26 @@ def on_the_bound(d=128):
 
 def test_pairs_on_the_bound_are_kept(tuned):
     check_within(tuned, *on_the_bound(), EUCLIDEAN, 0)
+
+
+def test_pairs_on_the_bound_are_lost_once_it_is_cut(tuned, monkeypatch):
+    """So the test above can fail."""
+    side, margin = Coding.side, card_screens.code_margin
+
+    def cut_side(*given, **named):
+        whole = side(*given, **named)
+        return whole._replace(misses=whole.misses * np.float32(0.7))
+
+    monkeypatch.setattr(Coding, "side", cut_side)
+    monkeypatch.setattr(card_screens, "code_margin", lambda d: margin(d)._replace(slope=0, weight=0.05))
+    with pytest.raises(AssertionError):
+        check_within(tuned, *on_the_bound(), EUCLIDEAN, 0)
+
+
+def test_rows_near_a_plane_are_left_to_the_tree():
+    rng = np.random.default_rng(0)
+    full, flat = rng.normal(size=(3000, 40)), rng.normal(size=(3000, 2)) @ rng.normal(size=(2, 40))
+    assert [get_backend("cpu").index(X, EUCLIDEAN).repays(3000) for X in (full, flat)] == [True, False]
 
 
 @pytest.mark.parametrize("kind", ["normal", "fill rows"])

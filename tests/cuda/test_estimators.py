@@ -48,7 +48,7 @@ def blobs(n=150, d=5):
 
 
 @pytest.mark.parametrize(("name", "parameters"), ESTIMATORS, ids=lambda each: str(each))
-def test_estimators_stay_on_the_card(card, name, parameters):
+def test_card_arrays_go_in_and_come_out(card, name, parameters):
     X = (blobs(d=16) > 0).astype(np.uint8) if name == "ROCK" else blobs()
     make = partial(getattr(gpuclust, name), **parameters)
     ours, plain = make(backend=card).fit(card.asarray(X)), make(backend="portable").fit(X)
@@ -61,6 +61,37 @@ def test_estimators_stay_on_the_card(card, name, parameters):
         np.testing.assert_array_equal(
             pickle.loads(pickle.dumps(ours)).predict(X), plain.predict(X), strict=True
         )
+
+
+#: The fits with steps on the host that read rows, and how many float64 copies of X cross the bus for those.
+HOST_STEPS = {
+    "mahalanobis": 1.1,  # A sample, in which it looks for wild rows; here that is all of them.
+    "ISODATA": 1.2,  # The sample on which it chooses its thresholds.
+    "median": 2,
+    "Birch": 2.7,
+    "CURE": 18,  # Its sample and its representatives go to the card for each of its starts.
+    "ROCK": 0.5,
+    "Chameleon": 1,
+}
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize(("name", "parameters"), ESTIMATORS, ids=lambda each: str(each))
+def test_estimators_stay_on_the_card(simulated, card, name, parameters):
+    """Idle columns change no decision. So the bytes that they add are those of rows and centres that cross."""
+    n = 6000 if name in ("KMeans", "ISODATA") else 150  # These read back sums, which only many rows dwarf.
+    X = (blobs(n, 16) > 0).astype(np.float32) if name == "ROCK" else blobs(n)
+
+    def crossing(idle):
+        rows = card.asarray(np.pad(X, ((0, 0), (0, idle))))
+        with simulated.counting() as counts:
+            getattr(gpuclust, name)(**parameters, backend=card).fit(rows)
+        return counts.bytes_to_host + counts.bytes_to_card
+
+    without = crossing(1)
+    copies = (crossing(5) - without) / (n * 4 * 8)
+    allowed = sum(HOST_STEPS.get(word, 0) for word in (name, *parameters.values()))
+    assert copies < allowed + 0.25  # Reading the rows back once adds 0.5.
 
 
 class Interface:

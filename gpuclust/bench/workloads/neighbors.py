@@ -17,7 +17,7 @@ Run = Callable[[], Any]
 
 K = 10
 _CHECKED_ROWS = 100
-#: A cosine distance at which about a fifth of MiniLM's tokens join an earlier one.
+#: A cosine distance at which 7% of these tokens join an earlier one.
 _THRESHOLD = 0.3
 
 
