@@ -78,7 +78,7 @@ HOST_STEPS = {
 @pytest.mark.emulated
 @pytest.mark.parametrize(("name", "parameters"), ESTIMATORS, ids=lambda each: str(each))
 def test_estimators_stay_on_the_card(simulated, card, name, parameters):
-    """Idle columns change no decision. So the bytes that they add are those of rows and centres that cross."""
+    """Idle columns change no decision, so the bytes that they add are those of rows and centres."""
     n = 6000 if name in ("KMeans", "ISODATA") else 150  # These read back sums, which only many rows dwarf.
     X = (blobs(n, 16) > 0).astype(np.float32) if name == "ROCK" else blobs(n)
 
