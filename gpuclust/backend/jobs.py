@@ -4,12 +4,18 @@ The counts are rough. Those that the algorithm does not fix come from the CPU's 
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 _STORING_LINKAGES = ("complete", "average", "weighted")
 _SCREENED_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation", "mahalanobis")
 _CODED_FEATURES = 32  # From about here, both backends' searches screen with integer codes.
 _SEARCH_WAITS = 50
+#: A tree of boxes is taken to visit the rows within this many times the distance to the k-th nearest. That is
+#: about 3^d rows of even data, and no more than a row's own cluster where clusters lie far apart.
+_TREE_REACH = 3
 _TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
 
 
@@ -123,6 +129,16 @@ def neighbor_searches(rows: Rows, metric: Any = "euclidean", method: str | None 
         on_cpu = Work(values=rounds * rows.n**2 / 4, screened_terms=terms)
         on_card = Work(screened_terms=terms) if method in (None, "single") else on_card
     return brute_force._replace(on_cpu=on_cpu, on_card=on_card, waits=_SEARCH_WAITS * rounds)
+
+
+def share_visited(probes: Iterable[np.ndarray], k: int = 1) -> float:
+    """The share of the rows that a tree measures for a typical query, from some rows' distances to all."""
+    shares = []
+    for to_all in probes:
+        apart = to_all[to_all > 0]
+        reach = _TREE_REACH * np.partition(apart, k - 1)[k - 1] if len(apart) >= k else np.inf
+        shares.append(np.count_nonzero(apart <= reach) / len(to_all))
+    return float(np.median(shares))
 
 
 def linkage(rows: Rows, method: str, metric: Any) -> Job:

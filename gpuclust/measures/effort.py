@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpuclust.backend.jobs import share_visited
 from gpuclust.backend.portable import Backend
 from gpuclust.errors import InputError, Words
 from gpuclust.space import Space
@@ -30,9 +31,6 @@ _MEMORY_THREADS = 2
 _FINISH_TERMS = 4
 #: The rows whose neighbourhoods stand for all.
 _PROBES = 32
-#: A tree of boxes is taken to visit the rows within this many times the distance to the nearest. That is
-#: about 3^d rows of even data, and no more than a row's own cluster where clusters lie far apart.
-_TREE_REACH = 3
 #: From about this many features a search screens its pairs by products of small integers, and is so many
 #: times faster: 15,000² pairs of 384 features take one core 0.25 s.
 _SCREENED_FEATURES = 24
@@ -135,14 +133,7 @@ def _terms(space: Space, others: Space) -> float:
 
 def _share_visited(space: Space, k: int = 1) -> float:
     """The share of the rows that the search for a typical one's k neighbours has to measure."""
-    if not space.metric.prunable:
-        return 1.0
-    visited = []
-    for distances in _probes(space):
-        apart = distances[distances > 0]
-        reach = _TREE_REACH * np.partition(apart, k - 1)[k - 1] if len(apart) >= k else np.inf
-        visited.append(np.count_nonzero(apart <= reach))
-    return float(np.median(visited)) / space.n
+    return share_visited(_probes(space), k) if space.metric.prunable else 1.0
 
 
 def _probes(space: Space) -> Iterator[np.ndarray]:

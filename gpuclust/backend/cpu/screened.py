@@ -10,6 +10,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.cpu.coding import Coding
 from gpuclust.backend.cpu.search import padded
 from gpuclust.backend.cpu.tree import rule_of
+from gpuclust.backend.jobs import share_visited
 from gpuclust.backend.portable.search import Cost, Index, Neighbors, Pairs
 from gpuclust.backend.screening import HIGHEST_CEILING, Question, Screen, ScreenedIndex
 from gpuclust_cpu import threads
@@ -25,10 +26,9 @@ from gpuclust_cpu.simd import LANES32, LANES64, aligned
 _BYTE_FEATURES = 96
 #: The queries and the rows, and their product with the features, from which a search repays its set-up.
 _LEAST, _LEAST_WORK = 64, 1 << 23
-#: Rows that lie near a low-dimensional surface, or in many far clusters, are better left to the tree. It
-#: visits about those within `_TREE_REACH` times the nearest's distance. On 12,000 rows of 32 and 64 features
-#: it was as quick as a screen where that was a 30th of them.
-_TREE_REACH, _MOST_VISITED = 3, 1 / 32
+#: Rows that lie near a low-dimensional surface, or in many far clusters, are better left to the tree. On
+#: 12,000 rows of 32 and 64 features it was as quick as a screen where it visited about a 30th of them.
+_MOST_VISITED = 1 / 32
 #: So many rows are probed for that, once the queries are enough to dwarf them.
 _PROBES, _PROBED_FROM = 8, 2048
 #: The queries that pass over the rows together. They share each read of the codes from memory.
@@ -59,15 +59,10 @@ class CodedIndex(ScreenedIndex):
         if min(n_queries, len(self.rows)) < _LEAST or n_queries * self.rows.size < _LEAST_WORK:
             return False
         if self._tree_prunes is None and n_queries >= _PROBED_FROM:
-            self._tree_prunes = self._share_visited() < _MOST_VISITED
+            probes = self.rows[np.linspace(0, len(self.rows) - 1, _PROBES).astype(np.int64)]
+            distances = self.backend.pairwise(probes, self.rows, replace(self.metric, root=True))
+            self._tree_prunes = share_visited(distances) < _MOST_VISITED
         return not self._tree_prunes
-
-    def _share_visited(self) -> float:
-        """About the share of the rows that a tree measures for a typical query."""
-        probes = self.rows[np.linspace(0, len(self.rows) - 1, _PROBES).astype(np.int64)]
-        squares = self.backend.pairwise(probes, self.rows, replace(self.metric, root=False))
-        nearest = squares.min(axis=1, where=squares > 0, initial=np.inf, keepdims=True)
-        return float(np.median(np.mean((squares > 0) & (squares <= _TREE_REACH**2 * nearest), axis=1)))
 
     def kept_screens(self, question: Question) -> Iterator[Screen]:
         for bits in (8, 16) if MULTIPLIES_BYTES and self.rows.shape[1] >= _BYTE_FEATURES else (16,):
