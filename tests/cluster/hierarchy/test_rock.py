@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 import gpuclust
 from gpuclust import ROCK
 from gpuclust.data.inputs import stream
+from tests.cluster.hierarchy.naive_shapes import rock_states, score, similar
 from tests.reference import same_partition
-from tests.shapes.naive import rock_states, score, similar
 
 
 def as_sets(matrix):

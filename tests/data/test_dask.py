@@ -14,7 +14,7 @@ import pytest
 
 from gpuclust import Agglomerative, KMeans, sse
 from gpuclust.data.inputs import as_source
-from tests.scaling.cases import CUTS, LOOPBACK, USES, assert_same_bits, blocks, scene, weights
+from tests.data.cases import CUTS, LOOPBACK, USES, assert_same_bits, blocks, scene, weights
 
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 dask_source = pytest.importorskip("gpuclust.data.dask_source")

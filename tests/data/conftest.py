@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from gpuclust.data import inputs, pieces, stream_source
-from tests.scaling import cases
+from tests.data import cases
 
 
 @pytest.fixture

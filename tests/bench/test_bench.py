@@ -17,7 +17,7 @@ from gpuclust.bench.workload import Job, Workload
 from gpuclust.bench.workloads import kmeans
 from gpuclust.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_contestants_are_warmed_up_interleaved_and_compared(monkeypatch):

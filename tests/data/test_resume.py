@@ -11,7 +11,7 @@ import pytest
 import gpuclust
 from gpuclust.data.inputs import stream
 from gpuclust.data.stream_source import StreamSource
-from tests.scaling.cases import blocks
+from tests.data.cases import blocks
 
 KILLED = """
 import os, signal, sys

@@ -12,7 +12,7 @@ from gpuclust import linkage
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, weighted_ward
 from gpuclust.space import Space
-from tests.hierarchy import naive
+from tests.cluster.hierarchy import naive
 
 OF_MEANS = ["ward", "centroid", "median"]
 ANY_METRIC = [method for method in LINKAGES if method not in OF_MEANS]

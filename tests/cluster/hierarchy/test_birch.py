@@ -6,8 +6,8 @@ from gpuclust import Birch
 from gpuclust.bench.shapes import grid_of_blobs
 from gpuclust.data.inputs import stream
 from gpuclust_cpu.sequential import cftree
+from tests.cluster.hierarchy.naive_shapes import one_leaf, score
 from tests.reference import points, same_partition
-from tests.shapes.naive import one_leaf, score
 
 
 def test_birch1(data):

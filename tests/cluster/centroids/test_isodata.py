@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_iris, make_blobs
 
 from gpuclust import ISODATA, KMeans, stream
-from tests.centroids import naive
+from tests.cluster.centroids import naive
 from tests.reference import points, same_partition, textbook
 
 

@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import KMeans, choose_k
 from gpuclust.cluster.centroids import restarts, seeding
-from tests.centroids import naive
+from tests.cluster.centroids import naive
 from tests.reference import points, r_cases, same_partition, textbook
 
 

@@ -11,8 +11,8 @@ from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.shapes import noisy_shapes, unequal_discs
 from gpuclust.extras import MissingExtraError
 from gpuclust_cpu.sequential.parts import Bond, merge_parts
+from tests.cluster.hierarchy.naive_shapes import score
 from tests.reference import points, same_partition
-from tests.shapes.naive import score
 
 
 @pytest.mark.parametrize(("name", "k"), [("chameleon_t4_8k", 6), ("chameleon_t7_10k", 9)])

@@ -12,7 +12,7 @@ from gpuclust.data.inputs import as_source, in_memory, stream
 from gpuclust.data.source import ArraySource
 from gpuclust.data.spill import map_behind
 from gpuclust.data.stream_source import StreamSource
-from tests.scaling.cases import USES, assert_same_bits, blocks, far_rows, scene, weights
+from tests.data.cases import USES, assert_same_bits, blocks, far_rows, scene, weights
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 

@@ -10,8 +10,8 @@ from gpuclust.bench.mixtures import normal_groups
 from gpuclust.bench.shapes import unequal_discs
 from gpuclust.cluster.hierarchy.cure import Merger, Sample
 from gpuclust.data.inputs import stream
+from tests.cluster.hierarchy.naive_shapes import cure_merges, representatives, score
 from tests.reference import points, same_partition
-from tests.shapes.naive import cure_merges, representatives, score
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from gpuclust import DIANA, Agglomerative, cut, linkage
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES
-from tests.hierarchy import naive
+from tests.cluster.hierarchy import naive
 from tests.reference import r_cases, same_partition, textbook
 
 MODELS = [*(Agglomerative(linkage=method) for method in LINKAGES), DIANA()]
