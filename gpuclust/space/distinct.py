@@ -20,6 +20,8 @@ class Distinct(NamedTuple):
 def find_distinct(backend: Backend, rows: Array) -> Distinct:
     """Equal rows have equal projections on a random direction, and other rows seldom do."""
     n, d = rows.shape
+    if rows.dtype == backend.xp.int64:  # The numbers of a matrix's items, in a type that kernels do not read.
+        rows = backend.xp.astype(rows, backend.xp.float64)
     direction = np.random.default_rng(0).uniform(1, 2, (d, 1))
     keys = backend.to_host(
         backend.project(rows, backend.zeros(d, backend.xp.float64), backend.asarray(direction))
