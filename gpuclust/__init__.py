@@ -6,6 +6,8 @@ Names are imported on first use, so that the command line starts at once.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gpuclust.public import HOMES, RELEASE
+
 if TYPE_CHECKING:
     from gpuclust.cluster.centroids.choose_k import choose_k as choose_k
     from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
@@ -17,58 +19,32 @@ if TYPE_CHECKING:
     from gpuclust.cluster.hierarchy.cure import CURE as CURE
     from gpuclust.cluster.hierarchy.diana import DIANA as DIANA
     from gpuclust.cluster.hierarchy.rock import ROCK as ROCK
-    from gpuclust.cluster.hierarchy.tree import cut as cut
     from gpuclust.cluster.medoids.clara import CLARA as CLARA
     from gpuclust.cluster.medoids.clarans import CLARANS as CLARANS
     from gpuclust.cluster.medoids.pam import PAM as PAM
     from gpuclust.cluster.threshold.leader import Leader as Leader
     from gpuclust.cluster.threshold.maxmin import MaxMin as MaxMin
     from gpuclust.data.inputs import stream as stream
+    from gpuclust.graph.cuts import cut as cut
     from gpuclust.io.models import load as load
     from gpuclust.io.models import save as save
     from gpuclust.measures.distances import cdist as cdist
     from gpuclust.measures.distances import pdist as pdist
     from gpuclust.measures.mahalanobis import mahalanobis as mahalanobis
+    from gpuclust.measures.neighbors import neighbors as neighbors
+    from gpuclust.measures.neighbors import pairs_within as pairs_within
     from gpuclust.measures.scores import silhouette as silhouette
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures
 
-__version__ = "0.1.0"
-
-_HOMES = {
-    "KMeans": "cluster.centroids.kmeans",
-    "ISODATA": "cluster.centroids.isodata",
-    "choose_k": "cluster.centroids.choose_k",
-    "Leader": "cluster.threshold.leader",
-    "MaxMin": "cluster.threshold.maxmin",
-    "PAM": "cluster.medoids.pam",
-    "CLARA": "cluster.medoids.clara",
-    "CLARANS": "cluster.medoids.clarans",
-    "Agglomerative": "cluster.hierarchy.agglomerative",
-    "linkage": "cluster.hierarchy.agglomerative",
-    "cut": "cluster.hierarchy.tree",
-    "DIANA": "cluster.hierarchy.diana",
-    "Birch": "cluster.hierarchy.birch",
-    "CURE": "cluster.hierarchy.cure",
-    "ROCK": "cluster.hierarchy.rock",
-    "Chameleon": "cluster.hierarchy.chameleon",
-    "cdist": "measures.distances",
-    "pdist": "measures.distances",
-    "mahalanobis": "measures.mahalanobis",
-    "Signatures": "measures.signatures",
-    "sse": "measures.scores",
-    "silhouette": "measures.scores",
-    "stream": "data.inputs",
-    "save": "io.models",
-    "load": "io.models",
-}
-__all__ = list(_HOMES)
+__version__ = RELEASE
+__all__ = list(HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
-    return getattr(import_module(f"gpuclust.{_HOMES[name]}"), name)
+    return getattr(import_module(f"gpuclust.{HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

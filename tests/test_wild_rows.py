@@ -25,7 +25,7 @@ from gpuclust import (
     stream,
 )
 from gpuclust.data.far_groups import tame_rows
-from gpuclust.data.scaling import Scaling
+from gpuclust.stats.scaling import Scaling
 from tests.reference import same_partition
 
 #: Each spoils some rows: the share of them (at least one), the columns, and their values.

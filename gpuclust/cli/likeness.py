@@ -10,7 +10,7 @@ from gpuclust.io.dataset import Dataset
 from gpuclust.io.models import Saved
 from gpuclust.io.ranges import EvenSample, Ranges, finding, strangers
 from gpuclust.io.reading import listing
-from gpuclust.measures.categories import encode
+from gpuclust.space.categories import encode
 
 #: Categories are of another kind if fewer rows than this share any value with a centre.
 _LEAST_KNOWN = 0.05

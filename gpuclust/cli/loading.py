@@ -12,7 +12,6 @@ from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.cli.advice import too_few_rows
 from gpuclust.cli.options import Features, Input, Job
 from gpuclust.data.inputs import in_memory, stream
-from gpuclust.data.scaling import Scaling
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, as_series, present
@@ -21,6 +20,7 @@ from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
 from gpuclust.io.tables.table import Table
 from gpuclust.progress import task
+from gpuclust.stats.scaling import Scaling
 
 #: Rows that would take more than this, with an algorithm's state for each, are streamed if it can do that.
 MEMORY_BYTES = 512 << 20
@@ -79,10 +79,12 @@ def _row_numbers(text: str) -> set[int]:
     return {row for span in filter(None, spans) for row in range(int(span[1]), int(span[2] or span[1]) + 1)}
 
 
-def cells_for(algorithm: str, metric: str | None, features: Features) -> str:
+def cells_for(estimator: type | None, metric: str | None, features: Features) -> str:
     """What a table's cells are taken for."""
-    if algorithm == "ROCK" or metric == "precomputed":
-        return "categories" if algorithm == "ROCK" else "matrix"
+    if getattr(estimator, "_reads_categories", False):
+        return "categories"
+    if metric == "precomputed":
+        return "matrix"
     if metric == "dtw":
         return "series"
     return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"

@@ -11,11 +11,12 @@ from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
 from gpuclust.data.source import ArraySource, Source
-from gpuclust.measures.categories import needs_words
 from gpuclust.measures.effort import require_time
-from gpuclust.measures.items import Items, as_items, queries
-from gpuclust.measures.metrics import prepare
-from gpuclust.measures.series import is_table, unpack_series
+from gpuclust.space import MatrixSpace, Space
+from gpuclust.space.categories import needs_words
+from gpuclust.space.metrics import prepare
+from gpuclust.space.reading import as_queries, as_space
+from gpuclust.space.series import is_table, unpack_series
 
 
 class MetricClusterer(Clusterer):
@@ -31,17 +32,17 @@ class MetricClusterer(Clusterer):
         tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
         return tags
 
-    def _items(self, X: Any, source: ArraySource | None = None) -> Items:
+    def _space(self, X: Any, source: ArraySource | None = None) -> Space:
         """All of X, for fitting. `source` is X, if that has been read."""
         backend = self._backend_for(fitting=True)
-        items = as_items(source or with_dlpack(X), self.metric, self.metric_params, backend)
-        self._note_columns(X, items.source, fitting=True)
+        space = as_space(source or with_dlpack(X), self.metric, self.metric_params, backend)
+        self._note_columns(X, space.source, fitting=True)
         if self.metric == "precomputed":
-            self.n_features_in_ = items.n
+            self.n_features_in_ = space.n
         elif self.metric == "dtw":  # The longest series; new ones may have any length.
-            self.n_features_in_ = (items.rows.shape[1] - 1) // items.metric.channels
-        self.metric_ = dict(vars(items.metric))
-        return items
+            self.n_features_in_ = (space.rows.shape[1] - 1) // space.metric.channels
+        self.metric_ = dict(vars(space.metric))
+        return space
 
 
 class ExemplarClusterer(MetricClusterer):
@@ -66,10 +67,10 @@ class ExemplarClusterer(MetricClusterer):
             return self._assign(self._source(X, fitting=False))
         else:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
-        items = queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
-        pairs = items.n * len(self.prepared_centers_)
-        require_time(items, pairs, f"Labelling {items.n:,} rows", "Label fewer at a time.")
-        return items.source.per_row(_label(items.backend, items.rows, self.prepared_centers_, metric))
+        space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        pairs = space.n * len(self.prepared_centers_)
+        require_time(space, pairs, f"Labelling {space.n:,} rows", "Label fewer at a time.")
+        return space.source.per_row(_label(space.backend, space.rows, self.prepared_centers_, metric))
 
     def _job(self, rows: Rows, fitting: bool) -> Job:
         return one_pass(rows) if fitting else distances(rows, len(self.prepared_centers_), self.metric)
@@ -78,21 +79,20 @@ class ExemplarClusterer(MetricClusterer):
         metric, centers = Metric(**self.metric_), self.prepared_centers_
         return source.map(lambda block: _label(block.backend, prepare(metric, block), centers, metric))
 
-    def _keep(self, X: Any, items: Items, centers: np.ndarray, labels: Array) -> Any:
+    def _keep(self, X: Any, space: Space, centers: np.ndarray, labels: Array) -> Any:
         """Record the labels, and the items that are their centres. Returns those as the user counts them."""
-        source, places = items.source, items.source.user_rows(centers)
-        self.prepared_centers_ = items.backend.to_host(items.take(centers))
-        if items.matrix is not None:
+        source, places = space.source, space.source.user_rows(centers)
+        self.prepared_centers_ = space.backend.to_host(space.take(centers))
+        if isinstance(space, MatrixSpace):
             self.cluster_centers_ = None
-        elif items.metric.words is not None:
-            self.cluster_centers_ = items.metric.words[
-                items.backend.to_host(source.take(centers)).astype(int)
-            ]
+        elif space.metric.words is not None:
+            codes = space.backend.to_host(source.take(centers)).astype(int)
+            self.cluster_centers_ = space.metric.words[codes]
         elif self.metric == "dtw" and not is_table(X):
-            self.cluster_centers_ = unpack_series(self.prepared_centers_, items.metric.channels)
+            self.cluster_centers_ = unpack_series(self.prepared_centers_, space.metric.channels)
         else:
             self.cluster_centers_ = source.export(
-                items.backend.asarray(source.take(centers), items.backend.xp.float64)
+                space.backend.asarray(source.take(centers), space.backend.xp.float64)
             )
         self.labels_, self.n_clusters_ = source.per_row(labels), len(centers)
         return source.export(places)
@@ -102,4 +102,4 @@ def _label(backend: Backend, rows: Array, centers: np.ndarray, metric: Metric) -
     xp = backend.xp
     if metric.name == "precomputed":
         return xp.astype(xp.argmin(xp.take(rows, backend.asarray(centers[:, 0]), axis=1), axis=1), xp.int32)
-    return xp.astype(backend.nearest(rows, backend.asarray(centers), metric).indices[:, 0], xp.int32)
+    return xp.astype(backend.index(backend.asarray(centers), metric).nearest(rows).indices[:, 0], xp.int32)

@@ -7,6 +7,7 @@ import pytest
 
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Extent, Grid, Sums
+from gpuclust.bench.mixtures import normal_groups
 
 PLAIN = Backend()
 
@@ -22,7 +23,7 @@ def grid_for(X, weights=None):
 
 
 def blobs(rng, n, d, dtype=np.float32):
-    X = 3 * rng.normal(size=(12, d))[rng.integers(12, size=n)] + rng.normal(size=(n, d))
+    X = normal_groups(n, d, 12, spread=3, seed=rng).rows
     return (X if np.dtype(dtype).kind == "f" else np.clip(8 * X + 128, 0, 255)).astype(dtype)
 
 
@@ -167,24 +168,6 @@ def test_extent(backend):
     for bad in (np.nan, np.inf):
         X[33, 1] = bad
         assert not np.isfinite(backend.extent(backend.asarray(X)).peak)
-
-
-def test_spread(backend):
-    rng = np.random.default_rng(8)
-    X, centers, labels = (
-        blobs(rng, 150, 11),
-        rng.normal(size=(4, 11)),
-        rng.integers(4, size=150).astype(np.int32),
-    )
-    grids = Grid(1, 4), Grid(0, 2)
-    found = backend.spread_by_label(*map(backend.asarray, (X, centers, labels)), *grids)
-    for ours, plain in zip(found, PLAIN.spread_by_label(X, centers, labels, *grids), strict=True):
-        np.testing.assert_array_equal(backend.to_host(ours.digits), plain.digits)
-    squares, members = (X - centers[labels]) ** 2, np.eye(4)[labels].T
-    np.testing.assert_allclose(backend.to_host(found[0].values(backend)), members @ squares)
-    np.testing.assert_allclose(
-        backend.to_host(found[1].values(backend))[:, 0], members @ np.sqrt(squares.sum(1))
-    )
 
 
 @pytest.mark.parametrize("k", [1, 11])

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_cpu.compiling import inline, kernel
-from gpuclust_cpu.sequential.boxtree import NO_COST, SOFTNESS, SPREAD, BoxTree, refresh, search
+from gpuclust_cpu.compiling import inline
+from gpuclust_cpu.sequential import triangle
+from gpuclust_cpu.sequential.boxsearch import cheapest_merge
+from gpuclust_cpu.sequential.boxtree import SOFTNESS, SPREAD, BoxTree, refresh
 from gpuclust_cpu.sequential.triangle import Rule
 
 
@@ -29,29 +31,18 @@ class IndexedMeans(NamedTuple):
     work: np.ndarray
 
 
-@kernel
-def join_pairs(means: Means, lower: np.ndarray, upper: np.ndarray, costs: np.ndarray) -> None:
-    for pair in range(len(costs)):
-        costs[pair] = _join(means, lower[pair], upper[pair])
+rank = triangle.rank
 
 
 @inline
 def nearest(state: IndexedMeans, i: int) -> tuple[int, float]:
-    return search(state.tree, 0, state.means.records, i, -1, NO_COST, state.work)
+    return cheapest_merge(state.tree, state.means.records, i, state.work)
 
 
 @inline
 def join(state: IndexedMeans, i: int, j: int) -> float:
-    cost = _join(state.means, i, j)
-    for changed in (i, j):
-        refresh(state.tree, state.means.records, changed)
-    return cost
-
-
-@inline
-def _join(means: Means, i: int, j: int) -> float:
-    """Merge j into i, and return the cost."""
-    records, rows, offsets, sizes, rule = means
+    """Merge j into i, and return the cost. `ByMeans.merge` does the same for a round of pairs."""
+    records, rows, offsets, sizes, rule = state.means
     share = 0.5 if rule.halves else sizes[j] / (sizes[i] + sizes[j])
     square = 0.0
     for feature in range(rows.shape[1]):
@@ -68,4 +59,6 @@ def _join(means: Means, i: int, j: int) -> float:
         records[i, SPREAD] = own + (other - own) * share + share * (1 - share) * square
     for column in range(records.shape[1]):
         records[j, column] = np.nan
+    for changed in (i, j):
+        refresh(state.tree, records, changed)
     return cost

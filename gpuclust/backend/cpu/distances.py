@@ -5,36 +5,36 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.cpu.screened import CodedIndex
+from gpuclust.backend.cpu.tree import TreeIndex, rule_of
 from gpuclust.backend.metrics import Metric
-from gpuclust.backend.portable.distances import Distances, Neighbors
-from gpuclust_cpu.kernels import neighbors, pairwise, warping
-from gpuclust_cpu.kernels.metric_tiles import PRODUCT, TERMS, Rule
+from gpuclust.backend.portable.distances import Distances
+from gpuclust.backend.portable.search import Index, Measure
+from gpuclust_cpu.kernels import pairwise, warping
+from gpuclust_cpu.metric_tiles import PRODUCT, Rule
 
-
-def _rule(metric: Metric) -> Rule:
-    weights = np.empty(0) if metric.weights is None else pairwise.doubles(metric.weights)
-    return Rule(TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root))
+#: With fewer features a screen's bounds cost more than its products, and it seldom beats the tree.
+_SCREENED_FEATURES = 24
 
 
 class CpuDistances(Distances):
-    """One vectorised tile for every metric, another for DTW, and a tree of boxes for nearest rows."""
+    """One vectorised tile for every metric, another for DTW, and a tree or a screen for searches."""
 
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
         if metric.term == "dtw":
             return warping.warp(X, Y, metric.channels, metric.radius).astype(dtype, copy=False)
-        return pairwise.pairwise(X, Y, _rule(metric), np.dtype(dtype))
+        return pairwise.pairwise(X, Y, rule_of(metric), np.dtype(dtype))
 
-    def nearest(
-        self, X: Array, Y: Array, metric: Metric, k: int = 1, groups: tuple[Array, Array] | None = None
-    ) -> Neighbors:
-        if metric.term == "dtw" or len(X) < 4:  # Too few queries to fill the lanes.
-            return super().nearest(X, Y, metric, k, groups)
-        return Neighbors(*neighbors.nearest(X, Y, _rule(metric), k, groups))
+    def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
+        if measure is not None or metric.term == "dtw":
+            return super().index(rows, metric, measure)
+        index = TreeIndex(self, rows, metric)
+        return CodedIndex(index) if metric.term == "square" and rows.shape[1] >= _SCREENED_FEATURES else index
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
         if metric.term == "dtw":
             return super().distance_sums(X, labels, k, Y, metric)
-        return pairwise.sums_by_label(X, labels, k, Y, _rule(metric))
+        return pairwise.sums_by_label(X, labels, k, Y, rule_of(metric))
 
     def project(self, X: Array, origin: Array, matrix: Array) -> Array:
         out, columns = np.empty((len(X), matrix.shape[1])), np.ascontiguousarray(matrix.T)

@@ -1,15 +1,13 @@
 """The CPU's nearest clusters and merges in a triangle."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable.hierarchy import Clusters, Hierarchy, Unions, row_start
+from gpuclust.backend.condensed import row_start
+from gpuclust.backend.portable.hierarchy import Hierarchy, Unions
 from gpuclust_cpu import threads
 from gpuclust_cpu.compiling import read_only
 from gpuclust_cpu.kernels import hierarchy as kernels
-from gpuclust_cpu.sequential import boxtree
 from gpuclust_cpu.simd import LANES64, aligned
 
 #: The entries of a new triangle that are computed between two waits for all threads.
@@ -17,36 +15,11 @@ MERGE_BLOCK = 1 << 21
 
 
 class CpuHierarchy(Hierarchy):
-    """Searches go through a tree of boxes; a triangle is streamed."""
-
-    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        return self.cluster_search(clusters)(queries, groups)
-
-    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
-        records = boxtree.records_of(*clusters)
-        tree = boxtree.build(records, np.arange(len(records)))
-        first, span = kernels.subtrees(tree)
-
-        def closest(queries: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if not np.array_equal(records[:, boxtree.GROUP], groups):
-                records[:, boxtree.GROUP] = groups
-                boxtree.fill(tree, records)
-            order = np.argsort(tree.places[queries])
-            queries, n = queries[order], len(order)
-            found, costs = np.full(n, -1), np.full(n, boxtree.NO_COST)
-
-            def search(_: int, start: int, stop: int) -> None:
-                piece = (each[start:stop] for each in (queries, found, costs))
-                kernels.closest_records(tree, first, span, records, *piece, boxtree.scratch())
-
-            threads.run(search, n, threads.grain_for(n, records.size, kernels.BATCH))
-            found[order], costs[order] = found.copy(), costs.copy()
-            return found, costs
-
-        return closest
+    """A triangle is streamed."""
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
-        m, workers = len(softness), threads.thread_count()
+        m = len(softness)
+        workers = threads.thread_count()
         lines = aligned((2 + 2 * workers, (m // LANES64 + 2) * LANES64), np.float64)
         lines[:2], lines[2:] = np.nan, np.inf
         lines[:2, :m] = softness, groups
@@ -62,7 +35,8 @@ class CpuHierarchy(Hierarchy):
         return np.where(costs == lowest, found, np.inf).min(axis=0)[:m].astype(np.int64), lowest[:m]
 
     def merge_triangle(self, triangle: Array, m: int, unions: Unions, greatest: bool) -> Array:
-        k, arrays = len(unions.first), tuple(map(read_only, unions))
+        k = len(unions.first)
+        arrays = tuple(map(read_only, unions))
         merged = np.flatnonzero(unions.first != unions.second)
 
         def compute(start: int, stop: int, out: np.ndarray) -> None:
@@ -74,7 +48,8 @@ class CpuHierarchy(Hierarchy):
 
             threads.run(rows, stop - start, max(1, (1 << 17) // (k - start)))
 
-        start, spare = 0, np.empty(min(MERGE_BLOCK + k, len(triangle)))
+        start = 0
+        spare = np.empty(min(MERGE_BLOCK + k, len(triangle)))
         while start < k - 1:
             stop = min(start + max(1, MERGE_BLOCK // (k - start)), k - 1)
             target = triangle[row_start(start, k) : row_start(stop, k)]

@@ -6,24 +6,12 @@ linkage and 1/2 under any other.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.condensed import place, row_start
 from gpuclust.backend.portable.distances import Distances
-
-
-class Clusters(NamedTuple):
-    """Two or more clusters, known by their means.
-
-    Merging i and j costs (the reference distance of their means) / (softness[i] + softness[j])
-    + (spreads[i] + spreads[j]).
-    """
-
-    means: Array
-    softness: Array
-    spreads: Array
 
 
 class Unions(NamedTuple):
@@ -41,34 +29,8 @@ class Unions(NamedTuple):
     shifts: Array
 
 
-def row_start(row: Array, m: int) -> Array:
-    """Where a triangle has the entry (row, row + 1)."""
-    return row * (2 * m - 1 - row) // 2
-
-
 class Hierarchy(Distances):
     """Nearest clusters, and merges in a triangle."""
-
-    def closest_clusters(self, clusters: Clusters, queries: Array, groups: Array) -> tuple[Array, Array]:
-        """For each cluster that `queries` names: the cheapest to merge with, and the cost.
-
-        Only clusters of another group count, and there is one. The lowest index wins a tie.
-        """
-        xp, (means, softness, spreads) = self.xp, clusters
-
-        def costs(rows: Array) -> Array:
-            own_softness, own_spread, own_group = (
-                xp.take(values, rows)[:, None] for values in (softness, spreads, groups)
-            )
-            squares = self.squared_distances(xp.take(means, rows, axis=0), means)
-            cost = squares / (own_softness + softness) + (own_spread + spreads)
-            return xp.where(own_group == groups, math.inf, cost)
-
-        return self._least(costs(queries[piece]) for piece in self.pieces(queries.shape[0], means.shape[0]))
-
-    def cluster_search(self, clusters: Clusters) -> Callable[[Array, Array], tuple[Array, Array]]:
-        """`closest_clusters` as a function of the queries and groups, so that a backend can keep an index."""
-        return partial(self.closest_clusters, clusters)
 
     def closest_in_triangle(self, triangle: Array, softness: Array, groups: Array) -> tuple[Array, Array]:
         """For each cluster i: the j of least distance / (softness[i] + softness[j]), and that cost.
@@ -93,7 +55,9 @@ class Hierarchy(Distances):
         New row a needs no old row before `first[a]`, and ends no later than that row does. So a block of
         rows may be written as soon as it, and all before it, have been computed.
         """
-        xp, (first, second, shares, shifts), k = self.xp, unions, unions.first.shape[0]
+        xp = self.xp
+        first, second, shares, shifts = unions
+        k = unions.first.shape[0]
 
         def combine(x: Array, y: Array, share: Array, shift: Array) -> Array:
             return xp.maximum(x, y) if greatest else (x + (y - x) * share) - shift
@@ -118,7 +82,7 @@ class Hierarchy(Distances):
         """A block of the square matrix. What it holds for the diagonal has no meaning."""
         xp = self.xp
         low, high = xp.minimum(rows[:, None], columns), xp.maximum(rows[:, None], columns)
-        places = xp.where(low == high, 0, row_start(low, m) + (high - low - 1))
+        places = xp.where(low == high, 0, place(low, high, m))
         return xp.reshape(xp.take(triangle, xp.reshape(places, (-1,))), places.shape)
 
     def _least(self, blocks: Iterator[Array]) -> tuple[Array, Array]:

@@ -22,8 +22,8 @@ from gpuclust.data.checks import check_choice, check_count, check_enough_rows, c
 from gpuclust.data.inputs import in_memory, is_dask
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.effort import require_euclidean_time
-from gpuclust.measures.metrics import check_metric, prepare
 from gpuclust.progress import showing
+from gpuclust.space.metrics import check_metric, prepare
 
 METRICS = ("euclidean", "cosine", "mahalanobis")
 _unit_rows = partial(prepare, check_metric("cosine"))

@@ -19,9 +19,9 @@ from gpuclust.cluster.centroids.passes import (
     tally,
 )
 from gpuclust.data.source import Block, Source
-from gpuclust.data.spreads import exact_means
 from gpuclust.data.wild import wild_beyond
 from gpuclust.progress import task
+from gpuclust.stats.means import exact_means
 
 #: A sample of so many rows seldom misses a variance by this factor, unless it misses wild rows.
 _SAMPLE_ROWS, _INFLATED = 251, 4

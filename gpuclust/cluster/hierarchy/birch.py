@@ -12,14 +12,15 @@ from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Means, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
-from gpuclust.cluster.hierarchy.distinct import warn_of_fewer
-from gpuclust.cluster.hierarchy.tree import cut
+from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.sampling import on_host
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.wild import Fence
+from gpuclust.graph.cuts import cut
 from gpuclust.progress import showing, task
+from gpuclust.stats.means import exact_means, given, means_by_label, weights_in
 from gpuclust_cpu.sequential import cftree
 from gpuclust_cpu.sequential.cftree import Entries, Tree
 
@@ -46,12 +47,15 @@ class Balls:
 
     def measure(self, block: Block) -> tuple[Array, Array]:
         """The labels, with -1 for a row out of reach, and the squared distances to the nearest centres."""
-        xp, (labels, errors) = block.backend.xp, Assignment(self.centers).measure(block)
+        xp = block.backend.xp
+        labels, errors = Assignment(self.centers).measure(block)
         return xp.where(errors <= xp.take(block.backend.asarray(self.reach), labels), labels, -1), errors
 
     def sums(self, block: Block) -> tuple[Sums, Sums]:
         """Per cluster, and last for the outliers: the sums of the rows, and of their squared distances."""
-        backend, k, (labels, errors) = block.backend, len(self.centers), self.measure(block)
+        backend = block.backend
+        k = len(self.centers)
+        labels, errors = self.measure(block)
         labels = backend.xp.where(labels < 0, k, labels)
         totals = backend.sum_exactly(block.rows, labels, k + 1)
         return totals, backend.sum_exactly(errors[:, None], labels, k + 1)
@@ -85,11 +89,8 @@ def without_wild(entries: Entries, k: int) -> tuple[Entries, Fence | None]:
 
 def unite(entries: Entries, labels: np.ndarray) -> Entries:
     """The unions of the subclusters with each label that occurs."""
-    _, firsts, labels = np.unique(labels, return_index=True, return_inverse=True)
-    counts, origins = np.bincount(labels, entries.counts), entries.means[firsts]
-    offsets = np.zeros_like(origins)  # From a member, so that equal means give that very mean.
-    np.add.at(offsets, labels, (entries.means - origins[labels]) * entries.counts[:, None])
-    means = origins + offsets / counts[:, None]
+    names, labels = np.unique(labels, return_inverse=True)
+    counts, means = means_by_label(on_host(entries.means, entries.counts), given(labels), len(names))
     apart = entries.counts * ((entries.means - means[labels]) ** 2).sum(axis=1)
     return Entries(means, counts, np.bincount(labels, entries.deviations + apart))
 
@@ -110,19 +111,17 @@ def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
     if balls.reach is None:
         fit = lloyd(Means(source), backend.asarray(balls.centers), n_passes, 0.0)
         return Balls(backend.to_host(fit.partition.centers)[fit.sizes > 0])
+    centers, reach = balls.centers, balls.reach
     with task("BIRCH: refining", n_passes + 1) as advance:
         for passes_left in reversed(range(n_passes + 1)):
-            totals, squares = (
-                backend.to_host(sums.values(backend))[:-1] for sums in source.reduce(balls.sums)
-            )
-            held = totals[:, -1] > 0
-            balls, counts = Balls(balls.centers[held], balls.reach[held]), totals[held, -1]
+            sums, squares = source.reduce(Balls(centers, reach).sums)
+            counts = weights_in(sums)
+            held = np.flatnonzero(counts[:-1])
             if passes_left:
-                means = totals[held, :-1] / counts[:, None]
-                moves = ((means - balls.centers) ** 2).sum(axis=1)  # The greater only by a mean's rounding.
-                balls = Balls(means, OUTLIER_RADII**2 * np.maximum(squares[held, 0] / counts, moves))
+                centers = exact_means(sums)[held]
+                reach = OUTLIER_RADII**2 * backend.to_host(squares.values(backend))[held, 0] / counts[held]
             advance()
-    return balls
+    return Balls(centers[held], reach[held])  # The last pass only finds the empty ones.
 
 
 class Birch(Clusterer):
@@ -180,6 +179,8 @@ class Birch(Clusterer):
     ([[1.0], [11.0]], [0, 1])
     """
 
+    _streams = True
+
     def __init__(
         self,
         n_clusters: int | None = 3,
@@ -192,9 +193,14 @@ class Birch(Clusterer):
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
-        self.n_clusters, self.threshold, self.max_subclusters = n_clusters, threshold, max_subclusters
-        self.branching_factor, self.n_passes = branching_factor, n_passes
-        self.remove_outliers, self.backend, self.verbose = remove_outliers, backend, verbose
+        self.n_clusters = n_clusters
+        self.threshold = threshold
+        self.max_subclusters = max_subclusters
+        self.branching_factor = branching_factor
+        self.n_passes = n_passes
+        self.remove_outliers = remove_outliers
+        self.backend = backend
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, in a new tree. `y` is ignored."""
@@ -214,7 +220,8 @@ class Birch(Clusterer):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows to the tree, and cluster it anew. Earlier rows are gone, so nothing is refined."""
-        most, started = self._check_parameters(), hasattr(self, "tree_")
+        most = self._check_parameters()
+        started = hasattr(self, "tree_")
         with showing(self.verbose):
             source = self._source(X, fitting=not started)
             tree = cftree.copy(Tree(**self.tree_)) if started else self._new_tree(source)
@@ -245,7 +252,8 @@ class Birch(Clusterer):
 
     def _cluster(self, tree: Tree, backend: Backend) -> tuple[Balls, Fence | None]:
         """The clusters of the tree, and the fence if wild subclusters were left out of them."""
-        entries, fence = cftree.subclusters(tree), None
+        entries = cftree.subclusters(tree)
+        fence = None
         if self.n_clusters is not None:
             entries, fence = without_wild(entries, self.n_clusters)
         if self.remove_outliers:
@@ -255,10 +263,13 @@ class Birch(Clusterer):
         return Balls(clusters.means, reach if self.remove_outliers else None), fence
 
     def _keep(self, source: Source, tree: Tree, balls: Balls) -> None:
-        self.labels_, entries = source.map(balls.labels), cftree.subclusters(tree)
+        self.labels_ = source.map(balls.labels)
+        entries = cftree.subclusters(tree)
         self.tree_: dict[str, Any] = cftree.copy(tree)._asdict()
         self.threshold_ = tree.limit**0.5
-        self.subcluster_centers_, self.subcluster_counts_ = entries.means, entries.counts.astype(np.int64)
+        self.subcluster_centers_ = entries.means
+        self.subcluster_counts_ = entries.counts.astype(np.int64)
         self.subcluster_radii_ = np.sqrt(entries.deviations / entries.counts)
         self.cluster_centers_ = source.export(source.backend.asarray(balls.centers))
-        self.squared_reach_, self.n_clusters_ = balls.reach, len(balls.centers)
+        self.squared_reach_ = balls.reach
+        self.n_clusters_ = len(balls.centers)
