@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from gpuclust.cluster.centroids.choose_k import choose_k as choose_k
     from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
     from gpuclust.cluster.centroids.kmeans import KMeans as KMeans
+    from gpuclust.cluster.density.dbscan import DBSCAN as DBSCAN
+    from gpuclust.cluster.density.hdbscan import HDBSCAN as HDBSCAN
+    from gpuclust.cluster.density.mean_shift import MeanShift as MeanShift
+    from gpuclust.cluster.density.optics import OPTICS as OPTICS
     from gpuclust.cluster.hierarchy.agglomerative import Agglomerative as Agglomerative
     from gpuclust.cluster.hierarchy.agglomerative import linkage as linkage
     from gpuclust.cluster.hierarchy.birch import Birch as Birch
@@ -36,6 +40,9 @@ if TYPE_CHECKING:
     from gpuclust.measures.scores import silhouette as silhouette
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures
+    from gpuclust.outliers.local_factor import LocalOutlierFactor as LocalOutlierFactor
+    from gpuclust.outliers.min_cov_det import MinCovDet as MinCovDet
+    from gpuclust.outliers.neighbor_distance import NeighborDistance as NeighborDistance
 
 __version__ = RELEASE
 __all__ = list(HOMES)

@@ -33,3 +33,15 @@ def same_partition(a, b):
     """Whether two labellings differ only in the names of their clusters."""
     a, b = np.asarray(a).tolist(), np.asarray(b).tolist()
     return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
+
+
+def family_cases(data, *algorithms):
+    """R's cases of these algorithms, each with its rows."""
+    for path in sorted((data / "r").glob("*_families.json")):
+        found = json.loads(path.read_text(encoding="utf-8"))
+        for case in (case for case in found["cases"] if case["algorithm"] in algorithms):
+            X = pd.read_csv(path.with_name(found["csv"]))[found["features"]].to_numpy(float)
+            yield (
+                (X - X.mean(axis=0)) / X.std(axis=0, ddof=1) if found["scaling"] == "zscore_ddof1" else X,
+                case,
+            )

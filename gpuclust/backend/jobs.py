@@ -131,6 +131,14 @@ def neighbor_searches(rows: Rows, metric: Any = "euclidean", method: str | None 
     return brute_force._replace(on_cpu=on_cpu, on_card=on_card, waits=_SEARCH_WAITS * rounds)
 
 
+def mode_seeking(rows: Rows, steps: int) -> Job:
+    """Mean shift: so many times, the sum of the rows near each. No screen helps, but the CPU has its tree."""
+    on_card = distances(rows, steps * rows.n)
+    on_cpu = distances(rows, steps * min(rows.n, math.sqrt(rows.n) * 2 ** min(rows.d, 64))).on_cpu
+    held_bytes = distances(rows, rows.n).card_bytes
+    return on_card._replace(on_cpu=on_cpu, card_bytes=held_bytes, waits=_SEARCH_WAITS * steps)
+
+
 def share_visited(probes: Iterable[np.ndarray], k: int = 1) -> float:
     """The share of the rows that a tree measures for a typical query, from some rows' distances to all."""
     shares = []

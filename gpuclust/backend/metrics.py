@@ -28,7 +28,7 @@ class Metric:
 
     #: The user's name for it, which decides how rows are prepared.
     name: str
-    #: A key of `TERMS`, or "dtw", or "precomputed".
+    #: A key of `TERMS`, or "arc" (see `gpuclust.backend.portable.arcs`), "dtw" or "precomputed".
     term: str
     #: The total is divided by `divisor`, and then with `root` its square root is taken.
     divisor: float = 1.0
@@ -46,11 +46,13 @@ class Metric:
     whitener: np.ndarray | None = None
     #: The texts that the fitted rows held, which a Hamming metric reads as their places here.
     words: np.ndarray | None = None
+    #: Whether latitudes and longitudes are in degrees.
+    degrees: bool = False
 
     @property
     def prunable(self) -> bool:
         """Whether a tree may skip boxes: no row in one is nearer, even as rounded, than its nearest point."""
-        return self.term in ("square", "absolute", "peak")
+        return self.term in ("square", "absolute", "peak", "arc")
 
 
 EUCLIDEAN = Metric("euclidean", "square", root=True)
@@ -85,6 +87,19 @@ def finish(xp: Any, total: Array, metric: Metric) -> Array:
     if metric.divisor != 1:
         total = total / metric.divisor
     return xp.sqrt(total) if metric.root else total
+
+
+def greatest_within(rising: Callable[[np.ndarray], np.ndarray], limits: np.ndarray) -> np.ndarray:
+    """For each limit, the greatest finite float64 at which a function that never falls is no more than that.
+
+    It settles one bit at a time, since floats that are not negative are ordered as their bits are.
+    """
+    bits, greatest = np.zeros(len(limits), np.int64), np.array(np.finfo(np.float64).max).view(np.int64)
+    with np.errstate(over="ignore"):
+        for bit in range(62, -1, -1):
+            tried = np.minimum(bits | 1 << bit, greatest)
+            bits = np.where(rising(tried.view(np.float64)) <= limits, tried, bits)
+    return bits.view(np.float64)
 
 
 def power(xp: Any, base: Array, exponent: float) -> Array:

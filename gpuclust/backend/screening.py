@@ -31,6 +31,8 @@ _TRIAL, _TRIED_FROM = 64, 2048
 _FEW_QUERIES = 32
 #: With more than this share of the rows on every shortlist, it is quicker to measure all.
 _MOST_NEIGHBORS = 1 / 8
+#: So many neighbours of every row take 2 kB a row, which is as much as the shortlists may.
+_FEW_ROWS = 128
 
 
 class Question(NamedTuple):
@@ -166,6 +168,19 @@ class ScreenedIndex(Index, ABC):
             else:
                 batches = _halved(pairs, self.backend.block_elements)
             yield from (batch._replace(queries=some[batch.queries]) for batch in batches)
+
+    def sum_within(self, queries: Array, radius: float, values: Array, enough: int | None = None) -> Array:
+        """Where a few rows are enough, the nearest few tell. No screen helps with adding up more."""
+        xp = self.backend.xp
+        least = 0 if enough is None else int(xp.min(values))
+        if not (enough and enough <= least * _FEW_ROWS and self.repays(queries.shape[0])):
+            return self.unscreened.sum_within(queries, radius, values, enough)
+        indices, distances = self.nearest(queries, min(-(-enough // least), self.rows.shape[0]))
+        sums = xp.sum(xp.where(distances <= radius, values[:, 0][indices], 0), axis=1, keepdims=True)
+        return xp.minimum(sums, enough)
+
+    def components_within(self, radius: float) -> Array | None:
+        return None if self.repays(self.rows.shape[0]) else self.unscreened.components_within(radius)
 
     def _neighbors(self, question: Question) -> Neighbors:
         xp, shape = self.backend.xp, (question.queries.shape[0], question.k)

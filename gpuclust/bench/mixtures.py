@@ -30,3 +30,12 @@ def normal_groups(
     rows = centers[labels]
     rows += rng.standard_normal((n, d), dtype)
     return Mixture(rows, labels, centers)
+
+
+def noisy_groups(n: int, d: int) -> np.ndarray:
+    """30 Gaussian groups and 5% of uniform noise, in random order."""
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(0, 100, (30, d))[rng.integers(30, size=n)] + 2 * rng.normal(size=(n, d))
+    noise = rng.random(n) < 0.05
+    rows[noise] = rng.uniform(0, 100, (np.count_nonzero(noise), d))
+    return rows

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import gpuclust
-from gpuclust.cli import centroids, exemplars, hierarchies, tools
+from gpuclust.cli import centroids, density, exemplars, hierarchies, tools
 from gpuclust.cli.bench import bench
 from gpuclust.cli.doctor import doctor
 from gpuclust.cli.options import flattened
@@ -39,6 +39,13 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         hierarchies.cure,
         hierarchies.rock,
         hierarchies.chameleon,
+    ],
+    "Density and outliers": [
+        density.dbscan,
+        density.hdbscan,
+        density.optics,
+        density.meanshift,
+        density.outliers,
     ],
     "Tools": [tools.predict, tools.distances, tools.neighbors, doctor, bench],
 }

@@ -12,6 +12,12 @@ Linkage = Literal["ward", "single", "complete", "average", "rms_average", "centr
 SampleSize = Annotated[
     int | None, option("The rows that are merged; the rest are labelled.", min=1, metavar="N")
 ]
+TreeFile = Annotated[
+    Path | None,
+    typer.Option(
+        help="Save the tree as SciPy's matrix: .npy or .csv.", metavar="FILE", rich_help_panel="Output"
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -22,12 +28,7 @@ class Tree:
         int | None, option("Cut into K clusters; default 2.", "-k", "--clusters", min=1, metavar="K")
     ] = None
     threshold: Annotated[float | None, option("Or cut at this height.", min=0, metavar="T")] = None
-    tree: Annotated[
-        Path | None,
-        typer.Option(
-            help="Save the tree as SciPy's matrix: .npy or .csv.", metavar="FILE", rich_help_panel="Output"
-        ),
-    ] = None
+    tree: TreeFile = None
 
     @property
     def params(self) -> dict[str, Any]:

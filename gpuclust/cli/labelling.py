@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.labels import has_fence
+from gpuclust.outliers.base import Detector
+from gpuclust.outliers.neighborhoods import NeighborDetector
 from gpuclust.plots.images import display_bands, stride
 from gpuclust.plots.points import MOST_POINTS, thinned
 from gpuclust.progress import task
@@ -30,14 +33,24 @@ Labeller = Callable[[Any, np.ndarray, int], Any]
 _PIECE_VALUES = 1 << 22  # Scaled rows are float64, so a block is scaled in pieces.
 
 
+def as_fitted(values: Any, dataset: Dataset) -> Labeller:
+    """The `Labeller` that reads off the labels, or the scores, of a model that was fitted to all rows."""
+    if dataset.categorical or dataset.uneven:  # It was given the whole rows alone.
+        left = iter(values.tolist())
+        return lambda rows, kept, start: list(islice(left, len(rows)))
+    return lambda rows, kept, start: values[start : start + len(kept)][kept]
+
+
 def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> None:
     """Refuse rows that would take too long to label. `predict` sees them a block at a time, and cannot tell.
 
     Before a fit that will keep all its rows as centres, `fitted_rows` are those.
     """
-    if not isinstance(model, ExemplarClusterer) or model.metric == "precomputed":
+    if not isinstance(model, ExemplarClusterer | NeighborDetector) or model.metric == "precomputed":
         return
     if fitted_rows is None:
+        if not len(model.prepared_centers_):  # Every row was noise.
+            return
         source = in_memory(model.prepared_centers_, model.backend)
         centers = Space(source.backend, source.rows, Metric(**model.metric_))
     else:
@@ -56,7 +69,8 @@ class Census:
     def __init__(
         self, dataset: Dataset, model: Any, steps: Sequence[tuple[str, Any]], backend: str, preview: bool
     ) -> None:
-        self.dataset, self.model, self.k = dataset, model, model.n_clusters_
+        self.dataset, self.model = dataset, model
+        self.k = 1 if isinstance(model, Detector) else model.n_clusters_
         #: What found the clusters. Saved signatures come without that, and stand for it.
         self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
         self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), preview
@@ -95,14 +109,13 @@ class Census:
         return reduce(lambda rows, step: step[1].transform(rows), self._steps, rows)
 
     def predicted(self, rows: Any, kept: np.ndarray, start: int) -> np.ndarray:
-        """The `Labeller` that asks the model."""
+        """The `Labeller` that asks the model. A detector answers with scores."""
+        ask = self.model.outlier_scores if isinstance(self.model, Detector) else self.model.predict
         if self.dataset.categorical:
-            return self.model.predict(
-                rows if hasattr(self.model, "feature_names_in_") else rows.to_numpy(str)
-            )
+            return ask(rows if hasattr(self.model, "feature_names_in_") else rows.to_numpy(str))
         if self.dataset.uneven:
-            return self.model.predict(as_series(rows))
-        return np.concatenate([self.model.predict(self.transform(rows[piece])) for piece in _pieces(rows)])
+            return ask(as_series(rows))
+        return np.concatenate([ask(self.transform(rows[piece])) for piece in _pieces(rows)])
 
     def labels(self, labeller: Labeller) -> Iterator[np.ndarray]:
         """The labels of each block of the dataset."""

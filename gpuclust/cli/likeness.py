@@ -14,6 +14,8 @@ from gpuclust.space.categories import encode
 
 #: Categories are of another kind if fewer rows than this share any value with a centre.
 _LEAST_KNOWN = 0.05
+#: Places are refused by the metric if they are no degrees, and may lie anywhere.
+_FREE_OF_UNITS = ("cosine", "correlation", "jaccard", "precomputed", "haversine")
 _GO_ON = "or --force to label it all the same."
 
 
@@ -51,7 +53,7 @@ def check_values(saved: Saved, model: Any, steps: list[Any], dataset: Dataset, s
 
 def is_free_of_units(model: Any, steps: Sequence[Any]) -> bool:
     """Whether a row's size plays no part, or its numbers are no measurements."""
-    return not steps and getattr(model, "metric", None) in ("cosine", "correlation", "jaccard", "precomputed")
+    return not steps and getattr(model, "metric", None) in _FREE_OF_UNITS
 
 
 def _check_words(model: Any, dataset: Dataset, rows: np.ndarray) -> None:

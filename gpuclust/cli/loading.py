@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.cli.advice import too_few_rows
 from gpuclust.cli.options import Features, Input, Job
+from gpuclust.cli.places import use_coordinates
 from gpuclust.data.inputs import in_memory, stream
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
@@ -48,7 +49,11 @@ class Loaded(NamedTuple):
 
 
 def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None) -> Dataset:
-    return open_dataset(files or given.files, reading_for(given, cells))
+    """`cells` is what `cells_for` says."""
+    dataset = open_dataset(files or given.files, reading_for(given, cells))
+    if cells == "places":
+        use_coordinates(dataset, picked=bool(given.columns or given.exclude))
+    return dataset
 
 
 def reading_for(given: Input, cells: Any = "numbers") -> Reading:
@@ -68,7 +73,7 @@ def reading_for(given: Input, cells: Any = "numbers") -> Reading:
         complete_rows=given.complete_rows,
         sheet=given.sheet,
         imaging=Imaging(given.values, given.palette, given.band_axis),
-        cells=cells,
+        cells="numbers" if cells == "places" else cells,
     )
 
 
@@ -87,6 +92,12 @@ def cells_for(estimator: type | None, metric: str | None, features: Features) ->
         return "matrix"
     if metric == "dtw":
         return "series"
+    if metric == "haversine":
+        if features != Features():
+            raise ValueError(
+                "--metric haversine takes degrees, which cannot be scaled, weighted or binarised."
+            )
+        return "places"
     return "either" if metric in ("hamming", "hamming_count") and features == Features() else "numbers"
 
 

@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+#: The Earth's mean radius, as the IUGG gives it.
+_EARTH_KM = 6371.0088
+
 
 def _in(panel: str) -> Callable[..., Any]:
     return lambda text, *names, **more: typer.Option(*names, help=text, rich_help_panel=panel, **more)
@@ -133,7 +136,7 @@ class Distance:
         str,
         option(
             "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, mahalanobis, cosine, correlation, "
-            "chi2, hamming, hamming_count, jaccard, dtw or precomputed.",
+            "chi2, hamming, hamming_count, jaccard, haversine (degrees in, km out), dtw or precomputed.",
             metavar="NAME",
         ),
     ] = "euclidean"
@@ -146,6 +149,8 @@ class Distance:
         for name, value, owner in (("-p", self.p, "minkowski"), ("--radius", self.radius, "dtw")):
             if value is not None and self.metric != owner:
                 raise ValueError(f"{name} needs --metric {owner}.")
+        if self.metric == "haversine":
+            return {"metric": self.metric, "metric_params": {"degrees": True, "sphere_radius": _EARTH_KM}}
         return {"metric": self.metric, "metric_params": given(p=self.p, radius=self.radius) or None}
 
 

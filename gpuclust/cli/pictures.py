@@ -38,45 +38,64 @@ def palette_for(census: Census) -> np.ndarray:
 
 def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
     """`fitted` says that the model is of this data, and so its history or its tree too."""
-    clusterer, image = census.clusterer, len(census.dataset.shape) == 2
-    if not census.shown_rows:
-        raise ValueError(f"Every row of {census.dataset.name} lacks a value, so there is nothing to draw.")
-    result = _scene(census, palette) if image else [_points(census)]
-    if census.measured and (image or len(census.dataset.chosen) > 2):
+    clusterer, dataset = census.clusterer, census.dataset
+    image = len(dataset.shape) == 2
+    counts: dict[str, Any] = {"sizes": census.sizes, "n_noise": census.n_outliers}
+    if image:
+        result = [scene_panel(census)]
+        labels = np.concatenate(census.shown_labels)
+        result.append(
+            partial(plots.class_map, labels, **counts, first_label=dataset.first_label, palette=palette)
+        )
+    else:
+        result = [partial(plots.clusters, *points_of(census), **counts)]
+    if census.measured and census.k and (image or len(dataset.chosen) > 2):
         result.append(partial(_profiles(census), palette=palette))
-    if fitted and hasattr(clusterer, "history_"):
+    if not fitted:
+        return result
+    if hasattr(clusterer, "history_"):
         result.append(partial(plots.history, clusterer))
-    if fitted and hasattr(clusterer, "linkage_matrix_"):
+    elif hasattr(clusterer, "k_distances_"):
+        result.append(partial(plots.k_distances, clusterer))
+    elif hasattr(clusterer, "reachability_"):
+        result.append(partial(plots.reachability, clusterer, palette=palette))
+    elif hasattr(clusterer, "condensed_tree_"):
+        result.append(
+            partial(plots.condensed_tree, clusterer, first_label=dataset.first_label, palette=palette)
+        )
+    elif hasattr(clusterer, "linkage_matrix_"):
         result.insert(0, partial(plots.dendrogram, clusterer, census.leaf_names, palette=palette))
     return result
 
 
-def _scene(census: Census, palette: np.ndarray) -> list[Panel]:
-    dataset, pixels, labels = (
-        census.dataset,
-        np.concatenate(census.shown_rows),
-        np.concatenate(census.shown_labels),
-    )
+def scene_panel(census: Census) -> Panel:
+    pixels, labels = np.concatenate(_shown_rows(census)), np.concatenate(census.shown_labels)
     image = np.ma.MaskedArray(pixels, np.broadcast_to((labels == LEFT_OUT)[..., None], pixels.shape))
-    title = "Scene: " + ", ".join(dataset.features[band] for band in census.shown_bands)
-    return [
-        partial(plots.scene, image, range(pixels.shape[2]), title=title),
-        partial(
-            plots.class_map, labels, sizes=census.sizes, first_label=dataset.first_label, palette=palette
-        ),
-    ]
+    title = "Scene: " + ", ".join(census.dataset.features[band] for band in census.shown_bands)
+    return partial(plots.scene, image, range(pixels.shape[2]), title=title)
 
 
-def _points(census: Census) -> Panel:
-    features: Any = census.dataset.features
+def points_of(census: Census) -> tuple[Any, np.ndarray, list[str] | None]:
+    """The rows of a table to draw, their labels, and the names of their features."""
+    shown, features = _shown_rows(census), census.dataset.features
+    labels = np.concatenate(census.shown_labels)
     if census.dataset.categorical:
-        frame = census.shown_rows[0]
-        common = frame.where(frame.apply(lambda cells: cells.isin(cells.value_counts().index[:20])))
-        rows, features = pd.get_dummies(common, dtype=np.uint8), None
-    else:
-        rows = np.concatenate(census.shown_rows)
-        rows = census.transform(rows) if rows.shape[1] > 2 else rows  # Project what was clustered.
-    return partial(plots.clusters, rows, np.concatenate(census.shown_labels), features, sizes=census.sizes)
+        common = shown[0].where(shown[0].apply(lambda cells: cells.isin(cells.value_counts().index[:20])))
+        return pd.get_dummies(common, dtype=np.uint8), labels, None
+    rows = np.concatenate(shown)
+    if getattr(census.clusterer, "metric", None) == "haversine":  # As on a map.
+        return rows[:, ::-1], labels, features[::-1]
+    return (
+        census.transform(rows) if rows.shape[1] > 2 else rows,
+        labels,
+        features,
+    )  # Project what was clustered.
+
+
+def _shown_rows(census: Census) -> list[Any]:
+    if not census.shown_rows:
+        raise ValueError(f"Every row of {census.dataset.name} lacks a value, so there is nothing to draw.")
+    return census.shown_rows
 
 
 def _flattening(spreads: Moments) -> np.ndarray:

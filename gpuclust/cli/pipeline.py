@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.labelling import Census, Labeller, require_labelling_time
+from gpuclust.cli.labelling import Census, as_fitted, require_labelling_time
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
@@ -21,6 +20,7 @@ from gpuclust.cli.results import Writers, check_labels_output, report, write_res
 from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
+from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
@@ -41,7 +41,7 @@ def cluster(
     scheduler: str | None = None,
 ) -> None:
     """Run the estimator of this name, with these parameters, as `job` says."""
-    _check(job, params, tree, scheduler)
+    check_job(job, params, tree, scheduler)
     estimator = getattr(gpuclust, algorithm)
     model = _build(job, estimator, params, classifying)
     with progress():
@@ -55,7 +55,7 @@ def cluster(
                 )
             loaded = load(dataset, job, streams=estimator._streams, on_dask=bool(scheduler))
             if params.get("metric") == "precomputed":
-                _check_matrix(dataset, loaded)
+                check_matrix(dataset, loaded)
             if not estimator._reads_categories:
                 note_dominant_feature(dataset, loaded.rows, params.get("metric", "euclidean"), job.features)
             with in_terms_of_options(params, dataset.first_label):
@@ -68,7 +68,7 @@ def cluster(
         census.sample = EvenSample() if job.save and census.measured else None
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
-        labeller = census.predicted if loaded.sampled or scheduler else _fitted(model, dataset)
+        labeller = census.predicted if loaded.sampled or scheduler else as_fitted(model.labels_, dataset)
         writers: Writers = {
             job.save: partial(save_for_predict, census, loaded.steps, job.input),
             tree: partial(_write_tree, census.clusterer),
@@ -80,7 +80,9 @@ def cluster(
     report(summary, dataset, job.out, [job.save, tree])
 
 
-def _check(job: Job, params: dict[str, Any], tree: Path | None, scheduler: str | None) -> None:
+def check_job(
+    job: Job, params: dict[str, Any], tree: Path | None = None, scheduler: str | None = None
+) -> None:
     """All that can be refused before the input is read."""
     check_outputs([job.out.output, job.out.plot, job.save, tree, params.get("checkpoint")], job.input.files)
     check_plot(job.out.plot)
@@ -97,7 +99,7 @@ def _check(job: Job, params: dict[str, Any], tree: Path | None, scheduler: str |
         get_backend(for_job(job.backend))
 
 
-def _check_matrix(dataset: Dataset, loaded: Loaded) -> None:
+def check_matrix(dataset: Dataset, loaded: Loaded) -> None:
     if dataset.n_rows != len(dataset.chosen):
         shape = f"{dataset.n_rows:,} rows and {len(dataset.chosen):,} columns of numbers"
         raise ValueError(f"A precomputed matrix must be square, and {dataset.name} has {shape}.")
@@ -120,13 +122,6 @@ def _build(job: Job, estimator: type, params: dict[str, Any], classifying: Class
     return model
 
 
-def _fitted(model: Any, dataset: Dataset) -> Labeller:
-    if dataset.categorical or dataset.uneven:  # It was given the whole rows alone.
-        labels = iter(model.labels_.tolist())
-        return lambda rows, kept, start: list(islice(labels, len(rows)))
-    return lambda rows, kept, start: model.labels_[start : start + len(kept)][kept]
-
-
 def _name_rows(census: Census, loaded: Loaded, names: Sequence[str] | None, drawn: bool) -> None:
     """Give the census the names of the rows that are centres, or the leaves of a tree that is drawn."""
     clusterer, dataset = census.clusterer, census.dataset
@@ -134,7 +129,7 @@ def _name_rows(census: Census, loaded: Loaded, names: Sequence[str] | None, draw
     if centers is not None:
         rows = np.asarray(centers) if loaded.numbers is None else loaded.numbers[centers]
         census.watch(rows, names or dataset.row_names())
-    if drawn and hasattr(clusterer, "linkage_matrix_"):
+    if drawn and isinstance(clusterer, TreeClusterer):
         names = names or dataset.row_names()
         census.leaf_names = [names[row] for row in loaded.row_numbers().tolist()]
 

@@ -12,6 +12,7 @@ from gpuclust.cli.likeness import check_bands, check_values
 from gpuclust.cli.loading import cells_for, reading_for
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Classifying, Features, Input, Output, given
+from gpuclust.cli.outliers import Scoring, check_scores_output
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import report, write_results
@@ -26,6 +27,7 @@ from gpuclust.io.ranges import EvenSample
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
 from gpuclust.measures.signatures import Signatures
+from gpuclust.outliers.base import Detector
 
 #: Classes keep their own numbers up to this one, the last that a class map has a colour for.
 _LAST_CLASS = 65535
@@ -60,8 +62,16 @@ def run_predict(
             if census.sample is not None:
                 check_values(saved, model, transformers, dataset, census.sample)
 
+        scoring = Scoring(census, census.predicted) if isinstance(model, Detector) else None
         with in_terms_of_options((), dataset.first_label):
-            write_results(out, census, census.predicted, {}, fitted=False, check=check)
+            if scoring:
+                check_scores_output(out, dataset)
+                scoring.write(out, {}, check)
+            else:
+                write_results(out, census, census.predicted, {}, fitted=False, check=check)
+    if scoring:
+        scoring.report(out, dataset.row_names(), [])
+        return
     summary = summarize(census, model.backend_)
     if isinstance(stored, Signatures):
         summary |= _own_classes(summary, model.signatures_.classes, stored.classes)

@@ -1,21 +1,24 @@
 """Words the library's refusals for a user of the command line."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from gpuclust.errors import Class, InputError, Parameter, Part, Row, RowCount
 
 
 @contextmanager
-def in_terms_of_options(params: Iterable[str], first_label: int) -> Iterator[None]:
+def in_terms_of_options(
+    params: Iterable[str], first_label: int, renamed: Mapping[str, str] | None = None
+) -> Iterator[None]:
     """An estimator's refusal, with its parameters under the names that the user types.
 
-    A class gets its number in the output, which calls the first one `first_label`.
+    A class gets its number in the output, which calls the first one `first_label`. `renamed` has the
+    options that are not called after their parameters.
     """
     # Advice may name these three although the user has not given them.
     names = (*params, "sample_size", "regularization", "max_neighbors")
     options = {name: "--" + name.replace("_", "-") for name in names}
-    options |= {"n_clusters": "-k", "target_clusters": "-k"}
+    options |= {"n_clusters": "-k", "target_clusters": "-k", **(renamed or {})}
 
     def worded(part: Part) -> str:
         match part:

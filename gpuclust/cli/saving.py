@@ -15,6 +15,7 @@ from gpuclust.cli.summary import counted
 from gpuclust.io.models import Saved, write_model
 from gpuclust.io.origins import Origin
 from gpuclust.io.ranges import Ranges
+from gpuclust.outliers.base import Detector
 
 #: The fitted attributes that tell of single rows, or of small groups of them, and that predict does not use.
 _OF_ROWS = (
@@ -27,6 +28,19 @@ _OF_ROWS = (
     "subcluster_centers_",
     "subcluster_counts_",
     "subcluster_radii_",
+    "core_sample_indices_",
+    "core_distances_",
+    "k_distances_",
+    "probabilities_",
+    "outlier_scores_",
+    "condensed_tree_",
+    "ordering_",
+    "reachability_",
+    "predecessor_",
+    "scores_",
+    "outliers_",
+    "raw_support_",
+    "support_",
 )
 
 
@@ -83,6 +97,8 @@ def _rows_held(census: Census) -> tuple[int, str]:
     for name in ("row_labels_", "member_labels_"):
         if hasattr(model, name):
             return len(getattr(model, name)), "by which predict labels new ones"
+    if isinstance(model, Detector):
+        return len(getattr(model, "prepared_centers_", ())), "by which predict scores new ones"
     if hasattr(model, "prepared_centers_"):
         return len(model.prepared_centers_), "as its centres"
     if hasattr(model, "representatives_"):

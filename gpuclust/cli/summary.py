@@ -24,6 +24,10 @@ _DETAILS = {
     "max_std": "max std",
     "min_distance": "min distance",
     "threshold": "threshold",
+    "eps": "eps",
+    "min_samples": "min samples",
+    "min_cluster_size": "min cluster size",
+    "bandwidth": "bandwidth",
     "coefficient": "coefficient",
     "least_separability": "least separability (0 to 2)",
 }
@@ -98,7 +102,7 @@ def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequen
     print_heading(
         f"{summary['algorithm']} on {name}: {found} of {counted(summary['n_rows'], unit)}", summary, unit
     )
-    shown = _print_clusters(summary, unit)
+    shown = _print_clusters(summary, unit) if k else 0
     unshown = [counted(k - _MOST_CLUSTERS, "more cluster")] * (k > _MOST_CLUSTERS)
     unshown += [counted(len(features) - shown, "more feature")] * (0 < shown < len(features))
     figures = {"sse": "SSE", "cost": "cost", **_DETAILS}

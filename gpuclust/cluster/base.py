@@ -17,12 +17,10 @@ from gpuclust.data.inputs import as_source, header, in_memory
 from gpuclust.data.source import ArraySource, Source
 
 
-class Clusterer(ClusterMixin, BaseEstimator):
-    """Base of the estimators. A fitted one has `labels_`, `n_clusters_` and `backend_`."""
+class Estimator(BaseEstimator):
+    """Base of the clusterers and of the outlier detectors. A fitted one has `backend_`."""
 
     backend: str | Backend
-    labels_: Any
-    n_clusters_: int
     backend_: str
     n_features_in_: int
 
@@ -31,9 +29,6 @@ class Clusterer(ClusterMixin, BaseEstimator):
     _reads_categories = False
     #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
     _check_rows: Callable[[Source], None] | None = None
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_clusters_")
 
     def _job(self, rows: Rows, fitting: bool) -> Job:
         """What fitting these rows, or labelling them, asks of a machine. By default no card would help."""
@@ -84,3 +79,13 @@ class Clusterer(ClusterMixin, BaseEstimator):
             )
         elif self._check_rows:
             self._check_rows(source)
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """Base of the clusterers. A fitted one has `labels_` and `n_clusters_`."""
+
+    labels_: Any
+    n_clusters_: int
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_clusters_")

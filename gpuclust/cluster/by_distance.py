@@ -1,5 +1,7 @@
 """What estimators with a `metric` share: reading items, and assigning new ones to chosen items."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.backend.jobs import Job, Rows, distances, one_pass
 from gpuclust.backend.metrics import Metric
-from gpuclust.backend.portable import Backend
-from gpuclust.cluster.base import Clusterer
-from gpuclust.data.source import ArraySource, Source
+from gpuclust.cluster.base import Clusterer, Estimator
+from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.effort import require_time
 from gpuclust.space import MatrixSpace, Space
 from gpuclust.space.categories import needs_words
+from gpuclust.space.matrix import MeasuredSpace
 from gpuclust.space.metrics import prepare
 from gpuclust.space.reading import as_queries, as_space
 from gpuclust.space.series import is_table, unpack_series
 
+#: `answer(kept rows, new rows)`: a value for each new row. It may run in another process.
+Answer = Callable[[Space, Space], Array]
 
-class MetricClusterer(Clusterer):
+
+class MetricEstimator(Estimator):
     """An estimator that needs only distances. A fitted one has `metric_`, the fields of its `Metric`."""
 
     metric: str
@@ -44,6 +49,42 @@ class MetricClusterer(Clusterer):
         self.metric_ = dict(vars(space.metric))
         return space
 
+    def _for_each(self, X: Any, answer: Answer, kept_rows: np.ndarray, fill: float = -1) -> Any:
+        """What `answer` says of each new row, given the prepared rows that the model has kept."""
+        check_is_fitted(self)
+        X, metric = with_dlpack(X), Metric(**self.metric_)
+        of_block = partial(_answer_block, answer, kept_rows, metric)
+        if metric.name == "dtw":
+            if isinstance(X, Source) and metric.channels == 1:
+                return X.map(of_block, fill)
+        elif metric.words is None and not (metric.term == "unequal" and needs_words(X)):
+            return self._source(X, fitting=False).map(of_block, fill)
+        else:
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
+        space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        require_time(space, space.n * len(kept_rows), f"Labelling {space.n:,} rows", "Label fewer at a time.")
+        return space.source.per_row(_answer(answer, kept_rows, space), fill)
+
+
+def _answer_block(answer: Answer, kept_rows: np.ndarray, metric: Metric, block: Block) -> Array:
+    return _answer(answer, kept_rows, Space(block.backend, prepare(metric, block), metric))
+
+
+def _answer(answer: Answer, kept_rows: np.ndarray, queries: Space) -> Array:
+    backend, metric, xp = queries.backend, queries.metric, queries.backend.xp
+
+    def look_up(lines: Array, items: Array) -> Array:
+        return backend.asarray(xp.take(lines, items[:, 0], axis=1), xp.float64)
+
+    rows = backend.asarray(kept_rows)
+    precomputed = metric.name == "precomputed"  # Each query is then its distances to all the fitted items.
+    kept = MeasuredSpace(backend, rows, metric, look_up) if precomputed else Space(backend, rows, metric)
+    return backend.asarray(answer(kept, queries))
+
+
+class MetricClusterer(MetricEstimator, Clusterer):
+    """A clusterer that needs only distances."""
+
 
 class ExemplarClusterer(MetricClusterer):
     """An estimator whose centres are some of its items."""
@@ -59,25 +100,15 @@ class ExemplarClusterer(MetricClusterer):
         Under "precomputed", X holds the distances from the new items to all the fitted ones.
         """
         check_is_fitted(self)
-        X, metric = with_dlpack(X), Metric(**self.metric_)
-        if metric.name == "dtw":
-            if isinstance(X, Source) and metric.channels == 1:
-                return self._assign(X)
-        elif metric.words is None and not (metric.term == "unequal" and needs_words(X)):
-            return self._assign(self._source(X, fitting=False))
-        else:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
-        space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
-        pairs = space.n * len(self.prepared_centers_)
-        require_time(space, pairs, f"Labelling {space.n:,} rows", "Label fewer at a time.")
-        return space.source.per_row(_label(space.backend, space.rows, self.prepared_centers_, metric))
+        return self._for_each(X, _nearest_center, self.prepared_centers_)
 
     def _job(self, rows: Rows, fitting: bool) -> Job:
         return one_pass(rows) if fitting else distances(rows, len(self.prepared_centers_), self.metric)
 
     def _assign(self, source: Source) -> Any:
-        metric, centers = Metric(**self.metric_), self.prepared_centers_
-        return source.map(lambda block: _label(block.backend, prepare(metric, block), centers, metric))
+        return source.map(
+            partial(_answer_block, _nearest_center, self.prepared_centers_, Metric(**self.metric_))
+        )
 
     def _keep(self, X: Any, space: Space, centers: np.ndarray, labels: Array) -> Any:
         """Record the labels, and the items that are their centres. Returns those as the user counts them."""
@@ -98,8 +129,6 @@ class ExemplarClusterer(MetricClusterer):
         return source.export(places)
 
 
-def _label(backend: Backend, rows: Array, centers: np.ndarray, metric: Metric) -> Array:
-    xp = backend.xp
-    if metric.name == "precomputed":
-        return xp.astype(xp.argmin(xp.take(rows, backend.asarray(centers[:, 0]), axis=1), axis=1), xp.int32)
-    return xp.astype(backend.index(backend.asarray(centers), metric).nearest(rows).indices[:, 0], xp.int32)
+def _nearest_center(centers: Space, queries: Space) -> Array:
+    xp = centers.backend.xp
+    return xp.astype(centers.nearest(queries).indices[:, 0], xp.int32)

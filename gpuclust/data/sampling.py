@@ -59,13 +59,22 @@ def even_sample(source: Source, most: int) -> np.ndarray:
     So a row of weight 3 is drawn just as three equal rows are, and a row of weight 0 as if it were absent.
     A source of no more than `most` rows gives them all. The same source always gives the same sample.
     """
-    total = total_weight(source)[0]
+    places = _even_places(total_weight(source)[0], most)
+    rows = places.astype(np.int64) if source.weight_extent is None else _rows_at(source, places)
+    return source.backend.to_host(source.take(rows)).astype(np.float64)
+
+
+def even_rows(weights: np.ndarray, most: int) -> np.ndarray:
+    """The numbers of the rows that `even_sample` would draw under these weights, in rising order."""
+    ends = np.cumsum(weights)
+    return np.searchsorted(ends[:-1], _even_places(float(ends[-1]), most), side="right")
+
+
+def _even_places(total: float, most: int) -> np.ndarray:
     size = min(most, max(round(total), 1))
     # A fixed stride could keep step with the width of an image. The margin keeps roundings inside a stretch.
     offsets = np.random.default_rng(0).uniform(0.01, 0.99, size)
-    places = (np.arange(size) + offsets) * (total / size)
-    rows = places.astype(np.int64) if source.weight_extent is None else _rows_at(source, places)
-    return source.backend.to_host(source.take(rows)).astype(np.float64)
+    return (np.arange(size) + offsets) * (total / size)
 
 
 def _rows_at(source: Source, places: np.ndarray) -> np.ndarray:

@@ -27,17 +27,20 @@ class Search(Protocol):
     def __call__(self, groups: Array, *, askers: Array, limits: Array) -> tuple[Array, Array]:
         """Each asker's lightest edge to another group: the row (the lowest in a tie), and the weight.
 
-        If that is over the asker's limit, -1 and inf will do.
+        If that is over the asker's limit, -1 and inf will do. Another choice in a tie gives another of the
+        trees of least weight.
         """
 
 
-def spanning_tree(backend: Backend, search: Search, n: int) -> Merges:
-    """The n − 1 edges of the tree, lightest first.
+def spanning_tree(backend: Backend, search: Search, n: int, bounds: np.ndarray | None = None) -> Merges:
+    """The n − 1 edges of the tree, lightest first. No edge of a row is lighter than its `bounds`.
 
     Components only grow, so a row's last answer stays a lower bound. A row searches again only if its
     neighbour has joined its component, and that bound could still beat the component's lightest edge.
     """
     forest = boruvka.Forest.of(n)
+    if bounds is not None:
+        forest.weights[:] = bounds
     edges = Merges.empty(n - 1)
 
     def ask(most: np.ndarray, limits: np.ndarray) -> None:

@@ -1,7 +1,7 @@
-"""Writes the labels of a raster's pixels as a raster on the same grid."""
+"""Writes the labels, or the scores, of a raster's pixels as a raster on the same grid."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +21,49 @@ def write_class_map(
 
     `names` says what the numbers stand for, if the classes were called something else.
     """
-    height, width = grid.shape
     dtype = np.min_scalar_type(len(colors))
-    profile: dict[str, Any] = FORMATS[path.suffix.lower()] | {
-        "height": height,
-        "width": width,
-        "count": 1,
-        "nodata": 0,
-    }
-    top = checksum = 0
-    with gdal.quiet(), gdal.opened(path, "w", dtype=dtype, **profile) as file:
-        _place(file, grid)
+
+    def describe(file: Any) -> None:
         file.update_tags(1, **{f"CLASS_{number}": name for number, name in names.items()})
         if dtype.itemsize <= 2:  # TIFF has no colour table for wider types.
             table = {number: (*color, 255) for number, color in enumerate(colors.tolist(), 1)}
             file.write_colormap(1, {0: (0, 0, 0, 0)} | table)
-        for block in labels:
-            classes = (np.maximum(block, -1) + 1).astype(dtype).reshape(-1, width)
-            file.write(classes, 1, window=((top, top + len(classes)), (0, width)))
-            top += len(classes)
-            checksum = zlib.crc32(classes.data, checksum)
+
+    blocks = ((np.maximum(block, -1) + 1).astype(dtype)[:, None] for block in labels)
+    _write(path, grid, blocks, describe, {"dtype": dtype, "count": 1, "nodata": 0})
+
+
+def write_anomaly_map(path: Path, grid: Grid, scores: Iterable[np.ndarray], threshold: float) -> None:
+    """Two float32 bands, `dataset.SCORED`, with NaN for nodata."""
+
+    def describe(file: Any) -> None:
+        file.descriptions = dataset.SCORED
+        file.update_tags(1, THRESHOLD=threshold)
+
+    most = np.finfo(np.float32).max
+    blocks = (np.minimum(dataset.with_flags(block, threshold), most).astype(np.float32) for block in scores)
+    _write(path, grid, blocks, describe, {"dtype": np.float32, "count": 2, "nodata": np.nan})
+
+
+def _write(
+    path: Path,
+    grid: Grid,
+    blocks: Iterable[np.ndarray],
+    describe: Callable[[Any], None],
+    bands: dict[str, Any],
+) -> None:
+    """`blocks` are (pixels, bands), in whole lines."""
+    height, width = grid.shape
+    top = checksum = 0
+    profile = FORMATS[path.suffix.lower()] | bands
+    with gdal.quiet(), gdal.opened(path, "w", height=height, width=width, **profile) as file:
+        _place(file, grid)
+        describe(file)
+        for block in blocks:
+            lines = block.reshape(-1, width, block.shape[1])
+            file.write(lines.transpose(2, 0, 1), window=((top, top + len(lines)), (0, width)))
+            top += len(lines)
+            checksum = zlib.crc32(lines.data, checksum)
     # rasterio does not report a write that fails as the file is closed.
     if not _reads_back(path, grid, checksum):
         raise OSError("it came out incomplete, as when the disk is full")
@@ -74,7 +97,8 @@ def _reads_back(path: Path, grid: Grid, expected: int) -> bool:
             step = max(1, dataset.BLOCK_BYTES // (4 * file.width))
             for top in range(0, file.height, step):
                 window = (top, min(top + step, file.height)), (0, file.width)
-                checksum = zlib.crc32(file.read(1, window=window).data, checksum)
+                lines = np.ascontiguousarray(file.read(window=window).transpose(1, 2, 0))
+                checksum = zlib.crc32(lines.data, checksum)
             # A PNG's place is in a file beside it, which is written last.
             return checksum == expected and Grid.of(file).georeferenced >= grid.georeferenced
     except OSError:

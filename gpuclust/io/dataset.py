@@ -16,7 +16,8 @@ BLOCK_BYTES = 32 << 20
 
 #: In a block of labels, a row that was not clustered. An outlier is -1.
 LEFT_OUT = -2
-
+#: What is written of each row by a detector: its score, and 1 if that is above the threshold, or else 0.
+SCORED = ("score", "outlier")
 
 #: How a note about columns that are not features begins.
 UNUSED = "Left out of the features"
@@ -82,6 +83,10 @@ class Dataset(ABC):
     @abstractmethod
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         """Write the labels, which come in the same blocks as the rows. `colors` is RGB, one per cluster."""
+
+    @abstractmethod
+    def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
+        """As `write`, for the `SCORED` columns or bands. A row that was left out has NaN for its score."""
 
     def check_output(self, path: Path, n_clusters: int) -> None:  # noqa: B027  (Most have nothing to refuse.)
         """Refuse an output that cannot hold this input's labels."""
@@ -189,3 +194,12 @@ def write_labels_npy(path: Path, dataset: Dataset, labels: Iterable[np.ndarray])
     write_npy(
         path, dataset.shape, np.int32, (np.maximum(block, -1) + dataset.first_label for block in labels)
     )
+
+
+def with_flags(scores: np.ndarray, threshold: float) -> np.ndarray:
+    """The (n, 2) `SCORED` values, both NaN for a row that was left out."""
+    return np.column_stack([scores, np.where(np.isnan(scores), np.nan, scores > threshold)])
+
+
+def write_scores_npy(path: Path, dataset: Dataset, scores: Iterable[np.ndarray], threshold: float) -> None:
+    write_npy(path, (*dataset.shape, 2), np.float64, (with_flags(block, threshold) for block in scores))

@@ -135,7 +135,7 @@ class Decoder:
         runs_on = {"backend": self._backend} if "backend" in _parameters(kind) else {}
         model = kind(**params | runs_on)
         vars(model).update(fitted)
-        if runs_on and "n_clusters_" in fitted:
+        if runs_on and fitted.keys() & {"n_clusters_", "threshold_"}:
             model.backend_ = get_backend(for_job(self._backend)).name
         return model
 

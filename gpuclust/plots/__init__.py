@@ -6,20 +6,27 @@ where it is taken, is an RGB row from 0 to 255 for each cluster; by default `col
 
 from gpuclust.plots.canvas import colors, natural_colors, save
 from gpuclust.plots.curves import elbow, history, profiles
-from gpuclust.plots.images import class_map, distances, scene
-from gpuclust.plots.points import clusters
+from gpuclust.plots.density import condensed_tree, k_distances, reachability, scores
+from gpuclust.plots.images import anomaly_map, class_map, distances, scene
+from gpuclust.plots.points import clusters, outliers
 from gpuclust.plots.trees import dendrogram
 
 __all__ = [
+    "anomaly_map",
     "class_map",
     "clusters",
     "colors",
+    "condensed_tree",
     "dendrogram",
     "distances",
     "elbow",
     "history",
+    "k_distances",
     "natural_colors",
+    "outliers",
     "profiles",
+    "reachability",
     "save",
     "scene",
+    "scores",
 ]

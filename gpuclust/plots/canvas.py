@@ -72,14 +72,16 @@ def literal(text: Any, most: int = 28) -> str:
     return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
 
 
-def legend(ax: Any, sizes: np.ndarray, first_label: int, palette: np.ndarray) -> None:
+def legend(ax: Any, sizes: np.ndarray, first_label: int, palette: np.ndarray, n_noise: int = 0) -> None:
     """The clusters' numbers and sizes, beside the axes."""
-    if 0 < len(sizes) <= MOST_LISTED:
+    if len(sizes) <= MOST_LISTED and (len(sizes) or n_noise):
         patch = require("matplotlib.patches", "plot", "Drawing").Patch
         handles = [
             patch(color=color / 255, label=f"{first_label + label}  ({size:,})")
             for label, (color, size) in enumerate(zip(palette, sizes, strict=True))
         ]
+        if n_noise:
+            handles.append(patch(color=GREY, label=f"noise  ({n_noise:,})"))
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "labelspacing": 0.3, "handlelength": 1}
         ax.legend(handles=handles, frameon=False, fontsize=8, **place)
 

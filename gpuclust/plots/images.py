@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import to_numpy
-from gpuclust.plots.canvas import axes, colors, legend, literal
+from gpuclust.extras import require
+from gpuclust.plots.canvas import GREY, axes, colors, legend, literal
 
 #: The most pixels drawn along a side.
 MOST_PIXELS = 1200
@@ -44,20 +45,46 @@ def scene(image: Any, bands: Sequence[int] | None = None, *, title: str = "Scene
 
 
 def class_map(
-    labels: Any, *, sizes: Any = None, first_label: int = 0, palette: Any = None, ax: Any = None
+    labels: Any,
+    *,
+    sizes: Any = None,
+    n_noise: int = 0,
+    first_label: int = 0,
+    palette: Any = None,
+    ax: Any = None,
 ) -> Any:
-    """(height, width) labels from 0; negative ones are clear. The legend counts from `first_label`."""
+    """(height, width) labels from 0; negative ones are clear. The legend counts from `first_label`.
+
+    With `n_noise`, the count of the pixels that are noise, those labelled -1 are grey.
+    """
     labels = to_numpy(labels)
     if labels.ndim != 2:
         raise ValueError(f"labels must have the shape (height, width), not {labels.shape}.")
     step = stride(labels.shape)
-    shown = np.maximum(labels[::step, ::step].astype(np.int64), -1)
+    shown = np.maximum(labels[::step, ::step].astype(np.int64), -2)
     sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
     palette = colors(len(sizes)) if palette is None else np.asarray(palette)[: len(sizes)]
-    table = np.zeros((len(sizes) + 1, 4), np.uint8)
-    table[:-1, :3], table[:-1, 3] = palette, 255
+    table = np.zeros((len(sizes) + 2, 4), np.uint8)
+    table[:-2, :3], table[:-2, 3] = palette, 255
+    if n_noise:
+        table[-1] = *bytes.fromhex(GREY[1:]), 255
     ax = _show(axes(ax, "Classes"), table[shown])
-    legend(ax, sizes, first_label, palette)
+    legend(ax, sizes, first_label, palette, n_noise)
+    return ax
+
+
+def anomaly_map(scores: Any, threshold: float, *, ax: Any = None) -> Any:
+    """A detector's (height, width) scores: from white to dark grey up to the threshold, and red above it."""
+    scores = to_numpy(scores)
+    shown = scores[:: stride(scores.shape), :: stride(scores.shape)]
+    usual = shown[shown <= threshold]
+    low, ax = np.quantile(usual, 0.02) if len(usual) else 0, axes(ax, "Anomalies")
+    shades = require("matplotlib.colors", "plot", "Drawing").LinearSegmentedColormap
+    shades = shades.from_list("scores", ["#f4f4f4", "#707070"]).with_extremes(over="#e31a1c")
+    high = max(threshold, np.nextafter(low, np.inf))
+    image = ax.imshow(np.minimum(shown, 2 * high + 1), shades, vmin=low, vmax=high, interpolation="nearest")
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), extend="max", label="score")
+    ax.set_axis_off()
     return ax
 
 

@@ -13,27 +13,47 @@ MOST_POINTS = 20_000
 
 
 def clusters(
-    X: Any, labels: Any, features: Sequence[str] | None = None, *, sizes: Any = None, ax: Any = None
+    X: Any,
+    labels: Any,
+    features: Sequence[str] | None = None,
+    *,
+    sizes: Any = None,
+    n_noise: int = 0,
+    ax: Any = None,
 ) -> Any:
     """A scatter of the rows by cluster: on their two features, or else on two principal components.
 
     One feature gives a histogram. Rows labelled -1 are grey, and masked ones are not drawn. The axes leave
     wild rows outside. Of many rows, `MOST_POINTS` are drawn. `sizes` gives the legend the clusters'
-    sizes, if X is only a sample.
+    sizes, if X is only a sample, and `n_noise` gives it a line for the grey rows.
     """
-    labels, rows = to_numpy(labels), X if isinstance(X, np.ndarray) else to_numpy(X)
+    labels = to_numpy(labels)
+    sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
+    ax = _draw(X, labels, features, colors(len(sizes)), "Clusters", ax)
+    legend(ax, sizes, 0, colors(len(sizes)), n_noise)
+    return ax
+
+
+def outliers(X: Any, flags: Any, features: Sequence[str] | None = None, *, ax: Any = None) -> Any:
+    """As `clusters`, with the rows that a detector's `outliers_` flags in red, and the others grey."""
+    return _draw(X, to_numpy(flags).astype(np.int32) - 1, features, colors(4)[3:], "Outliers", ax)
+
+
+def _draw(
+    X: Any, labels: np.ndarray, features: Sequence[str] | None, table: np.ndarray, title: str, ax: Any
+) -> Any:
+    rows = X if isinstance(X, np.ndarray) else to_numpy(X)
     if rows.ndim != 2 or labels.shape != rows.shape[:1]:
         raise ValueError(f"X must be 2D with a label for each row, not {rows.shape} with {labels.shape}.")
     if features is None:
         features = list(getattr(X, "columns", [f"feature {n}" for n in range(rows.shape[1])]))
-    sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
     drawn = thinned(labels, MOST_POINTS, np.random.default_rng(0))
     points = np.ma.filled(rows[drawn].astype(np.float64), np.nan)
     whole = np.isfinite(points).all(axis=1)
     points, labels = points[whole], labels[drawn][whole]
     tame = _tame(points)
-    ax = axes(ax, "Clusters" if tame.all() else "Clusters (some far rows lie outside the picture)")
-    palette = np.vstack([colors(len(sizes)) / 255, [[0.6] * 3]])  # Label -1 finds grey at the end.
+    ax = axes(ax, title if tame.all() else f"{title} (some far rows lie outside the picture)")
+    palette = np.vstack([table / 255, [[0.6] * 3]])  # Label -1 finds grey at the end.
     if points.shape[1] == 1:
         points, labels = points[tame], labels[tame]
         present = np.unique(labels)
@@ -44,11 +64,12 @@ def clusters(
             (points, [literal(each) for each in features]) if points.shape[1] == 2 else _project(points, tame)
         )
         _scatter(ax, points, labels, palette)
+        if title == "Clusters" and len(table) <= MOST_LISTED:
+            _tag(ax, points, labels, palette)
         if not tame.all():
             ax.dataLim.update_from_data_xy(points[tame], ignore=True)
             ax.autoscale_view()
     ax.set(xlabel=names[0], ylabel=names[1])
-    legend(ax, sizes, 0, colors(len(sizes)))
     return ax
 
 
@@ -73,21 +94,23 @@ def _scatter(ax: Any, points: np.ndarray, labels: np.ndarray, palette: np.ndarra
     area, inside = float(np.clip(9000 / max(len(points), 1), 2.5, 36)), labels >= 0
     ax.scatter(*points[~inside].T, area, GREY, marker="x", linewidths=0.5, rasterized=len(points) > 2000)
     ax.scatter(*points[inside].T, area, palette[labels[inside]], linewidths=0, rasterized=len(points) > 2000)
-    if len(palette) - 1 <= MOST_LISTED:
-        tag = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.85}
-        for label in np.unique(labels[inside]):
-            own = points[labels == label]
-            if len(own) >= 10:  # At a row, because the middle of a ring is not in it.
-                middle = own[np.argmin(((own - np.median(own, axis=0)) ** 2).sum(axis=1))]
-                ax.text(
-                    *middle,
-                    label,
-                    ha="center",
-                    va="center",
-                    size=7,
-                    clip_on=True,
-                    bbox=tag | {"edgecolor": palette[label]},
-                )
+
+
+def _tag(ax: Any, points: np.ndarray, labels: np.ndarray, palette: np.ndarray) -> None:
+    tag = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "linewidth": 1.2, "alpha": 0.85}
+    for label in np.unique(labels[labels >= 0]):
+        own = points[labels == label]
+        if len(own) >= 10:  # At a row, because the middle of a ring is not in it.
+            middle = own[np.argmin(((own - np.median(own, axis=0)) ** 2).sum(axis=1))]
+            ax.text(
+                *middle,
+                label,
+                ha="center",
+                va="center",
+                size=7,
+                clip_on=True,
+                bbox=tag | {"edgecolor": palette[label]},
+            )
 
 
 def _project(points: np.ndarray, tame: np.ndarray) -> tuple[np.ndarray, list[str]]:

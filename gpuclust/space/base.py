@@ -108,6 +108,15 @@ class Space:
         rows = self.take(queries)
         return self.index.within(rows, self._radii(rows, radius))
 
+    def sum_within(
+        self, queries: Selection, radius: float, values: Array, enough: int | None = None
+    ) -> Array:
+        """For each query, the sums of the (n, c) int64 values of the rows within the radius, modulo 2⁶⁴.
+
+        With `enough` there is one column, none of it negative, and a sum stops at that.
+        """
+        return self.index.sum_within(self.take(queries), radius, self.backend.asarray(values), enough)
+
     def cheapest_other(
         self,
         groups: Array,

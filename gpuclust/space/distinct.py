@@ -16,6 +16,15 @@ class Distinct(NamedTuple):
     #: The set that each row is in.
     inverse: np.ndarray
 
+    @classmethod
+    def of(cls, leaders: np.ndarray) -> "Distinct":
+        """From the first row that each row equals."""
+        is_first = leaders == np.arange(len(leaders))
+        if is_first.all():
+            return cls(leaders, np.ones(len(leaders), np.int64), leaders)
+        inverse = (np.cumsum(is_first) - 1)[leaders]
+        return cls(np.flatnonzero(is_first), np.bincount(inverse), inverse)
+
 
 def find_distinct(backend: Backend, rows: Array) -> Distinct:
     """Equal rows have equal projections on a random direction, and other rows seldom do."""
@@ -34,9 +43,7 @@ def find_distinct(backend: Backend, rows: Array) -> Distinct:
         values = np.add(values, 0, order="C")  # This turns -0.0 into 0.0, so equal rows have equal bytes.
         _, firsts, sets = np.unique(values.view(f"V{values[0].nbytes}")[:, 0], True, True)
         leaders[mistaken] = mistaken[firsts[sets]]
-    is_first = leaders == np.arange(n)
-    inverse = (np.cumsum(is_first) - 1)[leaders]
-    return Distinct(np.flatnonzero(is_first), np.bincount(inverse), inverse)
+    return Distinct.of(leaders)
 
 
 def _first_with_key(keys: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The metrics by name: their parameters, what they learn from the data, and how they prepare rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,14 @@ import numpy as np
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import LARGEST_WEIGHT, check_choice, check_count, check_number, unmasked_weights
+from gpuclust.data.checks import (
+    LARGEST_WEIGHT,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    unmasked_weights,
+)
 from gpuclust.data.source import Block, Source
 from gpuclust.errors import InputError, Row, RowCount
 from gpuclust.space.precomputed import without_negatives
@@ -35,6 +43,7 @@ METRICS: dict[str, tuple[Metric, tuple[str, ...]]] = {
     "cosine": (Metric("cosine", "square", divisor=2.0), ()),
     "correlation": (Metric("correlation", "square", divisor=2.0), ()),
     "chi2": (Metric("chi2", "chi2"), ()),
+    "haversine": (Metric("haversine", "arc"), ("degrees", "sphere_radius")),
     "dtw": (Metric("dtw", "dtw"), ("radius",)),
     "precomputed": (Metric("precomputed", "precomputed"), ()),
 }
@@ -54,6 +63,10 @@ def check_metric(name: Any, params: Any = None) -> Metric:
         p = check_number("p", params.get("p", 2), 0.1)
         p = math.inf if p > 2**60 else p  # Nothing else is left of it in float64.
         return {1: _CITYBLOCK, 2: EUCLIDEAN, math.inf: CHEBYSHEV}.get(p, replace(metric, p=p))
+    if name == "haversine":
+        check_flag("degrees", degrees := params.get("degrees", False))
+        radius = check_number("sphere_radius", params.get("sphere_radius", 1), 1e-100, 1e100)
+        return replace(metric, degrees=bool(degrees), divisor=1 / radius)
     if params.get("radius") is not None:
         return replace(metric, radius=min(check_count("radius", params["radius"], 0), 2**30))
     return metric
@@ -128,6 +141,8 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
         return xp.concat([lengths, xp.astype(rows, xp.float64)], axis=1)
     if metric.name == "precomputed":
         return without_negatives(backend, rows, name, block.span.start)
+    if metric.name == "haversine":
+        return _on_sphere(block, metric.degrees, refuse)
     if metric.name == "chi2":
         refuse(xp.any(rows < 0, axis=1), "holds a negative value, which metric='chi2' does not take")
     if metric.name in ("cosine", "correlation"):
@@ -139,6 +154,23 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
         rows /= peaks
         rows /= backend.pairwise(rows, zero, EUCLIDEAN)
     return rows
+
+
+def _on_sphere(block: Block, degrees: bool, refuse: Callable[[Array, str], None]) -> Array:
+    """The unit vectors of latitudes and longitudes. The host makes them, as each library has its own sine."""
+    backend, d = block.backend, block.rows.shape[1]
+    if d != 2:
+        raise ValueError(f"The haversine metric takes two columns, latitude and longitude, not {d}.")
+    angles = backend.to_host(block.rows).astype(np.float64)
+    latitudes, longitudes = (np.radians(angles) if degrees else angles).T
+    unit, pole, turn = ("degrees", "90", "360") if degrees else ("radians", "π/2", "2π")
+    hint = f"The haversine metric takes latitude and then longitude, in {unit}"
+    slack = 1 + 1e-6  # float32 rounds π upward.
+    refuse(backend.asarray(abs(latitudes) > np.pi / 2 * slack), f"has a latitude beyond ±{pole}. {hint}")
+    refuse(backend.asarray(abs(longitudes) > 2 * np.pi * slack), f"has a longitude beyond ±{turn}. {hint}")
+    across = np.cos(latitudes)
+    vectors = across * np.cos(longitudes), across * np.sin(longitudes), np.sin(latitudes)
+    return backend.asarray(np.column_stack(vectors))
 
 
 def _centred(rows: Array, backend: Backend) -> Array:

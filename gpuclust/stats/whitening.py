@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
 
@@ -53,7 +55,8 @@ def whiten(
     correlations = matrices / spreads[:, :, None] / spreads[:, None, :]
     mirrored = correlations.transpose(0, 2, 1)
     require((np.abs(correlations - mirrored) <= 1e-4).all(axis=(1, 2)), "is not symmetric")
-    values, vectors = _eigh((correlations + mirrored) / 2)
+    with one_blas_thread():
+        values, vectors = np.linalg.eigh((correlations + mirrored) / 2)
     values = values[:, ::-1]
     vectors = vectors[:, :, ::-1] * (variances > 0)[:, :, None]
     floor = precision * values[:, :1]
@@ -70,11 +73,12 @@ def whiten(
     return Whitening(np.take_along_axis(factors, order, axis=2), log_determinants, real.sum(axis=1))
 
 
-def _eigh(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """On one thread. With more, the bits depend on their number, and they spin on while our kernels run."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """With more, the bits depend on their number, and they spin on while our kernels run."""
     lock, libraries = _blas(os.getpid())
     with lock, libraries.limit(limits=1):
-        return np.linalg.eigh(matrices)
+        yield
 
 
 @cache

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, SQEUCLIDEAN, Metric
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.search import Cost
+from gpuclust.graph.components import components_within, numbered
+from gpuclust.space import Space
 from tests.backend.test_distances import CASES, CITYBLOCK, rows
 
 
@@ -157,3 +160,34 @@ def test_the_tree_on_copies_fill_values_and_weights(metric, d, monkeypatch):
     check_nearest(cpu, Y[:300], Y[:600], metric, 700, (np.arange(300), np.arange(600)))
     check_within(cpu, Y[:300], Y, weighted, 20)
     check_cheapest(cpu, Y, metric, None, np.arange(0, 2500, 7))
+
+
+def check_balls(backend, X, Y, metric, radius, width):
+    near = Backend().pairwise(X, Y, metric) <= radius
+    index, rng = backend.index(backend.asarray(Y), metric), np.random.default_rng(0)
+    values, weights = rng.integers(-(2**63), 2**63, (len(Y), width)), rng.integers(1, 4, (len(Y), 1))
+    sums = index.sum_within(backend.asarray(X), radius, backend.asarray(values))
+    np.testing.assert_array_equal(backend.to_host(sums), near @ values, strict=True)
+    for enough in (1, 9, 400):
+        sums = index.sum_within(backend.asarray(X), radius, backend.asarray(weights), enough)
+        np.testing.assert_array_equal(backend.to_host(sums), np.minimum(near @ weights, enough), strict=True)
+    found = components_within(Space(backend, backend.asarray(Y), metric), radius)
+    expected = connected_components(Backend().pairwise(Y, Y, metric) <= radius)[1]
+    np.testing.assert_array_equal(numbered(found), expected)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_sums_and_components_within_a_radius(backend, case):
+    X, Y = tied_rows(case)
+    radius = np.quantile(Backend().pairwise(X, Y, CASES[case][0]), 0.1, method="lower")
+    check_balls(backend, X, Y, CASES[case][0], float(radius), 35 if case == "euclidean" else 2)
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, CITYBLOCK, CHEBYSHEV], ids=lambda metric: metric.name)
+@pytest.mark.parametrize(("m", "d", "levels"), [(2600, 2, 10**9), (2300, 2, 60), (1000, 7, 9), (900, 30, 3)])
+def test_the_tree_sums_and_links_at_every_radius(metric, m, d, levels):
+    Y = np.ceil(rows(0, m, d) * levels)
+    Y[::50] = -3.4e38
+    spaced = np.sort(Backend().pairwise(Y[:99], Y, metric), axis=1)
+    for radius in (0.0, *np.sort(spaced[:, [1, 4, 9, m // 2]], axis=0)[50], np.inf):
+        check_balls(get_backend("cpu"), Y[:300], Y, metric, float(radius), 3)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from gpuclust.io.reading import distinct
 from tests.io.helpers import read, write_numbered
 
 CLEAN = "name,height,income\nAnn Lee,1.72,12345.5\nBob,-1.5,999\nCy,2,45000\nDee,1.25,1200.25\n"
@@ -84,10 +85,9 @@ def table(tmp_path):
 def test_form_gives_the_clean_result(table, tmp_path, form):
     dataset, rows = read(table(FORMS[form]))
     assert (dataset.features, rows.tolist()) == (["height", "income"], VALUES)
+    added = distinct([*dataset.columns, "cluster"])[-1]
     for name in ("out.csv", "out.tsv", "out.xlsx", "out.parquet"):
-        _, again = read(
-            write_numbered(dataset, tmp_path / name), columns=["height", "income", dataset.label_name]
-        )
+        _, again = read(write_numbered(dataset, tmp_path / name), columns=["height", "income", added])
         assert again.tolist() == [[*row, label] for label, row in enumerate(VALUES)], name
 
 

@@ -67,6 +67,11 @@ def scratch() -> np.ndarray:
     return aligned(_FRAMES + _DEEPEST * FAN, np.float64)
 
 
+def stack() -> np.ndarray:
+    """Room for the nodes that a walk in no particular order has yet to visit."""
+    return np.empty(_DEEPEST * FAN, np.int64)
+
+
 @inline
 def cheapest_merge(tree: BoxTree, records: np.ndarray, query: int, work: np.ndarray) -> tuple[int, float]:
     """The member of another group that one of the tree's records merges with most cheaply, and the cost."""
@@ -89,11 +94,11 @@ def improve(
         leaf, node, depth = _next_leaf(tree, question, query, bar, node, depth, work)
         if leaf < 0:
             return
-        lowest = _scan(tree, leaf, question, query, work)
+        lowest = scan(tree, leaf, question, query, work)
         reach = bar.reach
         if len(heap) == 2:  # Only the leaf's best can win.
             reach = min(reach, least(lowest) * (1 + _SLACK) + _TINY)
-        places = _places_within(work, reach)
+        places = places_within(work, reach)
         while places:
             place = lowest_lane(places)
             places &= places - 1
@@ -126,8 +131,8 @@ def collect(
         leaf, node, depth = _next_leaf(tree, question, query, bar, node, depth, work)
         if leaf < 0:
             return count
-        _scan(tree, leaf, question, query, work)
-        places = _places_within(work, bar.reach)
+        scan(tree, leaf, question, query, work)
+        places = places_within(work, bar.reach)
         while places:
             place = lowest_lane(places)
             places &= places - 1
@@ -196,7 +201,7 @@ def _next_leaf(
             return child - len(tree.low), node, depth
         node = child
         depth += 1
-        store(work, frame + FAN, _bounds(tree, node, question, query))
+        store(work, frame + FAN, bounds_of_children(tree, node, question, query))
     return -1, node, depth
 
 
@@ -214,7 +219,7 @@ def _lowest_child(tree: BoxTree, node: int, lanes: int) -> int:
 
 
 @inline
-def _places_within(work: np.ndarray, reach: float) -> int:
+def places_within(work: np.ndarray, reach: float) -> int:
     """A bit for each place of the scanned leaf whose total is at most `reach`."""
     places = 0
     for part in range(0, LEAF, FAN):
@@ -223,7 +228,7 @@ def _places_within(work: np.ndarray, reach: float) -> int:
 
 
 @inline
-def _bounds(tree: BoxTree, node: int, question: Question, query: np.ndarray) -> Any:
+def bounds_of_children(tree: BoxTree, node: int, question: Question, query: np.ndarray) -> Any:
     """The least total that a record in each child can have; inf or NaN if none counts."""
     rule, d = question.rule, len(query) - MARKS
     box = node * len(query) * FAN
@@ -234,7 +239,7 @@ def _bounds(tree: BoxTree, node: int, question: Question, query: np.ndarray) -> 
         if rule.term == SQUARE and not len(rule.weights):
             totals = accumulate(SQUARE, totals, value, closest, 1.0)
         else:
-            totals = _add_term(rule, totals, value, closest, feature)
+            totals = add_term(rule, totals, value, closest, feature)
         box += FAN
     if question.costed:
         totals = _cost(totals, query, load(tree.high, box), load(tree.low, box + FAN))
@@ -246,7 +251,7 @@ def _bounds(tree: BoxTree, node: int, question: Question, query: np.ndarray) -> 
 
 
 @inline
-def _scan(tree: BoxTree, leaf: int, question: Question, query: np.ndarray, work: np.ndarray) -> Any:
+def scan(tree: BoxTree, leaf: int, question: Question, query: np.ndarray, work: np.ndarray) -> Any:
     """Write the totals of a leaf's records to the work space, and return each lane's least."""
     rule, leaves, d = question.rule, tree.leaves, len(query) - MARKS
     start = leaf * len(query) * LEAF
@@ -277,16 +282,16 @@ def _totals(rule: Rule, leaves: np.ndarray, place: int, query: np.ndarray) -> An
     a = b = c = e = splat(0.0)
     for feature in range(len(query) - MARKS):
         value = splat(at(query, feature))
-        a = _add_term(rule, a, value, load(leaves, place), feature)
-        b = _add_term(rule, b, value, load(leaves, place + FAN), feature)
-        c = _add_term(rule, c, value, load(leaves, place + 2 * FAN), feature)
-        e = _add_term(rule, e, value, load(leaves, place + 3 * FAN), feature)
+        a = add_term(rule, a, value, load(leaves, place), feature)
+        b = add_term(rule, b, value, load(leaves, place + FAN), feature)
+        c = add_term(rule, c, value, load(leaves, place + 2 * FAN), feature)
+        e = add_term(rule, e, value, load(leaves, place + 3 * FAN), feature)
         place += LEAF
     return a, b, c, e
 
 
 @inline
-def _add_term(rule: Rule, totals: Any, value: Any, others: Any, feature: int) -> Any:
+def add_term(rule: Rule, totals: Any, value: Any, others: Any, feature: int) -> Any:
     weight = at(rule.weights, feature) if len(rule.weights) else 1.0
     return accumulate(rule.term, totals, value, others, weight)
 

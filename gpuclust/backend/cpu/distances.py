@@ -23,16 +23,18 @@ class CpuDistances(Distances):
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
         if metric.term == "dtw":
             return warping.warp(X, Y, metric.channels, metric.radius).astype(dtype, copy=False)
+        if metric.term == "arc":
+            return super().pairwise(X, Y, metric, dtype)
         return pairwise.pairwise(X, Y, rule_of(metric), np.dtype(dtype))
 
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
-        if measure is not None or metric.term == "dtw":
+        if measure is not None or metric.term in ("dtw", "arc"):
             return super().index(rows, metric, measure)
         index = TreeIndex(self, rows, metric)
         return CodedIndex(index) if metric.term == "square" and rows.shape[1] >= _SCREENED_FEATURES else index
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
-        if metric.term == "dtw":
+        if metric.term in ("dtw", "arc"):
             return super().distance_sums(X, labels, k, Y, metric)
         return pairwise.sums_by_label(X, labels, k, Y, rule_of(metric))
 

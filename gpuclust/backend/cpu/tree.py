@@ -1,19 +1,19 @@
 """The CPU's index that prunes: a k-d tree where the metric allows one, and a fused scan elsewhere."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.metrics import Metric
+from gpuclust.backend.metrics import Metric, finish, greatest_within
 from gpuclust.backend.portable.search import Cost, Groups, Index, Neighbors, Pairs
 from gpuclust_cpu import threads
-from gpuclust_cpu.kernels import neighbors, tree_search
+from gpuclust_cpu.kernels import neighbors, tree_links, tree_search, tree_sums
 from gpuclust_cpu.kernels.pairwise import doubles
 from gpuclust_cpu.metric_tiles import TERMS, Rule
 from gpuclust_cpu.sequential import boxtree
-from gpuclust_cpu.sequential.boxsearch import Question, scratch
+from gpuclust_cpu.sequential.boxsearch import Question, scratch, stack
 
 #: With fewer rows a scan is as fast as a walk, and with fewer queries it is done before the tree is built.
 _TREE_ROWS = 512
@@ -36,6 +36,9 @@ def rule_of(metric: Metric) -> Rule:
 
 class TreeIndex(Index):
     """The tree is built for the first question that repays it. One thread at a time may ask."""
+
+    #: The last values that were summed, and their sums in the tree.
+    _summed: tuple[np.ndarray, tree_sums.Summed] | None = None
 
     @cached_property
     def tree(self) -> boxtree.BoxTree:
@@ -109,6 +112,56 @@ class TreeIndex(Index):
             yield Pairs(np.repeat(some, complete), members[filled], distances[filled])
             yield from self._counted_pairs(queries, radii, some[crowded], counts[crowded])
 
+    def sum_within(self, queries: Array, radius: float, values: Array, enough: int | None = None) -> Array:
+        if not self.suits(queries):
+            return super().sum_within(queries, radius, values, enough)
+        tree, homes = self.tree, self._homes(queries)
+        if self._summed is None or self._summed[0] is not values:  # Mean shift asks again and again.
+            self._summed = values, tree_sums.summed(tree, values)
+        given = tree, self._summed[1], self._plain_question, self._reach(radius), enough or 0
+        order = tree.members if queries is self.rows else self._order(homes)
+        sums = np.zeros((len(queries), values.shape[1]), np.int64)
+
+        def walk(piece: slice) -> None:
+            some = order[piece]
+            records = boxtree.records_of(np.take(queries, some, axis=0), groups=0.0)
+            tree_sums.sum_within(*given, records, homes[some], some, sums, scratch(), stack())
+
+        self._spread(walk, len(order))
+        return sums if enough is None else np.minimum(sums, enough, out=sums)
+
+    def components_within(self, radius: float) -> Array | None:
+        if not self.suits(self.rows):
+            return None
+        tree, links = self.tree, tree_links.Links.of(self.tree)
+        given = tree, self._plain_question, self._reach(radius), links
+
+        def for_all_leaves(kernel: Callable[..., None], *more: int) -> None:
+            def link(_worker: int, start: int, stop: int) -> None:
+                work = tree_links.Work(scratch(), stack(), np.zeros(tree.leaves.shape[1]))
+                kernel(*given, *more, start, stop, work)
+
+            grain = threads.grain_for(len(tree.leaves), boxtree.LEAF * self.rows.size / 4)
+            threads.run(link, len(tree.leaves), grain)
+
+        for_all_leaves(tree_links.link_inside_leaves)
+        height = 0
+        while boxtree.FAN**height < len(tree.leaves):
+            height += 1
+            tree_links.find_solid(tree, links)
+            for_all_leaves(tree_links.link_across, height)
+        components = np.empty(len(self.rows), np.int64)
+        tree_links.name_components(tree, links, components)
+        return components
+
+    @property
+    def _plain_question(self) -> Question:
+        return Question(rule_of(self.metric), costed=False, grouped=False)
+
+    def _reach(self, radius: float) -> float:
+        """The greatest total whose distance is within the radius."""
+        return float(greatest_within(partial(finish, np, metric=self.metric), np.array([radius]))[0])
+
     def _counted_pairs(
         self, queries: np.ndarray, radii: np.ndarray, some: np.ndarray, counts: np.ndarray
     ) -> Iterator[Pairs]:
@@ -148,7 +201,7 @@ class TreeIndex(Index):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The counts of some queries; and their members and distances, in rooms of these sizes end to end."""
         tree = self.tree
-        question = Question(rule_of(self.metric), costed=False, grouped=False)
+        question = self._plain_question
         starts = tree_search.subtrees(tree)
         offsets = np.append(0, np.cumsum(rooms))
         found = np.empty(offsets[-1], np.int64), np.empty(offsets[-1])
@@ -169,7 +222,7 @@ class TreeIndex(Index):
             return tree.places // boxtree.LEAF
         homes = np.zeros(len(queries), np.int64)
         if tree.leaves.nbytes > tree_search.CACHED_BYTES:  # In a smaller tree, any order will do.
-            question = Question(rule_of(self.metric), costed=False, grouped=False)
+            question = self._plain_question
 
             def locate(piece: slice) -> None:
                 tree_search.home_leaves(

@@ -24,6 +24,8 @@ class CudaDistances(CudaCentroids, Distances):
         return self.pairwise(X, centers, SQEUCLIDEAN)
 
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
+        if metric.term == "arc":
+            return super().pairwise(X, Y, metric, dtype)
         xp, (n, d), m = self.xp, X.shape, Y.shape[0]
         out = self.empty((n, m), xp.float64 if dtype is None else dtype)
         outputs = (out, None) if out.dtype == xp.float64 else (None, out)
@@ -42,6 +44,8 @@ class CudaDistances(CudaCentroids, Distances):
         return out
 
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
+        if metric.term == "arc":
+            return super().index(rows, metric)
         index = CudaIndex(self, rows, metric, measure)
         screened = measure is None and metric.term == "square" and rows.shape[1] <= MAX_FEATURES
         return CudaScreenedIndex(index) if screened else index

@@ -25,6 +25,12 @@ class CudaIndex(Index):
         given = queries, n, self.rows, m, d, *card._terms(self.metric), *(groups or (None, None))
         return Neighbors(*(each[:, None] for each in card.search("lead_rows", n, m, *given)))
 
+    def sum_near(self, block: Array, radius: float, values: Array) -> Array:
+        (n, m), width = block.shape, values.shape[1]
+        sums = self.backend.empty((n, width), self.backend.xp.int64)
+        self.backend.run("sum_near", 32 * n, block, n, m, radius, values, width, sums)
+        return sums
+
     def _pick(self, queries: Array, k: int, groups: Groups | None) -> Neighbors:
         card, m = self.backend, self.rows.shape[0]
         found, runs = card._neighbors(queries.shape[0], k), -(-m // _RUN_LENGTH)

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.metrics import CHEBYSHEV, TERMS, Metric, finish, power
+from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, TERMS, Metric, finish, power
+from gpuclust.backend.portable.arcs import ArcIndex, arcs
 from gpuclust.backend.portable.centroids import Centroids
 from gpuclust.backend.portable.search import Index, Measure
 
@@ -24,7 +25,7 @@ class Distances(Centroids):
         With `dtype=xp.float32` they need only be within 1e-5 of those, relatively, and backends may differ.
         """
         xp = self.xp
-        measure = self._warp if metric.term == "dtw" else self._reduce
+        measure = {"dtw": self._warp, "arc": self._arcs}.get(metric.term, self._reduce)
         Y = xp.astype(Y, xp.float64, copy=False)
         out = self.zeros((X.shape[0], Y.shape[0]), xp.float64 if dtype is None else dtype)
         for piece in self.pieces(X.shape[0], Y.shape[0] * (Y.shape[1] if metric.term == "dtw" else 1)):
@@ -33,6 +34,8 @@ class Distances(Centroids):
 
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
         """These rows, ready to be searched by the distances of `pairwise`, or else by those of `measure`."""
+        if metric.term == "arc":
+            return ArcIndex(self.index(rows, EUCLIDEAN), metric)
         return Index(self, rows, metric, measure)
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
@@ -63,6 +66,9 @@ class Distances(Centroids):
             for feature in range(X.shape[1]):
                 out[piece, :] += gaps[:, feature : feature + 1] * matrix[feature, :]
         return out
+
+    def _arcs(self, X: Array, Y: Array, metric: Metric) -> Array:
+        return arcs(self.xp, metric, self.pairwise(X, Y, EUCLIDEAN))
 
     def _reduce(self, X: Array, Y: Array, metric: Metric) -> Array:
         xp = self.xp

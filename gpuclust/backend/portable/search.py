@@ -97,6 +97,27 @@ class Index:
             askers, indices = (xp.astype(each, xp.int64) for each in xp.nonzero(near))
             yield Pairs(askers + piece.start, indices, block[near])
 
+    def sum_within(self, queries: Array, radius: float, values: Array, enough: int | None = None) -> Array:
+        """For each query, the sums of the (rows, c) int64 values of the rows within the radius, wrapping.
+
+        With `enough` there is one column, none of it negative, and a sum stops at that. So can the search.
+        """
+        xp = self.backend.xp
+        sums = self.backend.zeros((queries.shape[0], values.shape[1]), xp.int64)
+        for piece, block in self.blocks(queries):
+            sums[piece, :] = self.sum_near(block, radius, values)
+        return sums if enough is None else xp.clip(sums, max=enough)
+
+    def sum_near(self, block: Array, radius: float, values: Array) -> Array:
+        """The step of `sum_within` for one block of distances."""
+        xp = self.backend.xp
+        near = xp.astype(block <= radius, xp.int64)
+        return xp.stack([xp.vecdot(near, values[:, column]) for column in range(values.shape[1])], axis=1)
+
+    def components_within(self, radius: float) -> Array | None:
+        """`gpuclust.graph.components.components_within`, if this index has a quicker way. Otherwise None."""
+        return None
+
     def cheapest_other(
         self, askers: Array, groups: Array, cost: Cost | None = None, limits: Array | None = None
     ) -> tuple[Array, Array]:

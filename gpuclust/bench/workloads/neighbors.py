@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import gpuclust
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
+from gpuclust.bench.mixtures import noisy_groups
 from gpuclust.bench.tables import DISTILGPT2, MINILM, tokens
 from gpuclust.bench.workload import Job, Workload
 
@@ -19,15 +20,6 @@ K = 10
 _CHECKED_ROWS = 100
 #: A cosine distance at which 7% of these tokens join an earlier one.
 _THRESHOLD = 0.3
-
-
-def noisy_groups(n: int, d: int) -> np.ndarray:
-    """30 Gaussian groups and 5% of uniform noise, in random order."""
-    rng = np.random.default_rng(0)
-    rows = rng.uniform(0, 100, (30, d))[rng.integers(30, size=n)] + 2 * rng.normal(size=(n, d))
-    noise = rng.random(n) < 0.05
-    rows[noise] = rng.uniform(0, 100, (np.count_nonzero(noise), d))
-    return rows
 
 
 def _pykdtree(X: np.ndarray) -> Run:

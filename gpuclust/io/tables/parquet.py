@@ -1,6 +1,6 @@
 """Parquet files, read and written in batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, chain
@@ -15,7 +15,7 @@ from gpuclust.io import dataset
 from gpuclust.io.reading import Reading, distinct
 from gpuclust.io.tables.numbers import MANY_CELLS, kind, spaced
 from gpuclust.io.tables.table import Table
-from gpuclust.io.tables.writers import WRITERS, cell_labels
+from gpuclust.io.tables.writers import WRITERS, Added, added_cells
 
 
 class ParquetTable(Table):
@@ -122,11 +122,9 @@ class ParquetTable(Table):
         for piece in (piece for batch in self.batches() for piece in batch.to_batches(1 << 14)):
             yield from zip(*(column.to_pylist() for column in piece), strict=True)
 
-    def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
-        added = chain([self.label_name], cell_labels(labels))
-        WRITERS[path.suffix.lower()](
-            path, None, ([*row, cell] for row, cell in zip(self.rows(), added, strict=True))
-        )
+    def write_cells(self, path: Path, added: Added) -> None:
+        rows = zip(self.rows(), chain([tuple(added)], added_cells(added)), strict=True)
+        WRITERS[path.suffix.lower()](path, None, ([*row, *cells] for row, cells in rows))
 
 
 def _series(column: Any) -> pd.Series:

@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import BLOCK_BYTES, LEFT_OUT
+from gpuclust.io.dataset import BLOCK_BYTES
 from gpuclust.io.reading import Reading, distinct, listing, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.header import HEAD_CELLS, HEAD_ROWS, Row, filled, find_layout
 from gpuclust.io.tables.numbers import is_blank, kind
 from gpuclust.io.tables.table import Table
 from gpuclust.io.tables.totals import summary_rows
-from gpuclust.io.tables.writers import WRITERS
+from gpuclust.io.tables.writers import WRITERS, Added, added_cells
 
 
 class Cells:
@@ -45,7 +45,7 @@ class Cells:
         return pd.DataFrame([[None if is_blank(cell) else cell for cell in row] for row in self.grid[first:]])
 
     def copy(self, path: Path, width: int, added: Iterable[Any]) -> bool:
-        """If `path` is of this file's format, copy the file with a cell added to each row (None: none)."""
+        """If `path` is of this file's format, copy the file with cells added to each row (None: none)."""
         return False
 
     def save(self, path: Path, rows: Iterable[list[Any]]) -> None:
@@ -242,13 +242,19 @@ class SheetTable(Table):
     def place(self, row: int) -> str:
         return f"row {self._frame.index[row]}"
 
-    def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
-        added, found = np.full(self._frame.index[-1], None), np.concatenate(list(labels))
-        added[self._frame.index - 1] = np.where(found == LEFT_OUT, "", found.astype(object))
+    def write_cells(self, path: Path, added: Added) -> None:
+        typed = path.suffix.lower() in (".xlsx", ".xlsm")
+        marks: list[Sequence[Any] | None] = [None] * self._frame.index[-1]
+        for row, cells in zip(self._frame.index, added_cells(added), strict=True):
+            if cells[0] is None:
+                cells = ("",) * len(cells)
+            elif self.decimal == "," and not typed:
+                cells = tuple(str(cell).replace(".", ",") for cell in cells)
+            marks[row - 1] = cells
         if self.header is not None:
-            added[self.header] = self.label_name
-        if self._gap or not self.cells.copy(path, self.width, added):
-            self.cells.save(path, self._converted(added, typed=path.suffix.lower() == ".xlsx"))
+            marks[self.header] = tuple(added)
+        if self._gap or not self.cells.copy(path, self.width, marks):
+            self.cells.save(path, self._converted(marks, typed))
 
     def _converted(self, added: Iterable[Any], typed: bool) -> Iterator[list[Any]]:
         for index, (cells, mark) in enumerate(zip_longest(self.rows(), added)):
@@ -256,7 +262,7 @@ class SheetTable(Table):
             if typed and index >= self.first and self.cells.separator:
                 row = [self._value(cell, n) for n, cell in enumerate(row)]
             if mark is not None:
-                row += [None] * (self.width - len(row)) + [mark]
+                row += [None] * (self.width - len(row)) + list(mark)
             yield [None if cell == "" else cell for cell in row]
 
 

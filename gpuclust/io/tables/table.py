@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import LEFT_OUT, UNUSED, Dataset, marked, write_labels_npy
+from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy, write_scores_npy
 from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
-from gpuclust.io.tables.writers import WRITERS, check_fits
+from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, score_columns
 
 #: A table of these alone is baskets, like one of 0 and 1.
 _FLAGS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
@@ -56,8 +57,8 @@ class Table(Dataset):
         """All columns as Arrow tables, in the runs of `frames`."""
 
     @abstractmethod
-    def write_cells(self, path: Path, labels: Iterable[np.ndarray]) -> None:
-        """Write every row and column, and the labels, to a text file or a workbook."""
+    def write_cells(self, path: Path, added: Added) -> None:
+        """Write every row and column, and the added ones, to a text file or a workbook."""
 
     def _choose_features(self, columns: Iterable[pd.Series], declared: Mapping[int, str]) -> None:
         """Take the columns that the user named, or else those that measure something.
@@ -245,30 +246,34 @@ class Table(Dataset):
                 return [name.strip() for name in names]
         return super().row_names()
 
-    @property
-    def label_name(self) -> str:
-        return distinct([*self.columns, "cluster"])[-1]
-
     def check_output(self, path: Path, n_clusters: int) -> None:
         check_fits(path, self.n_rows + 1, self._n_own + 1, self.rows())
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
             write_labels_npy(path, self, labels)
-        elif path.suffix.lower() == ".parquet":
-            self._write_parquet(path, labels)
         else:
-            self.write_cells(path, labels)
+            self._write_with(path, label_column(labels))
 
-    def _write_parquet(self, path: Path, labels: Iterable[np.ndarray]) -> None:
+    def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
+        if path.suffix.lower() == ".npy":
+            write_scores_npy(path, self, scores, threshold)
+        else:
+            self._write_with(path, score_columns(scores, threshold))
+
+    def _write_with(self, path: Path, added: Added) -> None:
+        names = distinct([*self.columns, *added])[-len(added) :]
+        write = self._write_parquet if path.suffix.lower() == ".parquet" else self.write_cells
+        write(path, dict(zip(names, added.values(), strict=True)))
+
+    def _write_parquet(self, path: Path, added: Added) -> None:
         arrow = require("pyarrow", "tables", "Writing Parquet")
         parquet = require("pyarrow.parquet", "tables", "Writing Parquet")
-        tables = (
-            batch.append_column(self.label_name, arrow.array(block, arrow.int32(), mask=block == LEFT_OUT))
-            for batch, block in zip(self.batches(), labels, strict=True)
-        )
-        first = next(tables)
-        with parquet.ParquetWriter(path, first.schema) as writer:
-            writer.write_table(first)
-            for table in tables:
+        with ExitStack() as stack:
+            writer, start = None, 0
+            for table in self.batches():
+                for name, column in added.items():
+                    table = table.append_column(name, arrow.array(column[start : start + len(table)]))
+                writer = writer or stack.enter_context(parquet.ParquetWriter(path, table.schema))
                 writer.write_table(table)
+                start += len(table)

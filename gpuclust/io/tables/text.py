@@ -170,7 +170,8 @@ class TextCells(Cells):
                 if (mark := next(marks, None)) is not None:
                     cells = text.rstrip("\r\n")
                     padded = cells.ljust(margin) if margin else cells + separator * (width - len(row))
-                    text = f"{padded}{separator}{mark}{text[len(cells) :]}"
+                    new = (f'"{cell}"' if separator in str(cell) else str(cell) for cell in mark)
+                    text = f"{padded}{separator}{separator.join(new)}{text[len(cells) :]}"
                 file.write(text)
         return True
 

@@ -4,7 +4,7 @@ import html
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -125,12 +125,13 @@ def _letters(column: int) -> str:
     return require("openpyxl.utils", "tables", "Reading a workbook").get_column_letter(column)
 
 
-def _labelled(row: re.Match[str], top: int, column: int, mark: Any) -> str:
-    """A row's XML with `mark` in `column`, where it may have an empty cell with a format."""
-    if mark in (None, ""):
+def _labelled(row: re.Match[str], top: int, first: int, marks: Sequence[Any] | None) -> str:
+    """A row's XML with `marks` from column `first` on, where it may have empty cells with a format."""
+    if not marks or marks[0] == "":
         return row[0]
     x, cells = row["prefix"], {left: cell[0] for left, cell in _numbered(_CELL, row[0])}
-    text, value = f' t="inlineStr"><{x}is><{x}t>{mark}</{x}t></{x}is>', f"><{x}v>{mark}</{x}v>"
-    cells[column] = f'<{x}c r="{_letters(column)}{top}"{text if isinstance(mark, str) else value}</{x}c>'
+    for column, mark in enumerate(marks, first):
+        text, value = f' t="inlineStr"><{x}is><{x}t>{mark}</{x}t></{x}is>', f"><{x}v>{mark}</{x}v>"
+        cells[column] = f'<{x}c r="{_letters(column)}{top}"{text if isinstance(mark, str) else value}</{x}c>'
     attributes = re.sub(r' spans="[^"]*"', "", row["attributes"])
     return f"<{x}row{attributes}>{''.join(cells[left] for left in sorted(cells))}</{x}row>"

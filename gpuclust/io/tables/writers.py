@@ -14,23 +14,36 @@ from typing import Any
 import numpy as np
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import LEFT_OUT
+from gpuclust.io.dataset import LEFT_OUT, SCORED
 from gpuclust.io.tables.numbers import WITH_UNIT, kind
 
 Rows = Iterable[Sequence[Any]]
+#: Columns to add to a table, by name. A row that was left out is masked.
+Added = dict[str, np.ma.MaskedArray]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 #: What XML cannot hold, and text that would be taken for the escape that stands for it.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def cell_labels(blocks: Iterable[np.ndarray]) -> Iterator[int | None]:
-    """Each label as a cell: empty for a row that was left out."""
-    for block in blocks:
-        for start in range(0, len(block), 1 << 16):
-            yield from (
-                None if label == LEFT_OUT else label for label in block[start : start + (1 << 16)].tolist()
-            )
+def label_column(blocks: Iterable[np.ndarray]) -> Added:
+    return {"cluster": np.ma.masked_equal(np.concatenate(list(blocks)).astype(np.int32), LEFT_OUT)}
+
+
+def score_columns(blocks: Iterable[np.ndarray], threshold: float) -> Added:
+    scores = np.concatenate(list(blocks))
+    columns = scores, (scores > threshold).astype(np.int32)
+    return {
+        name: np.ma.MaskedArray(each, np.isnan(scores)) for name, each in zip(SCORED, columns, strict=True)
+    }
+
+
+def added_cells(added: Added) -> Iterator[tuple[Any, ...]]:
+    """The cells of each row, which are empty for one that was left out."""
+    for start in range(0, len(next(iter(added.values()))), 1 << 16):
+        yield from zip(
+            *(column[start : start + (1 << 16)].tolist() for column in added.values()), strict=True
+        )
 
 
 def check_fits(path: Path, n_rows: int, n_columns: int, rows: Rows = ()) -> None:

@@ -1,0 +1,220 @@
+"""OPTICS (Ankerst, Breunig, Kriegel and Sander, 1999): an order that shows clusters as valleys."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
+
+from gpuclust.backend.portable import Backend
+from gpuclust.cluster.density.stable import AttachingClusterer, Selection, by_default, default_size
+from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.errors import InputError, Parameter
+from gpuclust.graph.components import numbered
+from gpuclust.graph.condensed import CondensedTree
+from gpuclust.graph.merges import Merges
+from gpuclust.progress import showing, task
+from gpuclust.space import Space
+from gpuclust.space.density import Cores, find_cores, grid_step, most_reachable
+from gpuclust.space.ranks import Collapsed
+from gpuclust_cpu.sequential.reaching import Lists, Walk, advance
+
+#: A row's list has so many neighbours beyond its core. Longer lists let the walk go on for longer.
+_SPARE = 24
+#: The most steps between two chances for Ctrl-C.
+_STEPS = 1 << 20
+
+
+def walk_rows(space: Space, counts: np.ndarray, cores: Cores, longest: float) -> Walk:
+    """Put out the waiting row of least reachability, the first in a tie, until none is left.
+
+    A row that is put out reaches only its listed neighbours at first. That is exact while the next row is
+    nearer than the end of every such list. Once it is not, the rows since the last pause reach all others in
+    one search, so no pair is measured twice and the work comes in batches.
+    """
+    walk, lists = Walk.of(counts), Lists(*cores.lists, cores.distances)
+    start, n = 0, len(walk.out_rows)
+    with task("OPTICS", n) as progress:
+        while (stop := advance(walk, lists, longest, start, min(start + _STEPS, n))) < n:
+            _, firsts = np.unique(walk.out_rows[start:stop], return_index=True)
+            steps = start + np.sort(firsts)
+            _reach_all(walk, space, lists.cores, steps[lists.cores[walk.out_rows[steps]] <= longest], longest)
+            progress(stop - start)
+            start = stop
+    return walk
+
+
+def _reach_all(walk: Walk, space: Space, cores: np.ndarray, steps: np.ndarray, longest: float) -> None:
+    """Let the rows of these steps reach every waiting row. In a tie, the earliest step is its source."""
+    if not len(steps):
+        return
+    rows, waiting = walk.out_rows[steps], np.flatnonzero(walk.waiting)
+    known = walk.reachabilities[waiting]
+    limits = np.minimum(known, longest)
+    sources, offered = most_reachable(space.subset(rows), cores[rows], space.subset(waiting), limits=limits)
+    sources = steps[sources]
+    better = (offered <= limits) & ((offered < known) | (sources < walk.sources[waiting]))
+    walk.reachabilities[waiting[better]] = offered[better]
+    walk.sources[waiting[better]] = sources[better]
+
+
+def tree_of_plot(walk: Walk, floor: float) -> np.ndarray:
+    """The linkage matrix, of all rows by rank, in which each joins the one before it at its reachability."""
+    ranks = np.empty(len(walk.out_rows), np.int64)
+    ranks[np.argsort(walk.out_rows, kind="stable")] = np.arange(len(ranks))
+    heights = np.maximum(walk.out_reachabilities[1:], floor)
+    order = np.argsort(heights, kind="stable")
+    return Merges(np.column_stack([ranks[order], ranks[order + 1]]), heights[order]).matrix()
+
+
+class OPTICS(AttachingClusterer):
+    """Order the rows so that clusters of every density show as valleys in a plot of their reachability.
+
+    A row's reachability is the least, over the rows before it, of max(their core distance, the distance).
+    The walk starts at the least row, and a tie goes to the lesser row, by values from the first column on.
+
+    Parameters
+    ----------
+    min_samples : int, default=5
+        A row's core distance reaches so many rows, itself included.
+    max_eps : float, default=inf
+        Nothing is reached from further away.
+    xi : float, optional
+        Clusters are the finest valleys whose sides are this steep, from 0 to 1, as in scikit-learn.
+    eps : float, optional
+        Or they are the valleys under this level, as DBSCAN's are. With neither, they are the most stable
+        valleys, chosen as HDBSCAN chooses.
+    min_cluster_size : int, optional
+        By default `min_samples` with `xi`, and otherwise as for `HDBSCAN`. It does not apply with `eps`.
+    metric : str, default="euclidean"
+        Any metric of `cdist`, or "precomputed" for a square or condensed matrix.
+    metric_params : dict, optional
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n,)
+        From 0, in the order of the clusters' least rows; -1 for noise and for a masked row.
+    n_clusters_ : int
+    ordering_ : array
+        The rows that are not masked, in the order of the walk.
+    reachability_, core_distances_ : arrays of shape (n,)
+        By row: inf beyond `max_eps`, and NaN for a masked row. The plot is `reachability_[ordering_]`.
+    predecessor_ : array of shape (n,)
+        The row from which each was reached, or -1.
+
+    Examples
+    --------
+    >>> from gpuclust import OPTICS
+    >>> model = OPTICS(min_samples=2).fit([[21], [0], [1], [2], [20], [23]])
+    >>> model.reachability_[model.ordering_].tolist(), model.labels_.tolist()
+    ([inf, 1.0, 1.0, 18.0, 1.0, 2.0], [1, 0, 0, 0, 1, 1])
+    """
+
+    _mutual = False
+
+    def __init__(
+        self,
+        *,
+        min_samples: int = 5,
+        max_eps: float = math.inf,
+        xi: float | None = None,
+        eps: float | None = None,
+        min_cluster_size: int | None = None,
+        metric: str = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.min_samples = min_samples
+        self.max_eps = max_eps
+        self.xi = xi
+        self.eps = eps
+        self.min_cluster_size = min_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Order and cluster X. `y` is ignored."""
+        longest = self._check_parameters()
+        space = self._space(X)
+        check_enough_rows(space.n, self.min_samples_, "min_samples")
+        rows = self._collapse(space)
+        with showing(self.verbose):
+            with task("Core distances"):
+                listed = min(self.min_samples_, 4 * _SPARE) + _SPARE
+                cores = find_cores(rows.space, rows.counts, rows.space, self.min_samples_, listed)
+            walk = walk_rows(rows.space, rows.counts, cores, longest)
+        self.row_cores_, self.row_counts_ = (
+            np.where(cores.distances <= longest, cores.distances, np.inf),
+            rows.counts,
+        )
+        self._keep_plot(rows, walk)
+        labels = np.full(rows.space.n, -1)
+        np.maximum.at(labels, walk.out_rows, self._valleys(walk, cores))  # Equal rows share a label.
+        labels = numbered(labels)
+        self._keep_levels(walk, labels)
+        self._keep_labels(rows, labels, "The reachability plot shows no valleys under these parameters.")
+        return self
+
+    def _check_parameters(self) -> float:
+        """Returns `max_eps`."""
+        self.min_samples_ = check_count("min_samples", self.min_samples, 2)
+        longest = check_number("max_eps", self.max_eps)
+        if self.min_cluster_size is not None:
+            check_count("min_cluster_size", self.min_cluster_size, 2)
+        if self.xi is not None:
+            check_number("xi", self.xi, 0, 1 - 1e-9)
+        if self.eps is not None:
+            check_number("eps", self.eps, 0, longest)
+            if self.xi is not None:
+                raise InputError("Give either ", Parameter("xi"), " or ", Parameter("eps"), ", not both.")
+        return longest
+
+    def _valleys(self, walk: Walk, cores: Cores) -> np.ndarray:
+        """The cluster of each step."""
+        n = len(walk.out_rows)
+        plot = {"reachability": walk.out_reachabilities, "ordering": np.arange(n)}
+        self.min_cluster_size_: int | None = None
+        if self.eps is not None:
+            return cluster_optics_dbscan(**plot, core_distances=self.row_cores_[walk.out_rows], eps=self.eps)
+        usual = default_size(n, self.min_samples_) if self.xi is None else self.min_samples_
+        self.min_cluster_size_ = size = self.min_cluster_size or usual
+        if self.xi is not None:
+            check_enough_rows(n, size, "min_cluster_size")
+            sizes = {"min_samples": self.min_samples_, "min_cluster_size": size}
+            with np.errstate(divide="ignore"):
+                return cluster_optics_xi(**plot, predecessor=walk.out_sources, **sizes, xi=self.xi)[0]
+        if self.min_cluster_size is None:
+            selection = by_default(
+                tree_of_plot(walk, grid_step(cores.lists)), size, "eom", cores, self.row_counts_
+            )
+        else:
+            tree = CondensedTree.of(tree_of_plot(walk, 0.0), size)
+            selection = Selection(tree, tree.holders(tree.most_stable()))
+        clusters = np.empty(n, np.int64)
+        clusters[np.argsort(walk.out_rows, kind="stable")] = selection.clusters
+        return clusters
+
+    def _keep_plot(self, rows: Collapsed, walk: Walk) -> None:
+        source, n = rows.space.source, len(walk.out_rows)
+        ordering, steps = np.empty(n, np.int64), np.empty(n, np.int64)
+        ordering[np.argsort(walk.out_rows, kind="stable")] = rows.rows_by_rank()
+        steps[ordering] = np.arange(n)
+        ordering = source.user_rows(ordering)
+        self.ordering_ = source.export(ordering)
+        self.reachability_ = source.per_row(walk.out_reachabilities[steps], np.nan)
+        self.predecessor_ = source.per_row(np.append(ordering, -1)[walk.out_sources[steps]])
+        self.core_distances_ = source.per_row(self.row_cores_[rows.inverse], np.nan)
+
+    def _keep_levels(self, walk: Walk, labels: np.ndarray) -> None:
+        """A new row joins a valley if it is as reachable as some row in that, the first aside."""
+        self.cluster_levels_ = np.full(labels.max() + 1, self.eps or 0.0)
+        by_step = labels[walk.out_rows]
+        inside = np.flatnonzero((by_step[1:] == by_step[:-1]) & (by_step[1:] >= 0)) + 1
+        inside = inside[walk.out_reachabilities[inside] < np.inf]
+        np.maximum.at(self.cluster_levels_, by_step[inside], walk.out_reachabilities[inside])
