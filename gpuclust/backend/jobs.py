@@ -15,7 +15,7 @@ _CODED_FEATURES = 32  # From about here, both backends' searches screen with int
 _SEARCH_WAITS = 50
 #: A tree of boxes is taken to visit the rows within this many times the distance to the k-th nearest. That is
 #: about 3^d rows of even data, and no more than a row's own cluster where clusters lie far apart.
-_TREE_REACH = 3
+TREE_REACH = 3
 _TRIANGLE_BYTES = 10  # A float64 for each entry, and a quarter more for the blocks at work.
 
 
@@ -144,7 +144,7 @@ def share_visited(probes: Iterable[np.ndarray], k: int = 1) -> float:
     shares = []
     for to_all in probes:
         apart = to_all[to_all > 0]
-        reach = _TREE_REACH * np.partition(apart, k - 1)[k - 1] if len(apart) >= k else np.inf
+        reach = TREE_REACH * np.partition(apart, k - 1)[k - 1] if len(apart) >= k else np.inf
         shares.append(np.count_nonzero(apart <= reach) / len(to_all))
     return float(np.median(shares))
 

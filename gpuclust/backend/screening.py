@@ -124,6 +124,10 @@ class ScreenedIndex(Index, ABC):
     def repays(self, n_queries: int) -> bool:
         """Whether so many queries are worth screening."""
 
+    def repays_radius(self, n_queries: int, radius: float) -> bool:
+        """The same for a search that may stop once it has found enough rows within this radius."""
+        return self.repays(n_queries)
+
     @abstractmethod
     def kept_screens(self, question: Question) -> Iterator[Screen]:
         """Those whose origin lies amid the rows, the quickest first."""
@@ -173,14 +177,15 @@ class ScreenedIndex(Index, ABC):
         """Where a few rows are enough, the nearest few tell. No screen helps with adding up more."""
         xp = self.backend.xp
         least = 0 if enough is None else int(xp.min(values))
-        if not (enough and enough <= least * _FEW_ROWS and self.repays(queries.shape[0])):
+        if not (enough and enough <= least * _FEW_ROWS and self.repays_radius(queries.shape[0], radius)):
             return self.unscreened.sum_within(queries, radius, values, enough)
         indices, distances = self.nearest(queries, min(-(-enough // least), self.rows.shape[0]))
         sums = xp.sum(xp.where(distances <= radius, values[:, 0][indices], 0), axis=1, keepdims=True)
         return xp.minimum(sums, enough)
 
-    def components_within(self, radius: float) -> Array | None:
-        return None if self.repays(self.rows.shape[0]) else self.unscreened.components_within(radius)
+    def components_within(self, radius: float, among: np.ndarray) -> np.ndarray | None:
+        screened = self.repays_radius(self.rows.shape[0], radius)
+        return None if screened else self.unscreened.components_within(radius, among)
 
     def _neighbors(self, question: Question) -> Neighbors:
         xp, shape = self.backend.xp, (question.queries.shape[0], question.k)

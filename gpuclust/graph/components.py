@@ -16,15 +16,17 @@ def components(edges: np.ndarray, n: int) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def components_within(space: Space, radius: float) -> np.ndarray:
-    """A number under n for each row's component, when rows within the radius of each other are linked.
+def components_within(space: Space, radius: float, among: np.ndarray) -> np.ndarray:
+    """For each row that `among` marks, a number for its component: rows within the radius are linked.
 
     The links are never listed. Each row is linked to its nearest few. Then, in rounds, each links to its
     nearest in another component, until it has none in reach. The largest component need not look.
     """
     backend = space.backend
-    if (found := space.index.components_within(radius)) is not None:
-        return backend.to_host(found)
+    if (found := space.index.components_within(radius, among)) is not None:
+        return found
+    if not among.all():
+        space = space.subset(np.flatnonzero(among))
     indices, distances = map(backend.to_host, space.nearest(k=min(_FIRST_LINKS, space.n)))
     rows, places = np.nonzero(distances <= radius)
     groups = components(np.column_stack([rows, indices[rows, places]]), space.n)

@@ -171,9 +171,10 @@ def check_balls(backend, X, Y, metric, radius, width):
     for enough in (1, 9, 400):
         sums = index.sum_within(backend.asarray(X), radius, backend.asarray(weights), enough)
         np.testing.assert_array_equal(backend.to_host(sums), np.minimum(near @ weights, enough), strict=True)
-    found = components_within(Space(backend, backend.asarray(Y), metric), radius)
-    expected = connected_components(Backend().pairwise(Y, Y, metric) <= radius)[1]
-    np.testing.assert_array_equal(numbered(found), expected)
+    links = Backend().pairwise(Y, Y, metric) <= radius
+    for among in np.ones(len(Y), bool), (rng.random(len(Y)) < 0.8) & (Y[:, 0] >= np.median(Y[:, 0])):
+        found = components_within(Space(backend, backend.asarray(Y), metric), radius, among)
+        np.testing.assert_array_equal(numbered(found), connected_components(links[among][:, among])[1])
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -20,15 +20,29 @@ from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
 from gpuclust_cpu.simd import at, emit_address, lanes_at_most, load, lowest_lane, maximum, put, splat
 
 
+#: In `Links.solid`: a node that is not known to be solid, and one under which no row takes part.
+_OPEN, _VOID = -1, -2
+
+
 class Links(NamedTuple):
-    #: int64, by place.
+    #: By leaf: a bit for each of its rows that takes part.
+    present: np.ndarray
+    #: By place.
     parents: np.ndarray
-    #: int64, by node: the first place under it if it is solid, and otherwise -1.
+    #: By node of the complete tree: the place of a row under it if it is solid, or else _OPEN or _VOID.
     solid: np.ndarray
 
     @classmethod
-    def of(cls, tree: BoxTree) -> "Links":
-        return cls(np.empty(len(tree.members), np.int64), np.full(len(tree.firsts), -1))
+    def of(cls, tree: BoxTree, among: np.ndarray) -> "Links":
+        """For the rows that are marked in `among`."""
+        marks = np.zeros(len(tree.leaves) * LEAF, bool)
+        marks[: len(tree.members)] = among[tree.members]
+        present = np.packbits(marks, bitorder="little").view(f"<u{LEAF // 8}").astype(np.int64)
+        n_inner = len(tree.low)
+        solid = np.full(n_inner * FAN + 1, _OPEN)
+        solid[n_inner:] = _VOID
+        solid[n_inner + np.flatnonzero(present)] = _OPEN
+        return cls(present, np.arange(len(tree.members)), solid)
 
 
 class Work(NamedTuple):
@@ -46,7 +60,7 @@ def link_inside_leaves(
     """A breadth-first search in each leaf, with a bit for each row."""
     for leaf in range(start, stop):
         first = leaf * LEAF
-        unseen = (1 << min(LEAF, len(tree.members) - first)) - 1
+        unseen = at(links.present, leaf)
         while unseen:
             leader = lowest_lane(unseen)
             frontier = 1 << leader
@@ -66,22 +80,24 @@ def link_inside_leaves(
 @lean_kernel
 def find_solid(tree: BoxTree, links: Links) -> None:
     """Bring `links.solid` up to date. No thread may be linking."""
-    n_inner, n = len(tree.low), len(tree.members)
-    for node in range(len(links.solid) - 1, -1, -1):
-        if links.solid[node] >= 0:
+    n_inner = len(tree.low)
+    for node in range(len(tree.firsts) - 1, -1, -1):
+        if links.solid[node] != _OPEN:
             continue
         if node >= n_inner:
-            first = (node - n_inner) * LEAF
-            place, end = first + 1, min(first + LEAF, n)
-            while place < end and _joined(links.parents, place, first):
-                place += 1
-            links.solid[node] = first if place == end else -1
-        elif not _is_empty(tree, node):
-            first = links.solid[node * FAN + 1]
-            for child in range(node * FAN + 2, node * FAN + FAN + 1):
-                if first >= 0 and not _is_empty(tree, child) and not _is_with(links, child, first):
-                    first = -1
-            links.solid[node] = first
+            first, rows = (node - n_inner) * LEAF, links.present[node - n_inner]
+            leader = first + lowest_lane(rows)
+            while rows and _joined(links.parents, first + lowest_lane(rows), leader):
+                rows &= rows - 1
+            links.solid[node] = _OPEN if rows else leader
+            continue
+        leader = _VOID
+        for child in range(node * FAN + 1, node * FAN + FAN + 1):
+            if leader == _VOID:
+                leader = links.solid[child]
+            elif not _is_with(links, child, leader):
+                leader = _OPEN
+        links.solid[node] = leader
 
 
 @lean_kernel
@@ -99,6 +115,8 @@ def link_across(
     n_inner, stack = len(tree.low), work.stack
     for leaf in range(start, stop):
         own = branch = n_inner + leaf
+        if at(links.solid, own) == _VOID:
+            continue
         for _ in range(height - 1):
             branch = (branch - 1) // FAN
         wanted = -2 << (branch - 1) % FAN
@@ -134,9 +152,10 @@ def _link_rows(
     """Link a leaf's rows with those of the leaves in the lanes `near` under a node."""
     n_inner = len(tree.low)
     own_is_solid = at(links.solid, n_inner + leaf) >= 0
-    for place in range(leaf * LEAF, min((leaf + 1) * LEAF, len(tree.members))):
-        if not near:
-            return
+    rows = at(links.present, leaf)
+    while rows and near:
+        place = leaf * LEAF + lowest_lane(rows)
+        rows &= rows - 1
         _read(tree, place, work.record)
         lanes = near & lanes_at_most(bounds_of_children(tree, node, question, work.record), splat(reach))
         while lanes:
@@ -145,7 +164,7 @@ def _link_rows(
             child = node * FAN + 1 + lane
             if not _is_with(links, child, place):
                 scan(tree, child - n_inner, question, work.record, work.totals)
-                others = places_within(work.totals, reach)
+                others = places_within(work.totals, reach) & at(links.present, child - n_inner)
                 while others:
                     _unite(links.parents, place, (child - n_inner) * LEAF + lowest_lane(others))
                     others = 0 if at(links.solid, child) >= 0 else others & (others - 1)
@@ -174,15 +193,10 @@ def _read(tree: BoxTree, place: int, record: np.ndarray) -> None:
 
 
 @inline
-def _is_empty(tree: BoxTree, node: int) -> bool:
-    return node >= len(tree.firsts) or at(tree.firsts, node) == len(tree.places)
-
-
-@inline
 def _is_with(links: Links, node: int, place: int) -> bool:
-    """Whether all rows under a node are known to be connected with the row at a place, if that is not -1."""
-    first = at(links.solid, node)
-    return first >= 0 and place >= 0 and _joined(links.parents, first, place)
+    """Whether all rows under a node are known to be connected with the row at a place, which may be _OPEN."""
+    leader = at(links.solid, node)
+    return leader == _VOID or (leader >= 0 and place >= 0 and _joined(links.parents, leader, place))
 
 
 @inline

@@ -10,7 +10,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.cpu.coding import Coding
 from gpuclust.backend.cpu.search import padded
 from gpuclust.backend.cpu.tree import rule_of
-from gpuclust.backend.jobs import share_visited
+from gpuclust.backend.jobs import TREE_REACH, share_visited
 from gpuclust.backend.portable.search import Cost, Index, Neighbors, Pairs
 from gpuclust.backend.screening import HIGHEST_CEILING, Question, Screen, ScreenedIndex
 from gpuclust_cpu import threads
@@ -59,10 +59,20 @@ class CodedIndex(ScreenedIndex):
         if min(n_queries, len(self.rows)) < _LEAST or n_queries * self.rows.size < _LEAST_WORK:
             return False
         if self._tree_prunes is None and n_queries >= _PROBED_FROM:
-            probes = self.rows[np.linspace(0, len(self.rows) - 1, _PROBES).astype(np.int64)]
-            distances = self.backend.pairwise(probes, self.rows, replace(self.metric, root=True))
-            self._tree_prunes = share_visited(distances) < _MOST_VISITED
+            self._tree_prunes = share_visited(self._probes()) < _MOST_VISITED
         return not self._tree_prunes
+
+    def repays_radius(self, n_queries: int, radius: float) -> bool:
+        """Rows within the radius end the tree's search, and far ones are pruned. Those between cost time."""
+        if not self.repays(n_queries):
+            return False
+        length, distances = radius if self.metric.root else math.sqrt(radius), self._probes()
+        return bool(np.mean((distances > length) & (distances <= TREE_REACH * length)) > _MOST_VISITED)
+
+    def _probes(self) -> np.ndarray:
+        """From a few rows to all, as lengths."""
+        probes = self.rows[np.linspace(0, len(self.rows) - 1, _PROBES).astype(np.int64)]
+        return self.backend.pairwise(probes, self.rows, replace(self.metric, root=True))
 
     def kept_screens(self, question: Question) -> Iterator[Screen]:
         for bits in (8, 16) if MULTIPLIES_BYTES and self.rows.shape[1] >= _BYTE_FEATURES else (16,):

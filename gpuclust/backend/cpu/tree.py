@@ -119,21 +119,25 @@ class TreeIndex(Index):
         if self._summed is None or self._summed[0] is not values:  # Mean shift asks again and again.
             self._summed = values, tree_sums.summed(tree, values)
         given = tree, self._summed[1], self._plain_question, self._reach(radius), enough or 0
-        order = tree.members if queries is self.rows else self._order(homes)
+        own = queries is self.rows
+        order = tree.members if own else self._order(homes)
         sums = np.zeros((len(queries), values.shape[1]), np.int64)
 
         def walk(piece: slice) -> None:
             some = order[piece]
-            records = boxtree.records_of(np.take(queries, some, axis=0), groups=0.0)
+            if own:
+                records = boxtree.records_at(tree, np.arange(piece.start, piece.stop))
+            else:
+                records = boxtree.records_of(np.take(queries, some, axis=0))
             tree_sums.sum_within(*given, records, homes[some], some, sums, scratch(), stack())
 
         self._spread(walk, len(order))
         return sums if enough is None else np.minimum(sums, enough, out=sums)
 
-    def components_within(self, radius: float) -> Array | None:
+    def components_within(self, radius: float, among: np.ndarray) -> np.ndarray | None:
         if not self.suits(self.rows):
             return None
-        tree, links = self.tree, tree_links.Links.of(self.tree)
+        tree, links = self.tree, tree_links.Links.of(self.tree, among)
         given = tree, self._plain_question, self._reach(radius), links
 
         def for_all_leaves(kernel: Callable[..., None], *more: int) -> None:
@@ -152,7 +156,7 @@ class TreeIndex(Index):
             for_all_leaves(tree_links.link_across, height)
         components = np.empty(len(self.rows), np.int64)
         tree_links.name_components(tree, links, components)
-        return components
+        return components[among]
 
     @property
     def _plain_question(self) -> Question:

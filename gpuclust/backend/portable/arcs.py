@@ -59,8 +59,8 @@ class ArcIndex(Index):
     def sum_within(self, queries: Array, radius: float, values: Array, enough: int | None = None) -> Array:
         return self._chords.sum_within(queries, self._longest_chord(radius), values, enough)
 
-    def components_within(self, radius: float) -> Array | None:
-        return self._chords.components_within(self._longest_chord(radius))
+    def components_within(self, radius: float, among: np.ndarray) -> np.ndarray | None:
+        return self._chords.components_within(self._longest_chord(radius), among)
 
     def cheapest_other(
         self, askers: Array, groups: Array, cost: Cost | None = None, limits: Array | None = None

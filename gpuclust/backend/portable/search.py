@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.metrics import Metric
 
@@ -114,7 +116,7 @@ class Index:
         near = xp.astype(block <= radius, xp.int64)
         return xp.stack([xp.vecdot(near, values[:, column]) for column in range(values.shape[1])], axis=1)
 
-    def components_within(self, radius: float) -> Array | None:
+    def components_within(self, radius: float, among: np.ndarray) -> np.ndarray | None:
         """`gpuclust.graph.components.components_within`, if this index has a quicker way. Otherwise None."""
         return None
 

@@ -32,11 +32,14 @@ def dbscan(space: Space, weights: np.ndarray, eps: float, needed: int) -> tuple[
         labels = np.full(space.n, -1)
         if not is_core.any():
             return numbered(labels), is_core
-        cores = space if is_core.all() else space.subset(np.flatnonzero(is_core))
-        labels[is_core] = core_labels = components_within(cores, eps)
+        labels[is_core] = components_within(space, eps, is_core)
         advance()
         if len(others := np.flatnonzero(~is_core)):
-            labels[others] = by_nearest_core(core_labels, eps, cores, space.subset(others))
+            limits = np.full(len(others), eps)
+            nearest_cores = space.backend.to_host(
+                space.cheapest_other(is_core, askers=others, limits=limits)[0]
+            )
+            labels[others] = np.where(nearest_cores >= 0, labels[nearest_cores], -1)
         advance()
     return numbered(labels), is_core
 
