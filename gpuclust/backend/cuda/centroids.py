@@ -55,17 +55,13 @@ class CudaCentroids(CudaArrays, Centroids):
         return self._sum("sum_rows", shape, grid, labels.size, X, *X.shape, weights, labels, labels.size)
 
     def assign_many(self, X: Array, weights: Array | None, grid: Grid, centers: Array) -> tuple[Sums, Array]:
+        n = X.shape[0]
         r, k, d = centers.shape
-        labels, distances = self.nearest_in_sets(X, centers)
+        labels = self.empty((r, n), self.xp.int32)  # Counted through all r sets of centres.
+        distances = self.empty((r, n), self.xp.float64)
+        self.run("nearest_in_sets", r * n, X, n, d, centers, r, k, labels, distances)
         digits = self.sum_by_label(X, labels, r * k, weights, grid).digits
         return Sums(grid, self.xp.reshape(digits, (r, k, grid.places, d + 1))), distances
-
-    def nearest_in_sets(self, X: Array, centers: Array) -> tuple[Array, Array]:
-        """The (r, n) labels, counted through all r sets of centres, and reference distances."""
-        (n, d), (r, k, _) = X.shape, centers.shape
-        labels, distances = self.empty((r, n), self.xp.int32), self.empty((r, n), self.xp.float64)
-        self.run("nearest_in_sets", r * n, X, n, d, centers, r, k, labels, distances)
-        return labels, distances
 
     def move_centers(self, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
         (k, d), grid = centers.shape, sums.grid

@@ -140,30 +140,12 @@ class Centroids(Arrays):
         each cluster's weight, and the reference distance from its centre to its mean.
         """
         totals = sums.values(self)
-        means = self.divided(totals[:, :-1], totals[:, -1:], centers)
+        means = divided(self, totals[:, :-1], totals[:, -1:], centers)
         if unit:
-            lengths = self.xp.sqrt(self.squared_lengths(means))
-            means = self.divided(means, lengths[:, None], centers)
+            lengths = self.xp.sqrt(squared_lengths(self, means))
+            means = divided(self, means, lengths[:, None], centers)
         own = self.xp.astype(self.arange(centers.shape[0]), self.xp.int32)
         return means, self.xp.stack([totals[:, -1], self.squared_errors(means, centers, own)])
-
-    def divided(self, values: Array, by: Array, otherwise: Array) -> Array:
-        """The quotients; `otherwise` where `by` is not positive, or a quotient is within its rounding of it.
-
-        So a centre stays exactly on equal values. At a fill value of -3.4e38 one rounding outweighs all real
-        errors, and between parallel rows it would swing for ever.
-        """
-        xp = self.xp
-        some = by > 0
-        quotients = values / xp.where(some, by, xp.ones_like(by))
-        # A fifth of the move is lost in rounding if the move is two last digits.
-        nudged = (quotients - otherwise) * 0.2 + otherwise
-        return self.asarray(xp.where(some & (nudged != otherwise), quotients, otherwise))
-
-    def squared_lengths(self, X: Array) -> Array:
-        """The reference distance of each row from the origin."""
-        origin = self.zeros((1, X.shape[1]), self.xp.float64)
-        return self.squared_errors(X, origin, self.zeros(X.shape[0], self.xp.int32))
 
     def plus_plus(self, X: Array, weights: Array, uniforms: Array) -> Array:
         """Greedy k-means++ (Arthur and Vassilvitskii, 2007): the (r, k) int64 rows that r restarts choose.
@@ -261,6 +243,26 @@ class Centroids(Arrays):
             at_edges = xp.take(running, edges, axis=0)
             places.append(at_edges[1:, :] - at_edges[:-1, :])
         return xp.stack(places, axis=1)
+
+
+def divided(backend: Arrays, values: Array, by: Array, otherwise: Array) -> Array:
+    """The quotients; `otherwise` where `by` is not positive, or a quotient is within its rounding of it.
+
+    So a centre stays exactly on equal values. At a fill value of -3.4e38 one rounding outweighs all real
+    errors, and between parallel rows it would swing for ever.
+    """
+    xp = backend.xp
+    some = by > 0
+    quotients = values / xp.where(some, by, xp.ones_like(by))
+    # A fifth of the move is lost in rounding if the move is two last digits.
+    nudged = (quotients - otherwise) * 0.2 + otherwise
+    return backend.asarray(xp.where(some & (nudged != otherwise), quotients, otherwise))
+
+
+def squared_lengths(backend: Centroids, X: Array) -> Array:
+    """The reference distance of each row from the origin."""
+    origin = backend.zeros((1, X.shape[1]), backend.xp.float64)
+    return backend.squared_errors(X, origin, backend.zeros(X.shape[0], backend.xp.int32))
 
 
 class PlainAssigner:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.centroids import squared_lengths
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.checkpoint import Checkpoint
 from gpuclust.cluster.centroids.passes import (
@@ -169,12 +169,7 @@ def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
         # The mean of equal rows may miss them by a rounding. Taking one would start an endless swap.
         backend, xp = block.backend, block.backend.xp
         labels, errors = partition.measure(block)
-        noise = 2.0**-100 * backend.squared_lengths(backend.asarray(partition.centers))
+        noise = 2.0**-100 * squared_lengths(backend, backend.asarray(partition.centers))
         return labels, errors * xp.astype(errors > xp.take(noise, labels), xp.float64)
 
     return furthest_rows(source, apart, most)
-
-
-def means_of(backend: Backend, totals: Array, otherwise: Array) -> Array:
-    """The means, from sums whose last column is the weight. A cluster with none keeps its `otherwise`."""
-    return backend.divided(totals[..., :-1], totals[..., -1:], otherwise)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from gpuclust.backend.arrays import Array
-from gpuclust.cluster.centroids.lloyd import Step, lloyd, means_of
+from gpuclust.backend.portable.centroids import divided
+from gpuclust.cluster.centroids.lloyd import Step, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.data.inputs import gathered
 from gpuclust.data.source import ArraySource, Source
@@ -49,7 +50,8 @@ class _ManyMeans:
         if last is None:
             self.centers = backend.to_host(state).copy()
         sums, _ = backend.assign_many(source.rows, source.block.weights, source.grid, state)
-        means = backend.to_host(means_of(backend, sums.values(backend), state))
+        totals = sums.values(backend)
+        means = backend.to_host(divided(backend, totals[..., :-1], totals[..., -1:], state))
         moving = ((means - self.centers[self._moving]) ** 2).sum(axis=(1, 2)) > self._tolerance
         self.centers[self._moving], self._moving = means, self._moving[moving]
         state = backend.asarray(means[moving])

@@ -14,6 +14,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.condensed import place
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.centroids import squared_lengths
 from gpuclust.backend.portable.hierarchy import Unions
 from gpuclust.graph.greedy import merge_greedily
 from gpuclust.graph.merges import Merges
@@ -132,7 +133,7 @@ class ByMeans:
         sources = np.arange(len(self.firsts))
         sources[lower] = len(sources) + np.arange(len(lower))
         self.offsets = self._take(backend.xp.concat([self.offsets, moved]), sources[kept])
-        return backend.to_host(backend.squared_lengths(gaps))
+        return backend.to_host(squared_lengths(backend, gaps))
 
     def _take(self, table: Array, rows: np.ndarray) -> Array:
         return self.backend.xp.take(table, self.backend.asarray(rows), axis=0)

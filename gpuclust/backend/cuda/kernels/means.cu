@@ -12,7 +12,7 @@ DEVICE double sum_of_squares(int d, Term term) {
   return total;
 }
 
-// As `Centroids.divided`.
+// As `divided` in portable/centroids.py.
 DEVICE double divided(double value, double by, double otherwise) {
   if (!(by > 0)) return otherwise;
   const double quotient = value / by;
