@@ -7,7 +7,7 @@ from gpuclust_cpu.compiling import inline, lean_kernel
 
 @inline
 def _divide(values: np.ndarray, by: float, otherwise: np.ndarray) -> None:
-    """In place; see `Backend.divided`."""
+    """In place; see `divided` in gpuclust.backend.portable.centroids."""
     for i in range(len(otherwise)):
         quotient = values[i] / by
         moved = (by > 0) & ((quotient - otherwise[i]) * 0.2 + otherwise[i] != otherwise[i])
