@@ -155,13 +155,14 @@ class ISODATA(CentroidClusterer):
             with checkpointed(self, source, given) as checkpoint:
                 final, course, rules, fence = fit_isodata(rows, plan, checkpoint)
                 none_empty = np.ones(final.centers.shape[0])
-                self._keep(
-                    source, Fit(Fenced(final, fence) if fence else final, none_empty, len(course.history))
-                )
+                partition = Fenced(final, fence) if fence else final
+                self._keep(source, Fit(partition, none_empty, len(course.history)))
         self.history_ = course.history
         self.fence_centers_, self.fence_radii_, self.fence_reach_ = fence or (None, None, math.inf)
         self.target_clusters_ = plan.goal.target
-        self.min_size_, self.max_std_, self.min_distance_ = rules.min_size, rules.max_std, rules.min_distance
+        self.min_size_ = rules.min_size
+        self.max_std_ = rules.max_std
+        self.min_distance_ = rules.min_distance
         self.backend_ = source.backend_name
         return self
 
@@ -218,7 +219,8 @@ class ISODATA(CentroidClusterer):
             raise ValueError(f"init has {len(given)} centres, but initial_clusters={self.initial_clusters}.")
 
     def _goal(self, source: Source) -> Goal:
-        low, high = int(self.min_clusters or 0), int(self.max_clusters or 0)
+        low = int(self.min_clusters or 0)
+        high = int(self.max_clusters or 0)
         if self.target_clusters:
             target = int(self.target_clusters)
         elif low and high:  # As the default bounds lie on either side of K.
@@ -228,9 +230,8 @@ class ISODATA(CentroidClusterer):
         low = low or min(math.ceil(target / 2), high or target)
         high = high or max(2 * target, low)
         target = min(max(target, low), high)
-        return Goal(
-            target, low, high, int(self.min_size or default_min_size(total_weight(source)[0], target))
-        )
+        min_size = self.min_size or default_min_size(total_weight(source)[0], target)
+        return Goal(target, low, high, int(min_size))
 
     def _plan(self, source: Source, given: np.ndarray | None) -> Plan:
         """The parameters as plain Python numbers, which do not wrap around."""

@@ -18,7 +18,8 @@ from gpuclust.progress import task
 
 #: Cells for each cluster, and at least. With these, the fits of two scenes at K = 5 to 30 end within 1.1% of
 #: the best SSE of ten K-means runs.
-_CELLS_PER_CLUSTER, _LEAST_CELLS = 32, 512
+_CELLS_PER_CLUSTER = 32
+_LEAST_CELLS = 512
 #: Each pass cuts this share of the cells in four, those of largest SSE. Cutting all would give cells of equal
 #: weight, and too few where rows are sparse.
 _CUT = 0.6
@@ -47,10 +48,18 @@ class _Lattice(NamedTuple):
     origin: np.ndarray
     unit: float
 
+    @classmethod
+    def through(cls, source: Source, extreme_row: np.ndarray) -> "_Lattice":
+        opposite = furthest_rows(source, partial(distances_to, extreme_row), 1)
+        diameter = math.sqrt(source.backend.to_host(opposite.keys).sum()) or 1.0
+        # π keeps the lattice off that of whole numbers, where a rounding would decide ties.
+        return cls(extreme_row, math.pi * diameter)
+
     def snap(self, cells: _Cells) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's lattice point, and its (k, 1) step. A cell of equal rows keeps its mean."""
         deviations = np.sqrt(cells.sse / cells.weights / cells.means.shape[1])[:, None]
-        steps = np.ldexp(self.unit, np.frexp(_STEP * deviations / self.unit)[1] - 1)
+        _, exponents = np.frexp(_STEP * deviations / self.unit)
+        steps = np.ldexp(self.unit, exponents - 1)
         points = self.origin + steps * np.round((cells.means - self.origin) / steps)
         # An origin at a fill value of -3.4e38 has no digits left for the steps of ordinary rows.
         sound = (deviations > 0) & (np.abs(points - cells.means) <= steps)
@@ -70,18 +79,17 @@ def summarize(source: Source, n_clusters: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     with task("Summary") as advance:
         zeros = np.zeros((1, source.n_features))
-        cells = _measure(source, means_and_weights(source, tally(source, Assignment(zeros)).sums, zeros)[0])
-        opposite = furthest_rows(source, partial(distances_to, cells.furthest), 1)
-        diameter = math.sqrt(source.backend.to_host(opposite.keys).sum()) or 1.0
-        # π keeps the lattice off that of whole numbers, where a rounding would decide ties.
-        lattice = _Lattice(cells.furthest, math.pi * diameter)
+        mean, _ = means_and_weights(source, tally(source, Assignment(zeros)).sums, zeros)
+        cells = _measure(source, mean)
+        lattice = _Lattice.through(source, cells.furthest)
         uncut = False
         for _ in range(math.ceil(math.log2(wanted))):  # Enough even if each cut gives only two parts.
             # A cell far from its last centre loses its SSE in rounding, so it takes two passes with none.
             if len(cells.means) >= _ENOUGH * wanted or (uncut and not cells.sse.any()):
                 break
             uncut = not cells.sse.any()
-            cells = _measure(source, np.vstack([_quartered(cells, wanted, lattice, rng), cells.furthest]))
+            centers = _quartered(cells, wanted, lattice, rng)
+            cells = _measure(source, np.vstack([centers, cells.furthest]))
             advance()
     return np.column_stack([cells.means, cells.weights])
 
@@ -107,26 +115,29 @@ def _quartered(cells: _Cells, wanted: int, lattice: _Lattice, rng: np.random.Gen
 
 def _measure(source: Source, centers: np.ndarray) -> _Cells:
     """One pass: the cells of the rows nearest to each centre, for the centres that have any."""
-    backend, grid, k = source.backend, source.grid, len(centers)
+    assignment = Assignment(source.backend.asarray(centers))
+    grid = source.grid
+    k = len(centers)
 
     def add_up(block: Block) -> tuple[Sums, Sums, list[tuple[float, list[float]]]]:
-        on, xp, rows = block.backend, block.backend.xp, block.rows
-        own = on.asarray(centers)
-        labels = on.nearest_center(rows, own)
-        errors = on.squared_errors(rows, own, labels)
-        sums = on.sum_by_label(rows, labels, k, block.weights, grid)
-        squares = on.sum_exactly(errors[:, None], labels, k, block.weights)
+        backend = block.backend
+        labels, errors = assignment.measure(block)
+        sums = backend.sum_by_label(block.rows, labels, k, block.weights, grid)
+        squares = backend.sum_exactly(errors[:, None], labels, k, block.weights)
         if block.weights is not None:
-            errors *= xp.sign(block.weights)
-        far = int(xp.argmax(errors))
+            errors *= backend.xp.sign(block.weights)
+        far = int(backend.xp.argmax(errors))
+        far_row = backend.to_host(block.rows[far, :]).tolist()
         # A list of one item for each block: adding lists joins them.
-        return sums, squares, [(float(errors[far]), on.to_host(rows[far, :]).tolist())]
+        return sums, squares, [(float(errors[far]), far_row)]
 
     sums, squares, far_rows = source.reduce(add_up)
     means, weights = means_and_weights(source, sums, centers)
-    about_centers = backend.to_host(squares.values(backend))[:, 0]
+    about_centers = source.backend.to_host(squares.values(source.backend))[:, 0]
     sse = about_centers - weights * ((means - centers) ** 2).sum(axis=1)
     # What is left for equal rows is rounding, of this difference or of their mean.
-    sse[sse <= 1e-12 * about_centers + 2.0**-100 * weights * (means**2).sum(axis=1)] = 0
-    furthest = np.array([max(far_rows, key=lambda each: each[0])[1]], np.float64)
-    return _Cells(means[weights > 0], weights[weights > 0], sse[weights > 0], furthest)
+    rounding = 1e-12 * about_centers + 2.0**-100 * weights * (means**2).sum(axis=1)
+    sse[sse <= rounding] = 0
+    _, furthest = max(far_rows, key=lambda each: each[0])
+    filled = weights > 0
+    return _Cells(means[filled], weights[filled], sse[filled], np.array([furthest], np.float64))

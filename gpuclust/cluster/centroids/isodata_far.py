@@ -49,7 +49,8 @@ class Fenced:
 
     def tame_labels(self, block: Block) -> Array:
         """The labels, with -1 for a row outside all the balls."""
-        xp, labels = block.backend.xp, self.assignment.labels(block)
+        xp = block.backend.xp
+        labels = self.assignment.labels(block)
         return xp.where(self.balls.holds(block), labels, xp.full_like(labels, -1))
 
     def measure(self, block: Block) -> tuple[Array, Array]:
@@ -66,13 +67,16 @@ def far_classes(source: Source, fence: Fence, goal: Goal) -> FarClasses | None:
         return None
     if not groups:
         return FarClasses(np.empty((0, source.n_features)), fence, 0)
-    parts, counted = list[np.ndarray](), 0
+    parts: list[np.ndarray] = []
+    counted = 0
     for number, group in enumerate(groups, 1):
-        spare = room - sum(map(len, parts)) - (len(groups) - number)
+        later_groups = len(groups) - number  # Each needs room for one class.
+        spare = room - sum(map(len, parts)) - later_groups
         parts.append(group.ball.centers if group.fill else _parts(group, spare, goal.min_size))
         if group.share > MANY and not group.fill:
             counted += len(parts[-1])
-    centers, balls = np.vstack(parts), fence.plus(*(group.ball for group in groups))
+    centers = np.vstack(parts)
+    balls = fence.plus(*(group.ball for group in groups))
     classed = balls.inside(fence.outside(source))
     sums = tally(classed, Assignment(source.backend.asarray(centers))).sums
     means, weights = means_and_weights(classed, sums, centers)
@@ -81,8 +85,9 @@ def far_classes(source: Source, fence: Fence, goal: Goal) -> FarClasses | None:
 
 def _parts(group: FarGroup, most: int, min_size: int) -> np.ndarray:
     """The centres of the distinct groups in a far ball, which may be only one."""
-    search = Search.on(summarize(on_host(group.rows), most), 0.5, most, _ROUNDS)
-    goal = Goal(most, 2, most, max(min_size, LEAST_ROWS))
+    cells = summarize(on_host(group.rows), most)
+    search = Search.on(cells, split_factor=0.5, max_merges=most, max_rounds=_ROUNDS)
+    goal = Goal(target=most, low=2, high=most, min_size=max(min_size, LEAST_ROWS))
     crowded = too_many(search, search.begin(group.ball.centers), len(group.rows), goal)
     found = distinct_groups(search, crowded, group.rows, goal)
     return group.ball.centers if found is None else found.centers[:most]

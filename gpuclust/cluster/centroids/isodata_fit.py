@@ -66,24 +66,24 @@ def fit_isodata(source: Source, plan: Plan, checkpoint: Checkpoint) -> Outcome:
     fence = None if plan.by_the_book else find_fence(source, by_reach=True)
     far = far_classes(source, fence, goal) if fence else None
     if fence is None or far is None:
-        return _bounded(source, _iterate(source, plan, goal, checkpoint), goal.low, goal.high)
+        return _bounded(source, _iterate(source, plan, goal, checkpoint), goal)
 
     near = fence.inside(source)
     near_goal = goal.leaving(len(far.centers), far.counted)
-    outcome = _bounded(near, _iterate(near, plan, near_goal, checkpoint), near_goal.low, near_goal.high)
+    outcome = _bounded(near, _iterate(near, plan, near_goal, checkpoint), near_goal)
     if len(far.centers):
         centers = np.vstack([source.backend.to_host(outcome.final.centers), far.centers])
         outcome.course.amend(Events(len(centers), splits=len(far.centers)))
         outcome = outcome._replace(final=Assignment(source.backend.asarray(centers)))
-        outcome = _bounded(far.balls.inside(source), outcome, goal.low, goal.high)
+        outcome = _bounded(far.balls.inside(source), outcome, goal)
     if outcome.final.centers.shape[0] >= goal.low:
         return outcome._replace(fence=far.balls)
     # Only with the wild rows may there be enough that differ.
-    return _bounded(source, outcome._replace(final=Assignment(outcome.final.centers)), goal.low, goal.high)
+    return _bounded(source, outcome._replace(final=Assignment(outcome.final.centers)), goal)
 
 
-def _bounded(source: Source, outcome: Outcome, low: int, high: int) -> Outcome:
-    return outcome._replace(final=within_bounds(source, outcome.final, low, high, outcome.course))
+def _bounded(source: Source, outcome: Outcome, goal: Goal) -> Outcome:
+    return outcome._replace(final=within_bounds(source, outcome.final, goal.low, goal.high, outcome.course))
 
 
 def _iterate(source: Source, plan: Plan, goal: Goal, checkpoint: Checkpoint) -> Outcome:
@@ -93,7 +93,8 @@ def _iterate(source: Source, plan: Plan, goal: Goal, checkpoint: Checkpoint) -> 
     if isinstance(start, str):
         start = _named_start(start, search(), plan, goal, checkpoint.generator(0))
     course = Course(settling=plan.by_sse)
-    max_std, min_distance = plan.max_std, plan.min_distance
+    max_std = plan.max_std
+    min_distance = plan.min_distance
     if max_std is None or min_distance is None:
         sample = even_sample(source, SAMPLE_ROWS)
         layout = find_clusters(search(), start, sample, goal)
@@ -117,7 +118,8 @@ def _iterate(source: Source, plan: Plan, goal: Goal, checkpoint: Checkpoint) -> 
         tol=plan.tol,
         by_the_book=plan.by_the_book,
     )
-    return Outcome(*isodata(source, start, rules, course, checkpoint.stage()), rules)
+    final, course = isodata(source, start, rules, course, checkpoint.stage())
+    return Outcome(final, course, rules)
 
 
 def _search(source: Source, plan: Plan, checkpoint: Checkpoint) -> Search:

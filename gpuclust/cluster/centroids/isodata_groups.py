@@ -15,11 +15,14 @@ _NEIGHBORS = 3
 #: Two clusters are apart if the rows between their means are at most this share as dense as at either. Two
 #: equal bell-shaped groups are, from 3.5 standard deviations on.
 _VALLEY = 0.5
-#: And if so thin a place is this many standard errors from luck, which takes 7 rows at each mean.
-_SIGNIFICANT, _ENOUGH_ROWS = 2.5, 7
+#: And if so thin a place is this many standard errors from luck.
+_SIGNIFICANT = 2.5
+#: That takes so many rows at each mean.
+_ENOUGH_ROWS = 7
 #: Counts are noisy, so they are apart too if their means lie this many times their summed deviations apart.
 #: The halves of a bell have 1.32, and those of an even spread 1.73, or by luck up to 2/√n more for n rows.
-_NARROW, _LUCK = 1.8, 2.0
+_NARROW = 1.8
+_LUCK = 2.0
 #: Clusters of too few rows for either test are apart at this many times their summed radii.
 _CLEAR = 3.0
 #: With more features than rows, any halves of one group show a gap. But their means are then only about one
@@ -35,7 +38,8 @@ _DECISIVE = 20.0
 _CLEARLY_BETTER = 0.005
 #: A small class stands apart if all other cells are this many usual cluster radii from it, and this share of
 #: its distance to its centre. On scenes, the cells of a thin tail get to one of these, and not to both.
-_ALOOF_RADII, _ALOOF_SHARE = 4.0, 0.6
+_ALOOF_RADII = 4.0
+_ALOOF_SHARE = 0.6
 
 
 class Goal(NamedTuple):
@@ -66,7 +70,8 @@ def find_clusters(search: Search, start: np.ndarray, sample: np.ndarray, goal: G
     if layout is None:
         room = int(search.weights.sum() // goal.min_size)
         count = max(min(goal.target, room), goal.low)
-        layout, roundabout = search.reach(first, count), search.reach(crowded, count)
+        layout = search.reach(first, count)
+        roundabout = search.reach(crowded, count)
         if roundabout.k == count and roundabout.sse < (1 - _CLEARLY_BETTER) * layout.sse:
             layout = roundabout
         layout = search.polish(layout)
@@ -88,7 +93,8 @@ def distinct_groups(search: Search, layout: Layout, sample: np.ndarray, goal: Go
                 return search.reach(layout, goal.high) if layout.k < at_first else None
             return layout if layout.k >= _NEAR_TARGET * goal.target or _decisive(search, layout) else None
         # Only the cheapest few at a time: the facing pieces of two groups may touch, where the wholes do not.
-        after = search.merge(layout, math.ceil(touching.any(axis=1).sum() / 4), touching)
+        n_touching = touching.any(axis=1).sum()
+        after = search.merge(layout, math.ceil(n_touching / 4), touching)
         if after is layout or not search.can_go_on(layout):
             break
         layout = after
@@ -119,13 +125,17 @@ def _touching(layout: Layout, sample: np.ndarray, min_size: int) -> np.ndarray:
     distances = np.sqrt(on_host(centers).backend.squared_distances(centers, centers))
     nearest = np.argsort(distances, axis=1, kind="stable")[:, 1 : 1 + _NEIGHBORS]
     touching = np.zeros(distances.shape, bool)
-    for i, j in {(min(i, j), max(i, j)) for i, others in enumerate(nearest.tolist()) for j in others}:
+    near_pairs = {(min(i, j), max(i, j)) for i, others in enumerate(nearest.tolist()) for j in others}
+    for i, j in near_pairs:
         if distances[i, j] <= _MEANS_APART * math.hypot(mean_errors[i], mean_errors[j]):
             touching[i, j] = True
         elif distances[i, j] <= _CLEAR * (radii[i] + radii[j]):
+            # Project both clusters onto the line through their means, which then lie at 0 and 1.
             axis = (centers[j] - centers[i]) / distances[i, j] / distances[i, j]
-            places = [np.einsum("ij,j->i", offsets[i], axis), 1 + np.einsum("ij,j->i", offsets[j], axis)]
-            touching[i, j] = not (_are_narrow(*places) or _has_valley(np.concatenate(places)))
+            first = np.einsum("ij,j->i", offsets[i], axis)
+            second = 1 + np.einsum("ij,j->i", offsets[j], axis)
+            apart = _are_narrow(first, second) or _has_valley(np.concatenate([first, second]))
+            touching[i, j] = not apart
     small = np.flatnonzero(layout.sizes < min_size)
     touching[small, nearest[small, 0]] = True
     return touching | touching.T
@@ -166,14 +176,17 @@ def _with_small_classes(search: Search, layout: Layout, sample: np.ndarray, goal
 
 def _small_class(search: Search, layout: Layout, sample: np.ndarray, min_size: int) -> np.ndarray | None:
     """The mean of some cells that lie together, far from their centre and from all other cells."""
-    cells, weights, backend = search.cells.rows, search.weights, search.cells.backend
+    backend = search.cells.backend
+    cells = search.cells.rows
+    weights = search.weights
     members = members_of(layout.centers, sample)
     lengths = [
         np.linalg.norm(rows - center, axis=1) for rows, center in zip(members, layout.centers, strict=True)
     ]
     # Medians, since the rows of the small class are among them. Saturated pixels make a cluster of no radius.
     radii = np.array([np.median(each) if len(each) else math.inf for each in lengths])
-    least_gaps = _ALOOF_RADII * np.maximum(radii, np.median(np.concatenate(lengths)))[layout.labels]
+    usual_radius = np.median(np.concatenate(lengths))
+    least_gaps = _ALOOF_RADII * np.maximum(radii, usual_radius)[layout.labels]
     from_center = np.sqrt(backend.squared_errors(cells, layout.centers, layout.labels))
     for cell in np.flatnonzero(from_center > least_gaps):
         distances = np.sqrt(backend.squared_distances(cells, cells[cell : cell + 1])[:, 0])

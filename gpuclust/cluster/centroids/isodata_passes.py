@@ -15,8 +15,9 @@ from gpuclust.stats.moments import spread_by_label
 
 def means_and_weights(source: Source, sums: Sums, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's mean and weight, on the host. One with no weight keeps its centre."""
-    means, report = map(source.backend.to_host, move_centers(source, sums, source.backend.asarray(centers)))
-    return means, report[0]
+    backend = source.backend
+    means, report = move_centers(source, sums, backend.asarray(centers))
+    return backend.to_host(means), backend.to_host(report)[0]
 
 
 def tally_by_weight(source: Source, assignment: Assignment, before: Assignment | None) -> tuple[Sums, float]:
@@ -27,10 +28,10 @@ def tally_by_weight(source: Source, assignment: Assignment, before: Assignment |
     grid = source.grid
 
     def add_up(block: Block) -> tuple[Sums, Sums]:
-        backend, xp = block.backend, block.backend.xp
+        backend = block.backend
         old = before.labels(block)
         sums = tally_block(assignment, None, grid, block).sums
-        changed = xp.astype(old != assignment.labels(block), xp.int32)
+        changed = backend.xp.astype(old != assignment.labels(block), backend.xp.int32)
         return sums, backend.sum_exactly(weights_of(block)[:, None], changed, 2)
 
     sums, by_change = source.reduce(add_up)
@@ -43,23 +44,27 @@ def spread(
     """Per cluster: each feature's standard deviation, and the rows' summed distance to the mean."""
     gaps = source.extent.gaps()
     roots = Extent(gaps.peak * source.n_features, gaps.unit * 2.0**-16)
-    grids = Grid.covering(gaps.times(gaps)), Grid.covering(roots)
+    square_grid = Grid.covering(gaps.times(gaps))
+    root_grid = Grid.covering(roots)
 
     def add_up(block: Block) -> tuple[Sums, Sums]:
-        centers, labels = block.backend.asarray(means), assignment.labels(block)
+        centers = block.backend.asarray(means)
+        labels = assignment.labels(block)
         if block.weights is None:
-            return spread_by_label(block, centers, labels, *grids)
+            return spread_by_label(block, centers, labels, square_grid, root_grid)
         return _weighted_spread(block, centers, labels)
 
-    squares, distances = (
-        source.backend.to_host(sums.values(source.backend)) for sums in source.reduce(add_up)
-    )
-    return np.sqrt(squares[:, : source.n_features] / sizes[:, None]), distances[:, 0]
+    backend = source.backend
+    squares, distances = (backend.to_host(sums.values(backend)) for sums in source.reduce(add_up))
+    stds = np.sqrt(squares[:, : source.n_features] / sizes[:, None])
+    return stds, distances[:, 0]
 
 
 def _weighted_spread(block: Block, centers: Array, labels: Array) -> tuple[Sums, Sums]:
     """`spread_by_label` with weights. Each result has one more column, that of the weights."""
-    backend, xp, k = block.backend, block.backend.xp, centers.shape[0]
+    backend = block.backend
+    xp = backend.xp
+    k = centers.shape[0]
     weights = weights_of(block)
 
     def squares_of(piece: slice) -> Sums:

@@ -67,6 +67,7 @@ class Search:
         return self.settle(start[used], (Events(len(used), drops=drops),) if drops else ())
 
     def settle(self, centers: np.ndarray, rounds: tuple[Events, ...]) -> Layout:
+        """Lloyd's iteration on the cells, until no centre moves."""
         model = Means(self.cells)
         step = model.step(centers, None)
         for _ in range(_MOST_STEPS):
@@ -121,8 +122,9 @@ class Search:
         gaps = self.cells.rows - layout.centers[layout.labels]
         members = csr_array((self.weights, (layout.labels, np.arange(len(gaps)))), (layout.k, len(gaps)))
         squares = members @ gaps**2
-        several = np.flatnonzero(np.bincount(layout.labels, minlength=layout.k) > 1)
-        chosen = np.sort(several[np.argsort(-squares[several].max(axis=1), kind="stable")][skip:][:most])
+        divisible = np.flatnonzero(np.bincount(layout.labels, minlength=layout.k) > 1)
+        by_sse = divisible[np.argsort(-squares[divisible].max(axis=1), kind="stable")]
+        chosen = np.sort(by_sse[skip:][:most])
         if not len(chosen):
             return layout
         stds = np.sqrt(squares[chosen] / layout.sizes[chosen, None])
@@ -142,7 +144,9 @@ class Search:
     def merge(self, layout: Layout, most: int, allowed: np.ndarray | None = None, skip: int = 0) -> Layout:
         """Merge the pairs whose merging costs least, after `skip`, of all or of the (k, k) `allowed` ones."""
         costs = self.merge_costs(layout)
-        first, second = np.nonzero(np.triu(np.ones_like(costs, bool) if allowed is None else allowed, 1))
+        if allowed is None:
+            allowed = np.ones_like(costs, bool)
+        first, second = np.nonzero(np.triu(allowed, 1))
         order = np.argsort(costs[first, second], kind="stable")[skip:]
         pairs = disjoint_pairs(zip(first[order], second[order], strict=True), min(most, self.max_merges))
         if not pairs:

@@ -92,31 +92,44 @@ class Course:
 def isodata(
     source: Source, centers: np.ndarray, rules: Rules, course: Course, stage: Stage
 ) -> tuple[Assignment, Course]:
-    """Go on with `course`. Returns the assignment to the final centres, not yet carried out."""
-    on, slack, last = source.backend.asarray, rules.tol * total_weight(source)[0], None
+    """Measure the clusters and then split or merge them, until few rows move, or for `max_iter` iterations.
+
+    It goes on with `course`. Returns the assignment to the final centres, not yet carried out.
+    """
+    backend = source.backend
+    few_rows = rules.tol * total_weight(source)[0]
+    last = None
     if stage.saved:
-        centers, last = stage.saved["centers"], Assignment(on(stage.saved["last"]))
+        centers = stage.saved["centers"]
+        last = Assignment(backend.asarray(stage.saved["last"]))
         course = Course(**json.loads(str(stage.saved["course"])))
     with task("ISODATA", rules.max_iter) as advance:
         advance(len(course.history))
         for iteration in range(len(course.history) + 1, rules.max_iter + 1):
             clusters = measure(source, centers, last, rules)
-            centers, last = clusters.means, clusters.assignment
-            # Splitting and merging take turns, so it takes two quiet iterations to rule out both.
-            quiet = not clusters.drops and course.unchanged(1 if course.settling else 2)
-            done = iteration == rules.max_iter or (quiet and clusters.moved < slack)
-            course.settling |= rules.tol > 0 and iteration > rules.max_iter - rules.max_iter // 5
-            if not done:
-                centers = _split_or_merge(source, clusters, rules, iteration, course)
-            change = len(centers) - len(clusters.means)
-            course.record(
-                Events(len(centers), max(change, 0), max(-change, 0), clusters.drops), clusters.moved
-            )
+            last = clusters.assignment
+            done = iteration == rules.max_iter or _converged(clusters, course, few_rows)
+            if rules.tol > 0 and iteration > rules.max_iter - rules.max_iter // 5:
+                course.settling = True  # The last fifth of the iterations only moves the centres.
+            centers = clusters.means if done else _split_or_merge(source, clusters, rules, iteration, course)
+            course.record(_events(clusters, len(centers)), clusters.moved)
             advance()
             if done:
                 break
             stage.save(centers=centers, last=last.centers, course=json.dumps(vars(course)))
-    return clusters.assignment.then(on(centers)), course
+    return clusters.assignment.then(backend.asarray(centers)), course
+
+
+def _converged(clusters: Clusters, course: Course, few_rows: float) -> bool:
+    """Splitting and merging take turns, so it takes two quiet iterations to rule out both."""
+    quiet = not clusters.drops and course.unchanged(1 if course.settling else 2)
+    return quiet and clusters.moved < few_rows
+
+
+def _events(clusters: Clusters, count: int) -> Events:
+    """What an iteration did that measured these clusters and left `count`. It never splits and merges."""
+    change = count - len(clusters.means)
+    return Events(count, splits=max(change, 0), merges=max(-change, 0), drops=clusters.drops)
 
 
 def measure(source: Source, centers: np.ndarray, last: Assignment | None, rules: Rules) -> Clusters:
@@ -124,18 +137,21 @@ def measure(source: Source, centers: np.ndarray, last: Assignment | None, rules:
 
     After a split or a merge, every row counts as having changed cluster.
     """
-    on = source.backend.asarray
-    assignment = last.then(on(centers)) if last else Assignment(on(centers))
+    backend = source.backend
+    assignment = last.then(backend.asarray(centers)) if last else Assignment(backend.asarray(centers))
     before = last if last is not None and last.centers.shape[0] == len(centers) else None
     sums, moved = tally_by_weight(source, assignment, before)
     means, sizes = means_and_weights(source, sums, centers)
     kept = sizes >= rules.min_size
-    kept[np.argsort(-sizes, kind="stable")[: 1 if rules.by_the_book else rules.min_clusters]] = True
+    fewest = 1 if rules.by_the_book else rules.min_clusters
+    kept[np.argsort(-sizes, kind="stable")[:fewest]] = True
     kept &= sizes > 0
     if not kept.all():
-        assignment = assignment.then(on(centers[kept]))
+        assignment = assignment.then(backend.asarray(centers[kept]))
         means, sizes = means_and_weights(source, tally(source, assignment).sums, centers[kept])
-    return Clusters(assignment, means, sizes, int((~kept).sum()), moved if before else float(sizes.sum()))
+    if before is None:
+        moved = float(sizes.sum())
+    return Clusters(assignment, means, sizes, drops=int((~kept).sum()), moved=moved)
 
 
 def _split_or_merge(
@@ -146,17 +162,14 @@ def _split_or_merge(
     if not rules.by_the_book and count > rules.max_clusters:
         return _merge_surplus(source.backend, clusters.means, clusters.sizes, count - rules.max_clusters)
     if not rules.by_the_book and count < rules.min_clusters:
-        stds, distances = spread(source, clusters.assignment, clusters.means, clusters.sizes)
-        centers = split(clusters, stds, distances, rules)
-        if len(centers) > count:
-            return centers
-        return _split_widest(
-            clusters.means, stds, stds.max(axis=1) > 0, rules.min_clusters, rules.split_factor
-        )
+        return _split_shortfall(source, clusters, rules)
     if course.settling:
         return clusters.means
-    if count <= rules.target_clusters / 2 or (iteration % 2 == 1 and count < 2 * rules.target_clusters):
-        centers = split(clusters, *spread(source, clusters.assignment, clusters.means, clusters.sizes), rules)
+    too_few = count <= rules.target_clusters / 2
+    too_many = count >= 2 * rules.target_clusters
+    if too_few or (iteration % 2 == 1 and not too_many):
+        stds, distances = spread(source, clusters.assignment, clusters.means, clusters.sizes)
+        centers = split(clusters, stds, distances, rules)
         if len(centers) > count:
             course.settling = course.has_split_from(clusters.sizes, rules.tol * clusters.sizes.sum())
             course.before_splits.append(np.sort(clusters.sizes).tolist())
@@ -165,11 +178,26 @@ def _split_or_merge(
 
 
 def split(clusters: Clusters, stds: np.ndarray, distances: np.ndarray, rules: Rules) -> np.ndarray:
-    """Step 5."""
-    means, sizes = clusters.means, clusters.sizes
-    loose = (distances / sizes > distances.sum() / sizes.sum()) & (sizes > 2 * rules.min_size + 1)
-    wide = (stds.max(axis=1) > rules.max_std) & (loose | (len(means) <= rules.target_clusters / 2))
-    return _split_widest(means, stds, wide, rules.max_clusters, rules.split_factor)
+    """Step 5: split each cluster that is wider than `max_std`, if it is loose and large or there are too few.
+
+    `distances` are the sums, by cluster, of the rows' distances to their mean.
+    """
+    sizes = clusters.sizes
+    wide = stds.max(axis=1) > rules.max_std
+    loose = distances / sizes > distances.sum() / sizes.sum()
+    large = sizes > 2 * rules.min_size + 1
+    too_few = len(sizes) <= rules.target_clusters / 2
+    wanted = wide & ((loose & large) | too_few)
+    return _split_widest(clusters.means, stds, wanted, rules.max_clusters, rules.split_factor)
+
+
+def _split_shortfall(source: Source, clusters: Clusters, rules: Rules) -> np.ndarray:
+    """Step 5; or, if that splits nothing, the widest clusters however narrow, up to `min_clusters`."""
+    stds, distances = spread(source, clusters.assignment, clusters.means, clusters.sizes)
+    centers = split(clusters, stds, distances, rules)
+    if len(centers) > len(clusters.means):
+        return centers
+    return _split_widest(clusters.means, stds, stds.max(axis=1) > 0, rules.min_clusters, rules.split_factor)
 
 
 def _split_widest(
@@ -193,7 +221,7 @@ def halves(means: np.ndarray, chosen: np.ndarray, stds: np.ndarray, factor: floa
 
 
 def merge(backend: Backend, clusters: Clusters, rules: Rules) -> np.ndarray:
-    """Step 6."""
+    """Step 6: merge the closest pairs of centres that are nearer than `min_distance`, each centre once."""
     closest = _closest_pairs(backend, clusters.means, rules.min_distance)[: rules.max_merges]
     pairs = disjoint_pairs(closest, len(clusters.means) - rules.min_clusters)
     return joined(clusters.means, clusters.sizes, pairs)
@@ -207,8 +235,8 @@ def _merge_surplus(backend: Backend, means: np.ndarray, sizes: np.ndarray, surpl
 
 def _closest_pairs(backend: Backend, means: np.ndarray, limit: float) -> np.ndarray:
     """The pairs of centres nearer than `limit`, from the closest on."""
-    on = backend.asarray(means)
-    distances = backend.to_host(backend.xp.sqrt(backend.squared_distances(on, on)))
+    centers = backend.asarray(means)
+    distances = backend.to_host(backend.xp.sqrt(backend.squared_distances(centers, centers)))
     pairs = np.argwhere(np.triu(distances < limit, 1))
     return pairs[np.argsort(distances[tuple(pairs.T)], kind="stable")]
 
