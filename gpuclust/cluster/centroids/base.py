@@ -95,7 +95,8 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         """Store a fit, without its empty clusters."""
         kept = np.flatnonzero(fit.sizes)
         self.cluster_centers_ = source.export(source.backend.asarray(to_numpy(fit.partition.centers)[kept]))
-        self.n_clusters_, self.n_iter_ = len(kept), fit.n_iter
+        self.n_clusters_ = len(kept)
+        self.n_iter_ = fit.n_iter
         partition = fit.partition if len(kept) == len(fit.sizes) else self._partition()
         self.inertia_ = self._objective(costs_by_label(source, partition.measure, len(kept)))
         self.labels_ = source.map(partition.labels)

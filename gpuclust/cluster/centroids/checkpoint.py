@@ -31,7 +31,9 @@ class Checkpoint:
     """The stages of one fit. With no path it stores nothing."""
 
     def __init__(self, seed: int = 0, path: Path | None = None, fit: str = "") -> None:
-        self.seed, self._path, self._fit = seed, path, fit
+        self.seed = seed
+        self._path = path
+        self._fit = fit
         self._arrays: dict[str, np.ndarray] = {}
         self._stages = 0
         if path is not None and path.exists():
@@ -69,7 +71,8 @@ class Checkpoint:
         try:
             with np.load(path) as stored:
                 self._arrays = dict(stored)
-            fit, self.seed = str(self._arrays.pop("fit")), int(self._arrays.pop("seed"))
+            fit = str(self._arrays.pop("fit"))
+            self.seed = int(self._arrays.pop("seed"))
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} is not a checkpoint. Name another file, or delete it.") from error
         if fit != self._fit:
@@ -82,7 +85,8 @@ class Stage:
     """One step of a fit. `saved` is its state when the fit was killed, and empty if it had not begun."""
 
     def __init__(self, checkpoint: Checkpoint, prefix: str) -> None:
-        self._checkpoint, self._prefix = checkpoint, prefix
+        self._checkpoint = checkpoint
+        self._prefix = prefix
         self.saved = checkpoint.saved(prefix)
 
     def save(self, **state: Any) -> None:

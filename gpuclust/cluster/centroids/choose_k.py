@@ -96,8 +96,10 @@ def choose_k(
         source.n_rows if silhouette_rows is None else check_count("silhouette_rows", silhouette_rows, 3),
     )
     chosen = np.sort(rng.choice(source.n_rows, size, replace=False))
-    sample, xp = ArraySource(Block(source.backend, source.take(chosen))), source.backend.xp
-    errors, scores = [], []
+    sample = ArraySource(Block(source.backend, source.take(chosen)))
+    xp = source.backend.xp
+    errors = []
+    scores = []
     with showing(verbose), task("Choosing K", len(tried)) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Too few distinct rows show as an SSE of 0.
         for k in tried.tolist():
@@ -109,7 +111,8 @@ def choose_k(
             )
             advance()
     sse = np.array(errors)
-    k, n_wild = bend(tried, sse, source.n_rows), data.n_rows - source.n_rows
+    k = bend(tried, sse, source.n_rows)
+    n_wild = data.n_rows - source.n_rows
     return Choice(k, tried, sse, np.array(scores), size, source.backend.name, n_wild)
 
 

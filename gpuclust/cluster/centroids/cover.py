@@ -8,9 +8,10 @@ import numpy as np
 
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.sums import Grid, Sums
-from gpuclust.cluster.centroids.passes import one_cluster, pick_rows
+from gpuclust.cluster.centroids.passes import pick_rows
 from gpuclust.data.source import Block, Source
 from gpuclust.progress import task
+from gpuclust.stats.means import one_cluster
 
 #: Exact sums take 24 bytes or more for each cell and feature. Past this, and past a byte for each value of
 #: the rows, they are taken a few features at a time.
@@ -31,20 +32,23 @@ class Cover:
         return cls(source.backend.to_host(first).astype(np.float64 if precise else np.float32))
 
     def measure(self, block: Block) -> tuple[Array, Array]:
-        backend, k = block.backend, self.centers.shape[0]
-        run, seen, state = block.memo.pop("centroids", (None, 0, None))
+        """Each row's nearest centre and its squared distance. The memo has them for the first `seen`."""
+        backend = block.backend
+        k = self.centers.shape[0]
+        run, seen, nearest = block.memo.pop("centroids", (None, 0, None))
         if run != self.run or seen > k:
-            seen, state = 0, None
+            seen = 0
+            nearest = None
         if seen < k:
             new = backend.asarray(self.centers[seen:].astype(np.float64, copy=False))
             labels = backend.nearest_center(block.rows, new) if k - seen > 1 else one_cluster(block)
             errors = backend.squared_errors(block.rows, new, labels)
-            if state is None:
-                state = block.keep(labels), block.keep(errors)
+            if nearest is None:
+                nearest = block.keep(labels), block.keep(errors)
             else:
-                backend.keep_nearer(state, labels, errors, seen)
-        block.memo["centroids"] = self.run, k, state
-        return state
+                backend.keep_nearer(nearest, labels, errors, seen)
+        block.memo["centroids"] = self.run, k, nearest
+        return nearest
 
     def plus(self, source: Source, rows: Array) -> "Cover":
         new = _distinct(source.backend.to_host(rows))
@@ -64,10 +68,14 @@ def draw(source: Source, cover: Cover | None, most: int, rng: np.random.Generato
     seed = int(rng.integers(2**63))
 
     def choose(block: Block) -> tuple[Array, Array, Array]:
-        labels, stakes = cover.measure(block) if cover else (one_cluster(block), block.weights)
-        if cover and block.weights is not None:
-            stakes = stakes * block.weights
-        return *block.backend.lottery(stakes, block.start, seed, most), labels
+        if cover is None:
+            labels = one_cluster(block)
+            chances = block.weights
+        else:
+            labels, errors = cover.measure(block)
+            chances = errors if block.weights is None else errors * block.weights
+        indices, keys = block.backend.lottery(chances, block.start, seed, most)
+        return indices, keys, labels
 
     return pick_rows(source, choose, most).rows
 
@@ -80,24 +88,31 @@ def summarize(
     Every row is measured in every round, and a far one is all but sure to be drawn, however small its group.
     The means are on the host, and as precise as the rows: float64 or float32.
     """
-    backend, cover = source.backend, Cover.of(source, first)
+    cover = Cover.of(source, first)
     with task("k-means||", rounds + 1) as advance:
         for _ in range(rounds):
             cover = cover.plus(source, draw(source, cover, per_round, rng))
             advance()
-        means = cover.centers.copy()
-        room = max(_SUM_BYTES, source.n_rows * source.n_features)
-        width = max(room // (8 * source.grid.places * len(means)), 16)
-        for start in range(0, source.n_features, width):
-            columns = slice(start, min(start + width, source.n_features))
-            sums = source.reduce(partial(_sum_cells, cover, columns, source.grid))
-            found, report = backend.move_centers(sums, backend.asarray(means[:, columns].astype(np.float64)))
-            means[:, columns] = backend.to_host(found)
+        return _cell_means(source, cover)
+
+
+def _cell_means(source: Source, cover: Cover) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and weight of the rows nearest to each centre, for as many features at a time as fit."""
+    backend = source.backend
+    means = cover.centers.copy()
+    room = max(_SUM_BYTES, source.n_rows * source.n_features)
+    feature_bytes = 8 * source.grid.places * len(means)
+    width = max(room // feature_bytes, 16)
+    for start in range(0, source.n_features, width):
+        columns = slice(start, min(start + width, source.n_features))
+        sums = source.reduce(partial(_sum_cells, cover, columns, source.grid))
+        centers = backend.asarray(means[:, columns].astype(np.float64))
+        found, report = backend.move_centers(sums, centers)
+        means[:, columns] = backend.to_host(found)
     return means, backend.to_host(report)[0]
 
 
 def _sum_cells(cover: Cover, columns: slice, grid: Grid, block: Block) -> Sums:
     rows = block.backend.asarray(block.rows[:, columns])
-    return block.backend.sum_by_label(
-        rows, cover.measure(block)[0], cover.centers.shape[0], block.weights, grid
-    )
+    labels, _ = cover.measure(block)
+    return block.backend.sum_by_label(rows, labels, len(cover.centers), block.weights, grid)

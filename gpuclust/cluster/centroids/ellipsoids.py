@@ -49,19 +49,24 @@ class Ellipsoids:
     """A `Model` whose state is (k, 1 + d, d): each cluster's mean, and under it its whitener."""
 
     def __init__(self, source: Source, k: int, rng: np.random.Generator) -> None:
-        self.source, self._k, self._rng, d = source, k, rng, source.n_features
+        self.source = source
+        self._k = k
+        self._rng = rng
+        d = source.n_features
         covariance, factors = _pooled(source, source.backend.zeros((1, d), source.backend.xp.float64))
         if factors.ranks[0] < d:  # Beside a far group, such as fill values, the rest looks flat as a whole.
-            within = _pooled(source, starts(source, "k-means++", k, 1, rng)[0, ...])
-            if within[1].ranks[0] > factors.ranks[0]:
-                covariance, factors = within
-        rank, variances = int(factors.ranks[0]), np.diagonal(covariance)
+            cell_covariance, cell_factors = _pooled(source, starts(source, "k-means++", k, 1, rng)[0, ...])
+            if cell_factors.ranks[0] > factors.ranks[0]:
+                covariance = cell_covariance
+                factors = cell_factors
+        rank = int(factors.ranks[0])
+        variances = np.diagonal(covariance)
+        # QR with pivoting puts first the columns that follow least from the others.
         axes = factors.whiteners[0, :, :rank] * np.sqrt(variances)[:, None]
-        self._free = np.sort(scipy.linalg.qr(axes.T, mode="r", pivoting=True)[1][:rank])
-        self._variance, self._round = (
-            float(variances.mean()),
-            np.diag(np.isin(np.arange(d), self._free) * 1.0),
-        )
+        _, pivots = scipy.linalg.qr(axes.T, mode="r", pivoting=True)
+        self._free = np.sort(pivots[:rank])
+        self._variance = float(variances.mean())
+        self._round = np.diag(np.isin(np.arange(d), self._free) * 1.0)
         self._whitener = self._reshaped(covariance[None], np.zeros((1, d)), self._round[None])[0]
 
     def state(self, centers: Array, whitener: np.ndarray | None = None) -> Array:
@@ -74,7 +79,9 @@ class Ellipsoids:
         """A start chosen under the covariance of all rows. It finds long, parallel clusters, which a
         Euclidean start cuts across.
         """
-        whitener, backend, origin = self._whitener, self.source.backend, np.zeros(self.source.n_features)
+        backend = self.source.backend
+        whitener = self._whitener
+        origin = np.zeros(self.source.n_features)
         white = self.source.transformed(
             lambda block: block.backend.project(block.rows, *map(block.backend.asarray, (origin, whitener)))
         )
@@ -82,10 +89,12 @@ class Ellipsoids:
         return self.state(backend.asarray(np.einsum("ki,ij->kj", found, _inverses(whitener))), whitener)
 
     def step(self, state: Array, last: Step | None) -> Step:
-        source, backend, k = self.source, self.source.backend, state.shape[0]
+        """Assign each row to its nearest cluster, and give each cluster its rows' mean and shape."""
+        source = self.source
+        backend = source.backend
         shapes = Shapes(state[:, 0, :], state[:, 1:, :])
         old = backend.to_host(state)
-        sizes, means = means_by_label(source, shapes.labels, k)
+        sizes, means = means_by_label(source, shapes.labels, state.shape[0])
         centers = np.where(sizes[:, None] > 0, means, old[:, 0])
         scatters = scatter_about(source, shapes.labels, centers)
         shaped = self._reshaped(scatters, sizes[:, None] * (2.0**-50 * centers) ** 2, old[:, 1:])
@@ -93,15 +102,19 @@ class Ellipsoids:
         shift = self._shift(old, new)
         if len(empty := np.flatnonzero(sizes == 0)):
             rows = backend.to_host(rows_apart(source, shapes, len(empty)).rows)
-            new[empty[: len(rows)], 0], shift = rows, math.inf if len(rows) else shift
+            new[empty[: len(rows)], 0] = rows
+            if len(rows):
+                shift = math.inf
         return Step(shapes, sizes, backend.asarray(new), shift)
 
     def _reshaped(self, scatters: np.ndarray, noise: np.ndarray, old: np.ndarray) -> np.ndarray:
         """Whiteners of determinant 1. `noise` is what the means' rounding may add to the diagonals."""
-        free, new = self._free, old.copy()
+        free = self._free
+        new = old.copy()
         if not len(free):
             return new
-        scatters, noise = scatters[:, free[:, None], free], noise[:, free]
+        scatters = scatters[:, free[:, None], free]
+        noise = noise[:, free]
         diagonals = np.diagonal(scatters, axis1=1, axis2=2)
         wide = np.asarray((diagonals > noise).all(axis=1))
         factors = whiten(scatters * wide[:, None, None], "The scatter of cluster {}")
@@ -124,10 +137,11 @@ def _pooled(source: Source, centers: Array) -> tuple[np.ndarray, Whitening]:
     k = centers.shape[0]
 
     def cells(block: Block) -> Array:
-        xp, labels = block.backend.xp, Assignment(centers).labels(block)
-        return (
-            labels if block.weights is None else xp.where(block.weights > 0, labels, xp.full_like(labels, k))
-        )
+        xp = block.backend.xp
+        labels = Assignment(centers).labels(block)
+        if block.weights is None:
+            return labels
+        return xp.where(block.weights > 0, labels, xp.full_like(labels, k))
 
     found = Moments.unweighted(source, cells, k + 1)[:k]
     covariance = np.average(found.covariances, 0, found.counts)

@@ -155,7 +155,13 @@ class KMeans(CentroidClusterer):
         return source.backend.asarray(given)
 
     def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint) -> Fit:
-        k, max_iter, count = int(self.n_clusters), int(self.max_iter), self._restarts()
+        """Draw the starts, run Lloyd's iteration from each, and keep the best.
+
+        Under Mahalanobis distance, half of the starts are drawn from whitened rows.
+        """
+        k = int(self.n_clusters)
+        max_iter = int(self.max_iter)
+        count = self._restarts()
         whitened = count // 2 if self.metric == "mahalanobis" else 0
         if given is None:
             draw = partial(starts, source, self.init, k, count - whitened, checkpoint.generator(0))
@@ -190,11 +196,9 @@ class KMeans(CentroidClusterer):
         return source.transformed(_unit_rows) if self.metric == "cosine" else source
 
     def _partition(self) -> Partition:
-        return (
-            Shapes(self.cluster_centers_, self.whiteners_)
-            if self.metric == "mahalanobis"
-            else super()._partition()
-        )
+        if self.metric == "mahalanobis":
+            return Shapes(self.cluster_centers_, self.whiteners_)
+        return super()._partition()
 
     def _objective(self, costs: np.ndarray) -> float:
         return float(costs.sum()) / (2 if self.metric == "cosine" else 1)  # |x - c|² = 2 - 2 cos at length 1.

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.backend.arrays import Array
+from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.centroids import squared_lengths
 from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.checkpoint import Checkpoint
@@ -23,8 +24,11 @@ from gpuclust.data.wild import wild_beyond
 from gpuclust.progress import task
 from gpuclust.stats.means import exact_means
 
-#: A sample of so many rows seldom misses a variance by this factor, unless it misses wild rows.
-_SAMPLE_ROWS, _INFLATED = 251, 4
+#: A sample of so many rows seldom misses a variance by the factor `_INFLATED`, unless it misses wild rows.
+_SAMPLE_ROWS = 251
+_INFLATED = 4
+#: The most centres whose gaps to their nearest are measured.
+_SAMPLE_CENTERS = 32
 
 
 class Partition(Protocol):
@@ -76,12 +80,16 @@ def lloyd(
 ) -> Fit:
     """Iterate until the centres' summed squared move is at most `tolerance`; then assign once more."""
     stage = (checkpoint or Checkpoint()).stage()
-    n_iter, settled = int(stage.saved.get("n_iter", 0)), bool(stage.saved.get("settled", False))
+    n_iter = int(stage.saved.get("n_iter", 0))
+    settled = bool(stage.saved.get("settled", False))
+    state = model.source.backend.asarray(stage.saved.get("state", start))
     with task("K-means", max_iter) as advance:
         advance(n_iter)
-        step = model.step(model.source.backend.asarray(stage.saved.get("state", start)), None)
+        step = model.step(state, None)
+        # A run does not end on an assignment that left a cluster empty, if a row can fill it.
         while n_iter < max_iter and (not settled or step.shift == math.inf):
-            n_iter, settled = n_iter + 1, step.shift <= tolerance
+            n_iter += 1
+            settled = step.shift <= tolerance
             stage.save(n_iter=n_iter, settled=settled, state=step.next)
             if step.shift > 0:
                 step = model.step(step.next, step)
@@ -98,20 +106,32 @@ def tolerance_for(source: Source, tol: float, start: Array) -> float:
     """
     if not tol:
         return 0.0
-    backend, k, variance = source.backend, start.shape[0], _tame_variance(source)
-    squares = backend.to_host(backend.squared_distances(backend.asarray(start[:: -(-k // 32), :]), start))
-    gaps = np.sort(np.partition(squares, 1, axis=1)[:, 1]) if k > 1 else [math.inf]  # The least is its own.
-    usual = float(gaps[(len(gaps) - 1) // 2])
-    return tol * (usual if variance > 1000 * k * usual else variance)
+    variance = _tame_variance(source)
+    gap = _usual_squared_gap(source.backend, start)
+    inflated = variance > 1000 * start.shape[0] * gap
+    return tol * (gap if inflated else variance)
+
+
+def _usual_squared_gap(backend: Backend, centers: Array) -> float:
+    """The median, over some of the centres, of the squared distance to the nearest other."""
+    k = centers.shape[0]
+    if k == 1:
+        return math.inf
+    sample = backend.asarray(centers[:: math.ceil(k / _SAMPLE_CENTERS), :])
+    squares = backend.to_host(backend.squared_distances(sample, centers))
+    gaps = np.partition(squares, 1, axis=1)[:, 1]  # The least is a centre's distance to itself.
+    return float(np.sort(gaps)[(len(gaps) - 1) // 2])
 
 
 def _tame_variance(source: Source) -> float:
     """The mean variance of the features; that of a sample's tame rows, if wild ones make most of it."""
     variance = mean_variance(source)
-    rows = np.arange(0, source.n_rows, -(-source.n_rows // _SAMPLE_ROWS))
+    rows = np.arange(0, source.n_rows, math.ceil(source.n_rows / _SAMPLE_ROWS))
     sample = source.backend.to_host(source.take(rows)).astype(np.float64)
-    from_middle = np.linalg.norm(sample - np.sort(sample, axis=0)[len(rows) // 2], axis=1)
-    if variance * source.n_features <= _INFLATED * np.sort(from_middle)[len(rows) // 2] ** 2:
+    middle = np.sort(sample, axis=0)[len(rows) // 2]
+    from_middle = np.linalg.norm(sample - middle, axis=1)
+    usual_radius = np.sort(from_middle)[len(rows) // 2]
+    if variance * source.n_features <= _INFLATED * usual_radius**2:
         return variance  # As on most data, with no need to look for a fence.
     tame = float(sample[from_middle <= wild_beyond(from_middle)].var(axis=0).mean())
     return tame if variance > _INFLATED * tame else variance
@@ -125,6 +145,7 @@ class Means:
     spherical: bool = False
 
     def step(self, state: Array, last: Step | None) -> Step:
+        """Assign each row to its nearest centre, and move each centre to the mean of its rows."""
         before = last and last.partition
         assignment = before.then(state) if isinstance(before, Assignment) else Assignment(state)
         sums = tally(self.source, assignment).sums
@@ -137,15 +158,17 @@ class Means:
 
     def _refill(self, assignment: Assignment, sums: Sums, empty: np.ndarray) -> Sums | None:
         """The sums once each empty cluster has taken one of the furthest rows; None if no row is apart."""
-        backend, xp = self.source.backend, self.source.backend.xp
-        picks, k = rows_apart(self.source, assignment, len(empty)), assignment.centers.shape[0]
-        if not picks.keys.shape[0]:
+        backend = self.source.backend
+        grid = self.source.grid
+        k = assignment.centers.shape[0]
+        picks = rows_apart(self.source, assignment, len(empty))
+        count = picks.keys.shape[0]
+        if not count:
             return None
-        takers = backend.asarray(empty[: picks.keys.shape[0]], xp.int32)
-        taken = backend.sum_by_label(picks.rows, takers, k, picks.weights, self.source.grid)
-        return (
-            sums + taken + backend.sum_by_label(picks.rows, picks.labels, k, -picks.weights, self.source.grid)
-        )
+        new_labels = backend.asarray(empty[:count], backend.xp.int32)
+        joining = backend.sum_by_label(picks.rows, new_labels, k, picks.weights, grid)
+        leaving = backend.sum_by_label(picks.rows, picks.labels, k, -picks.weights, grid)
+        return sums + joining + leaving
 
 
 def move_centers(source: Source, sums: Sums, centers: Array, unit: bool = False) -> tuple[Array, Array]:
@@ -167,9 +190,12 @@ def rows_apart(source: Source, partition: Partition, most: int) -> Picks:
 
     def apart(block: Block) -> tuple[Array, Array]:
         # The mean of equal rows may miss them by a rounding. Taking one would start an endless swap.
-        backend, xp = block.backend, block.backend.xp
+        backend = block.backend
+        xp = backend.xp
         labels, errors = partition.measure(block)
-        noise = 2.0**-100 * squared_lengths(backend, backend.asarray(partition.centers))
-        return labels, errors * xp.astype(errors > xp.take(noise, labels), xp.float64)
+        # The square of a few last digits of each centre.
+        rounding = 2.0**-100 * squared_lengths(backend, backend.asarray(partition.centers))
+        differs = errors > xp.take(rounding, labels)
+        return labels, errors * xp.astype(differs, xp.float64)
 
     return furthest_rows(source, apart, most)

@@ -18,14 +18,17 @@ from gpuclust.progress import task
 _SHARE = 0.4
 #: A cell meets its nearest with a chance of a half in each search. Where a search takes fewer products than
 #: this, and so under a millisecond, a round makes several.
-_QUICK_SEARCH, _SEVERAL = 5e7, 3
+_QUICK_SEARCH = 5e7
+_SEVERAL = 3
 
 
-class _Cells:
+class _Partners:
     """Each cell's mean and weight, its partner, and what it would cost to merge the two."""
 
     def __init__(self, backend: Backend, means: np.ndarray, weights: np.ndarray) -> None:
-        self._backend, self.means, self.weights = backend, means, weights
+        self._backend = backend
+        self.means = means
+        self.weights = weights
         self.partners = np.arange(len(means))
         self.costs = np.full(len(means), np.inf)
 
@@ -37,6 +40,7 @@ class _Cells:
         places = backend.nearest_center(rows, centers) if chosen is None else backend.asarray(chosen)
         squares = backend.to_host(backend.squared_errors(rows, centers, places))
         met = others[backend.to_host(places)]
+        # Ward's cost for weights a and b is ab / (a + b) times the squared distance.
         ward = squares * self.weights[cells] / (1 + self.weights[cells] / self.weights[met])
         cheaper = (ward < self.costs[cells]) & (met != cells)
         self.partners[cells[cheaper]] = met[cheaper]
@@ -54,15 +58,17 @@ class _Cells:
 
     def _remove(self, leavers: np.ndarray, hosts: np.ndarray) -> None:
         """A cell whose partner has left gets that one's host. Costs that have changed are measured anew."""
-        kept, grown = np.ones(len(self.means), bool), np.zeros(len(self.means), bool)
+        kept = np.ones(len(self.means), bool)
         kept[leavers] = False
-        grown[hosts] = True
-        numbers = np.cumsum(kept) - 1
-        numbers[leavers] = numbers[hosts]
-        self.partners = numbers[self.partners[kept]]
-        self.means, self.weights, self.costs, grown = (
-            each[kept] for each in (self.means, self.weights, self.costs, grown)
-        )
+        new_numbers = np.cumsum(kept) - 1
+        new_numbers[leavers] = new_numbers[hosts]
+        self.partners = new_numbers[self.partners[kept]]
+        self.means = self.means[kept]
+        self.weights = self.weights[kept]
+        self.costs = self.costs[kept]
+
+        grown = np.zeros(len(self.means), bool)
+        grown[new_numbers[hosts]] = True
         stale = np.flatnonzero(grown | grown[self.partners])
         self.costs[stale] = np.inf
         others, chosen = np.unique(self.partners[stale], return_inverse=True)
@@ -73,10 +79,11 @@ def merge_cells(
     backend: Backend, means: np.ndarray, weights: np.ndarray, k: int, rng: np.random.Generator
 ) -> np.ndarray:
     """At most k means of these cells, whose weights are positive. It writes over both arrays."""
-    cells = _Cells(backend, means, weights)
+    cells = _Partners(backend, means, weights)
     with task("Merging", max(len(means) - k, 0)) as advance:
         while (count := len(cells.means)) > k:
-            for _ in range(_SEVERAL if count * cells.means.size < _QUICK_SEARCH else 1):
+            searches = _SEVERAL if count * cells.means.size < _QUICK_SEARCH else 1
+            for _ in range(searches):
                 one, other = np.array_split(rng.permutation(count), 2)
                 cells.meet(one, other)
                 cells.meet(other, one)

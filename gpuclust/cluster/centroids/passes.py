@@ -56,7 +56,8 @@ def tally_block(assignment: Assignment, before: Assignment | None, grid: Grid, b
     run, step, assigner = block.memo.pop("centroids", (None, None, None))
     if run != assignment.run:
         del assigner  # Its memory is free before the next takes any.
-        step, assigner = None, backend.assigner(block.rows, block.weights, grid, block.allocate)
+        step = None
+        assigner = backend.assigner(block.rows, block.weights, grid, block.allocate)
     if before is not None and step != before.step:
         assigner.step(backend.asarray(before.centers))
     result = assigner.step(backend.asarray(assignment.centers))
@@ -69,9 +70,8 @@ def costs_by_label(source: Source, measure: Measure, n_labels: int, weighted: bo
 
     def add_up(block: Block) -> Sums:
         labels, costs = measure(block)
-        return block.backend.sum_exactly(
-            costs[:, None], labels, n_labels, block.weights if weighted else None
-        )
+        weights = block.weights if weighted else None
+        return block.backend.sum_exactly(costs[:, None], labels, n_labels, weights)
 
     return _on_host(source, source.reduce(add_up))[:, 0]
 

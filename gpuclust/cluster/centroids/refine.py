@@ -21,26 +21,39 @@ def breathe(source: Source, fit: Fit, run: Callable[[Array], Fit], rng: np.rando
 
     Breaths get one centre shallower each time that one fails to lower the SSE.
     """
-    backend, best, costs = source.backend, fit, fit.costs(source)
-    least, depth = costs.sum(), min(_FIRST_BREATH, len(costs), source.n_rows - len(costs))
+    best = fit
+    costs = fit.costs(source)
+    least = costs.sum()
+    depth = min(_FIRST_BREATH, len(costs), source.n_rows - len(costs))
     with task("Refining") as advance:
         while depth > 0 and least > 0:
-            centers = backend.to_host(fit.partition.centers)
-            worst = np.argsort(-costs, kind="stable")[:depth]
-            nudges = (
-                0.01 * np.sqrt(costs.sum() / fit.sizes.sum()) * rng.uniform(-0.5, 0.5, centers[worst].shape)
-            )
-            crowded = run(
-                backend.asarray(np.concatenate([centers, centers[worst] + nudges]))
-            ).partition.centers
-            kept = _most_needed(backend, crowded, _utilities(source, crowded), depth)
-            fit = run(backend.xp.take(crowded, backend.asarray(kept), axis=0))
+            crowded = run(_breathe_in(source.backend, fit, costs, depth, rng))
+            fit = run(_breathe_out(source, crowded.partition.centers, depth))
             costs = fit.costs(source)
-            depth -= not costs.sum() < least * (1 - _LEAST_GAIN)
-            if costs.sum() < least:
-                best, least = fit, costs.sum()
+            sse = costs.sum()
+            if not sse < least * (1 - _LEAST_GAIN):
+                depth -= 1
+            if sse < least:
+                best = fit
+                least = sse
             advance()
     return best
+
+
+def _breathe_in(backend: Backend, fit: Fit, costs: np.ndarray, count: int, rng: np.random.Generator) -> Array:
+    """The centres, and a new one close beside each of the `count` that have the largest SSE."""
+    centers = backend.to_host(fit.partition.centers)
+    worst = centers[np.argsort(-costs, kind="stable")[:count]]
+    usual_error = np.sqrt(costs.sum() / fit.sizes.sum())
+    nudges = 0.01 * usual_error * rng.uniform(-0.5, 0.5, worst.shape)
+    return backend.asarray(np.concatenate([centers, worst + nudges]))
+
+
+def _breathe_out(source: Source, centers: Array, count: int) -> Array:
+    """The centres without the `count` of least use."""
+    backend = source.backend
+    kept = _most_needed(backend, centers, _utilities(source, centers), count)
+    return backend.xp.take(centers, backend.asarray(kept), axis=0)
 
 
 def _utilities(source: Source, centers: Array) -> np.ndarray:
@@ -58,9 +71,8 @@ def _utilities(source: Source, centers: Array) -> np.ndarray:
 def _most_needed(backend: Backend, centers: Array, utilities: np.ndarray, surplus: int) -> np.ndarray:
     """All but `surplus` centres. Of two close ones each seems idle, so one that goes spares the other."""
     own = backend.arange(len(utilities))
-    neighbors = backend.to_host(backend.index(centers, SQEUCLIDEAN).nearest(centers, 1, (own, own)).indices)[
-        :, 0
-    ]
+    nearest_other = backend.index(centers, SQEUCLIDEAN).nearest(centers, 1, (own, own))
+    neighbors = backend.to_host(nearest_other.indices)[:, 0]
     removed: list[int] = []
     protected: set[int] = set()
     for center in np.argsort(utilities, kind="stable"):

@@ -21,7 +21,10 @@ STARTS = ("k-means++", "random", "maxmin")
 PLUS_PLUS_ROWS = 20_000
 #: k-means++ takes a float64 pass for each centre. Past this many, merging a summary is quicker and gives a
 #: lower SSE, unless the rows are so few that its dozen rounds of calls cost more than those passes.
-_MANY_CENTERS, _FEW_ROWS = 32, 1000
+_MANY_CENTERS = 32
+_FEW_ROWS = 1000
+#: Each trial of k-means++ has a float64 distance for each row, and two temporaries.
+_TRIAL_BYTES = 24
 
 
 def given_centers(init: Any, source: Source, names: np.ndarray | None = None) -> np.ndarray | None:
@@ -44,22 +47,26 @@ def given_centers(init: Any, source: Source, names: np.ndarray | None = None) ->
 
 def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generator) -> Array:
     """`count` starts of k centres, as (count, k, d)."""
-    xp = source.backend.xp
+    backend = source.backend
     if init == "random":
         return _random_rows(source, k, count, rng)
     if init == "maxmin":
-        return xp.stack([_max_min(source, k, rng) for _ in range(count)])
+        return backend.xp.stack([_max_min(source, k, rng) for _ in range(count)])
     if k > _MANY_CENTERS and source.n_rows > _FEW_ROWS:
-        return source.backend.asarray(np.stack([_merged(source, k, rng) for _ in range(count)]))
-    if source.n_rows <= PLUS_PLUS_ROWS:
-        rows = gathered(
-            source, row_bytes=24 * MAX_TRIALS
-        )  # Each trial has a float64 distance, and temporaries.
-        return source.backend.asarray(_plus_plus(rows, k, count, rng))
-    means, weights = summarize(source, _random_row(source, rng), 5, _MANY_CENTERS, rng)
-    summary = ArraySource(Block(source.backend, *map(source.backend.asarray, (means, weights))))
-    found = source.backend.asarray(_plus_plus(summary, k, count, rng))
-    return xp.stack([lloyd(Means(summary), start, 10, 0.0).partition.centers for start in xp.unstack(found)])
+        return backend.asarray(np.stack([_merged(source, k, rng) for _ in range(count)]))
+    if source.n_rows > PLUS_PLUS_ROWS:
+        return _plus_plus_on_summary(source, k, count, rng)
+    return _plus_plus(gathered(source, row_bytes=_TRIAL_BYTES * MAX_TRIALS), k, count, rng)
+
+
+def _plus_plus_on_summary(source: Source, k: int, count: int, rng: np.random.Generator) -> Array:
+    """Run k-means++, and then a few of Lloyd's steps, on the weighted means of a summary of the rows."""
+    backend = source.backend
+    means, weights = summarize(source, _random_row(source, rng), rounds=5, per_round=_MANY_CENTERS, rng=rng)
+    summary = ArraySource(Block(backend, backend.asarray(means), backend.asarray(weights)))
+    seeds = backend.xp.unstack(_plus_plus(summary, k, count, rng))
+    fits = [lloyd(Means(summary), start, max_iter=10, tolerance=0.0) for start in seeds]
+    return backend.xp.stack([fit.partition.centers for fit in fits])
 
 
 def _merged(source: Source, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -69,8 +76,9 @@ def _merged(source: Source, k: int, rng: np.random.Generator) -> np.ndarray:
     where a centre has under 15 rows, since k-means++ does worse there.
     """
     per_round = min(max(source.n_rows // 20, math.ceil(0.75 * k)), k)
-    means, weights = summarize(source, _random_row(source, rng), 4, per_round, rng)
-    centers = merge_cells(source.backend, means[weights > 0], weights[weights > 0], k, rng).astype(np.float64)
+    means, weights = summarize(source, _random_row(source, rng), rounds=4, per_round=per_round, rng=rng)
+    filled = weights > 0
+    centers = merge_cells(source.backend, means[filled], weights[filled], k, rng).astype(np.float64)
     return centers[np.arange(k) % len(centers)]  # With too few distinct rows, some centres stay empty.
 
 
@@ -84,27 +92,34 @@ def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -
     if source.weight_extent is None:
         rows = np.concatenate([rng.choice(source.n_rows, k, replace=False) for _ in range(count)])
         return xp.reshape(xp.astype(source.take(rows), xp.float64), (count, k, source.n_features))
-    draws = [draw(source, None, k, rng) for _ in range(count)]
-    return xp.stack(
-        [xp.take(rows, source.backend.asarray(np.arange(k) % rows.shape[0]), axis=0) for rows in draws]
-    )
+    found = []
+    for _ in range(count):
+        rows = draw(source, None, k, rng)
+        in_turn = np.arange(k) % rows.shape[0]  # Fewer than k rows may have any weight.
+        found.append(xp.take(rows, source.backend.asarray(in_turn), axis=0))
+    return xp.stack(found)
 
 
-def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Greedy k-means++, for a batch of restarts at a time."""
-    backend, n = source.backend, source.n_rows
+def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), for a batch of restarts at a time.
+
+    Each centre is the best of a few trials: rows drawn with chances that follow weight × squared distance to
+    the centres so far. The random numbers are all drawn first, so the size of a batch does not matter.
+    """
+    backend = source.backend
+    n = source.n_rows
     weights = np.ones(n) if source.block.weights is None else backend.to_host(source.block.weights)
     weights = backend.asarray(weights / weights.max())
-    uniforms = rng.random((count, k, min(2 + int(math.log(k)), MAX_TRIALS)))
-    chosen = []
+    n_trials = min(2 + int(math.log(k)), MAX_TRIALS)  # As in scikit-learn, up to the limit.
+    uniforms = rng.random((count, k, n_trials))
+    chosen = np.empty((count, k), np.int64)
     with task("k-means++", count) as advance:
         for batch in backend.pieces(count, n * MAX_TRIALS):
-            chosen.append(
-                backend.to_host(backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch])))
-            )
+            found = backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch]))
+            chosen[batch] = backend.to_host(found)
             advance(batch.stop - batch.start)
-    rows = backend.to_host(source.take(np.concatenate(chosen).ravel()))
-    return rows.astype(np.float64).reshape(count, k, source.n_features)
+    centers = backend.to_host(source.take(chosen.ravel())).astype(np.float64)
+    return backend.asarray(centers.reshape(count, k, source.n_features))
 
 
 def _max_min(source: Source, k: int, rng: np.random.Generator) -> Array:
@@ -113,6 +128,8 @@ def _max_min(source: Source, k: int, rng: np.random.Generator) -> Array:
     with task("max-min", k - 1) as advance:
         for _ in range(k - 1):
             rows = furthest_rows(source, cover.measure, 1).rows
-            cover = cover.plus(source, rows if rows.shape[0] else cover.centers[:1, :])
+            if not rows.shape[0]:  # Every row is on a centre. A repeat stays empty.
+                rows = cover.centers[:1, :]
+            cover = cover.plus(source, rows)
             advance()
     return source.backend.asarray(cover.centers.astype(np.float64))
