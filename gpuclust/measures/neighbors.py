@@ -62,9 +62,8 @@ def neighbors(
     if space.source.kept is not None:
         indices = space.source.user_rows(indices)
     kept = (queries or space).source.kept
-    return space.source.export(unmasked(distances, kept, np.nan)), space.source.export(
-        unmasked(indices, kept, -1)
-    )
+    export = space.source.export
+    return export(unmasked(distances, kept, np.nan)), export(unmasked(indices, kept, -1))
 
 
 def pairs_within(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_neighbor_time, require_time
 from gpuclust.space import Distinct, Neighbors, Pairs, Space
 from gpuclust.space.distinct import find_distinct
@@ -32,9 +33,8 @@ def nearest_rows(space: Space, queries: Space | None, k: int) -> Neighbors:
     own = queries is None
     queries = queries or space
     if k > space.n - own:
-        raise ValueError(
-            f"k={k} is more than the {space.n - own:,} {'other ' * own}rows that can be neighbours."
-        )
+        available = f"{space.n - own:,} {'other ' * own}rows"
+        raise InputError(Parameter("k", k), f" is more than the {available} that can be neighbours.")
     what = f"Finding the {k:,} nearest for each of {queries.n:,} rows"
     require_memory(queries.n * k * _NEIGHBOR_BYTES, free_host_memory(), what, "Ask for fewer.")
     wanted = k + own  # A row's own place is taken out at the end, so that its copies can share one search.

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from gpuclust import cdist, neighbors, pairs_within, pdist
+from gpuclust.errors import InputError, Parameter
 from gpuclust.measures import searches
 from gpuclust.space.metrics import METRICS
 
@@ -126,3 +127,10 @@ def test_a_search_of_many_hours_is_refused():
     X = np.random.default_rng(7).random((2_000_000, 4), np.float32)
     with pytest.raises(ValueError, match="or more here"):
         neighbors(X, 1, metric="minkowski", metric_params={"p": 3}, backend="cpu")
+
+
+def test_too_many_neighbours_are_refused_by_the_parameter():
+    X = np.ma.masked_invalid([[0.0], [1.0], [np.nan], [5.0]])
+    with pytest.raises(InputError, match="k=3 is more than the 2 other rows") as refusal:
+        neighbors(X, 3)
+    assert Parameter("k", 3) in refusal.value.parts
