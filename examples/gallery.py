@@ -49,6 +49,10 @@ ALGORITHMS: dict[str, Callable[[int], Any]] = {
     "CURE": lambda k: gc.CURE(k, random_state=SEED),
     "ROCK\non grid cells": lambda k: make_pipeline(FunctionTransformer(cells), gc.ROCK(k)),
     "Chameleon": gc.Chameleon,
+    "DBSCAN": lambda k: gc.DBSCAN(),
+    "HDBSCAN": lambda k: gc.HDBSCAN(),
+    "OPTICS": lambda k: gc.OPTICS(),
+    "MeanShift": lambda k: gc.MeanShift(),
 }
 
 

@@ -24,6 +24,9 @@ class Compared(NamedTuple):
     row_places: np.ndarray
     other_places: np.ndarray
 
+    def swapped(self) -> "Compared":
+        return Compared(self.others, self.rows, self.other_places, self.row_places)
+
 
 def open_compared(job: Job, distance: Distance, to: Path | None) -> tuple[Dataset, Dataset]:
     cells = cells_for(None, distance.metric, job.features)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust.cli.comparing import Compared, load_compared, open_compared
 from gpuclust.cli.options import Distance, Job
+from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.summary import counted, describe_data, print_heading, print_json, print_written
 from gpuclust.cli.terminal import print_table, progress
 from gpuclust.graph.components import components
@@ -37,8 +38,9 @@ def run_neighbors(
         datasets = open_compared(job, distance, to)
         row_names = datasets[0].row_names(names)
         other_names = row_names if to is None else datasets[1].row_names(names)
-        compared = load_compared(*datasets, job, distance)
-        with task("Searching"):
+        # Fitted to the rows that are searched, so that a row's match does not depend on the rest of its file.
+        compared = load_compared(datasets[1], datasets[0], job, distance).swapped()
+        with task("Searching"), in_terms_of_options(["k"], 0, {"k": "-k"}):
             pairs = _nearest(compared, k, output) if within is None else _close(compared, within)
         pairs = Pairs(
             compared.row_places[pairs.queries], compared.other_places[pairs.indices], pairs.distances

@@ -66,7 +66,7 @@ class CondensedTree(NamedTuple):
         """The least level above 0 at which each cluster, or any within it, has rows; inf if there is none."""
         ends = np.full(len(self.parents), np.inf)
         np.minimum.at(ends, self.owners, np.where(self.levels > 0, self.levels, np.inf))
-        np.minimum.at(ends, self.parents, self.births)
+        np.minimum.at(ends, self.parents[1:], self.births[1:])
         if of_descendants:
             condensing.least_upward(self.parents, ends)
         return ends

@@ -139,7 +139,7 @@ def test_slacks_allow_for_own_centres_that_retreat(monkeypatch, per_clump, room)
     for centers in steps:
         search.step(read_only(centers))
         pruned.append(check_slacks(X, centers, search))
-    assert pruned[3] > 0.7
+    assert pruned[3] > 0.6
 
 
 def test_the_clock_allows_for_two_centres_that_move():

@@ -53,3 +53,17 @@ def test_in_another_file(run, blobs):
 )
 def test_refusals(run, blobs, options, message):
     assert message in run.refusal(f"neighbors blobs.csv {options}")
+
+
+@pytest.mark.parametrize("options", ["--scale zscore", "--metric mahalanobis"])
+def test_a_match_does_not_depend_on_the_other_queries(run, blobs, options):
+    for count in 1, 4:
+        blobs.iloc[40 : 40 + count].to_csv("new.csv", index=False)
+        closest = run.json(f"neighbors new.csv --to blobs.csv -k 2 {options} --names name --columns a,b,c")[
+            "closest"
+        ]
+        assert ["n40", "n40", 0] in closest
+        whole = run.json(f"neighbors blobs.csv -k 1 {options} --names name -o all.csv")
+        second = pd.read_csv("all.csv").set_index("row").loc["n40"]
+        assert whole["n_rows"] == 59
+        assert ["n40", second["neighbor"], pytest.approx(second["distance"])] in closest

@@ -27,6 +27,10 @@ SEARCHES = {
     "Birch": ("n_clusters", 2, 3),
     "CURE": ("n_clusters", 2, 3),
     "Chameleon": ("n_clusters", 2, 3),
+    "DBSCAN": ("eps", 5, 0.5),
+    "HDBSCAN": ("min_cluster_size", 90, 20),
+    "OPTICS": ("eps", 5, 0.5),
+    "MeanShift": ("bandwidth", 5, 1),
 }
 X, TRUTH = make_blobs(150, centers=[[0, 0], [10, 0], [5, 10]], cluster_std=0.5, random_state=0)
 X = StandardScaler().fit_transform(X)

@@ -34,6 +34,10 @@ ESTIMATORS = [
     ("CURE", SEEDED),
     ("ROCK", SEEDED),
     ("Chameleon", {"n_clusters": 3}),
+    ("DBSCAN", {"eps": 2.0}),
+    ("HDBSCAN", {"min_cluster_size": 10}),
+    ("OPTICS", {"min_cluster_size": 10}),
+    ("MeanShift", {"bandwidth": 3.0, "max_iter": 2}),
 ]
 
 
@@ -72,6 +76,8 @@ HOST_STEPS = {
     "CURE": 18,  # Its sample and its representatives go to the card for each of its starts.
     "ROCK": 0.5,
     "Chameleon": 1,
+    **dict.fromkeys(["DBSCAN", "HDBSCAN", "OPTICS"], 0.5),  # The model keeps the rows.
+    "MeanShift": 8,  # The seeds go to the card at each step, and their sums come back.
 }
 
 
@@ -132,6 +138,9 @@ MEASURES = {
     "sse": gpuclust.sse,
     "silhouette": lambda X, labels, **on: gpuclust.silhouette(X, labels, per_row=True, **on),
     "classify": lambda X, labels, **on: gpuclust.Signatures.from_labels(X, labels, **on).classify(X, **on),
+    "lof": lambda X, labels, **on: gpuclust.LocalOutlierFactor(5, **on).fit(X).scores_,
+    "knn": lambda X, labels, **on: gpuclust.NeighborDistance(**on).fit(X).predict(X),
+    "mcd": lambda X, labels, **on: gpuclust.MinCovDet(**on).fit_predict(X),
     "choose_k": lambda X, labels, **on: gpuclust.choose_k(X, range(1, 6), random_state=0, **on).sse,
 }
 

@@ -19,7 +19,6 @@ from gpuclust_cpu.sequential.boxsearch import Question, add_term, bounds_of_chil
 from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
 from gpuclust_cpu.simd import at, emit_address, lanes_at_most, load, lowest_lane, maximum, put, splat
 
-
 #: In `Links.solid`: a node that is not known to be solid, and one under which no row takes part.
 _OPEN, _VOID = -1, -2
 

@@ -41,7 +41,10 @@ def dbscan(space: Space, weights: np.ndarray, eps: float, needed: int) -> tuple[
             )
             labels[others] = np.where(nearest_cores >= 0, labels[nearest_cores], -1)
         advance()
-    return numbered(labels), is_core
+    if weights.all():
+        return numbered(labels), is_core
+    weighty = labels[weights > 0]  # The clusters get the numbers that they would have without the other rows.
+    return numbered(np.append(weighty, labels))[len(weighty) :], is_core
 
 
 def by_nearest_core(labels: np.ndarray, eps: float, cores: Space, queries: Space) -> np.ndarray:

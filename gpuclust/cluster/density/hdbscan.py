@@ -203,9 +203,7 @@ class HDBSCAN(AttachingClusterer):
             rows.space.source.per_row(values[rows.inverse], np.nan) for values in (strengths, scores, cores)
         )
         self.row_cores_, self.row_counts_ = cores, rows.counts
-        self.cluster_levels_ = np.empty(labels.max() + 1)
-        # At its birth a cluster is still one with another, so an edge has to be shorter.
-        self.cluster_levels_[labels[labels >= 0]] = np.nextafter(tree.births, 0)[clusters[labels >= 0]]
+        self._keep_levels(labels, clusters, selection.levels)
         return labels
 
     def _keep_trees(self, rows: Collapsed, Z: np.ndarray, tree: CondensedTree) -> None:

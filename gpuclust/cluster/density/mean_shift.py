@@ -2,152 +2,29 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array, to_numpy
-from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.metrics import EUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.density.dbscan import core_distance_curve
-from gpuclust.cluster.threshold.leader import lead
+from gpuclust.cluster.density.climbing import climb, distinct
+from gpuclust.cluster.density.peaks import default_bandwidth, peaks
 from gpuclust.data.checks import check_count, check_flag, check_number
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import Block
-from gpuclust.data.wild import wild_beyond
 from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_search_time
-from gpuclust.progress import showing, task
+from gpuclust.progress import showing
 from gpuclust.space import Space
-from gpuclust.space.density import nearest_on_host
-from gpuclust.space.ranks import Collapsed, collapse, ranked
+from gpuclust.space.ranks import collapse
 
-#: The rows whose neighbours choose the bandwidth, which puts it within about 2% of what all would choose.
-_BANDWIDTH_ROWS = 2000
 #: Seeds take at least about so many steps before they meet or stop.
 _FEWEST_STEPS = 5
-#: By default, a mode with under this share of the usual rows around it climbs on, up to so many times.
-_WEAK, _WIDENINGS = 0.5, 3
-#: Whole numbers of steps are kept modulo 2 to this power, which int64's own wrapping respects.
-_BITS = 62
-
-
-class Lattice(NamedTuple):
-    """Values as whole numbers of a fine step, so that their sums are exact and need no order.
-
-    Only the lowest 62 bits are kept. A ball's rows are near its centre, so the sum of their offsets from that
-    fits, and a far fill value costs no precision.
-    """
-
-    step: float
-
-    @classmethod
-    def within(cls, reach: float, n_rows: int) -> "Lattice":
-        """The finest on which so many offsets of up to `reach` add up to under 2⁶⁰."""
-        return cls(math.ldexp(1.0, max(math.frexp(reach)[1] + n_rows.bit_length() - 60, -1000)))
-
-    def whole(self, values: np.ndarray) -> np.ndarray:
-        return (np.fmod(values, self.step * 2.0**_BITS) / self.step).astype(np.int64)
-
-    def means(self, centers: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """From the sums of `whole` rows near these centres. Equal sets of rows give the very same mean."""
-        offsets = (sums - counts * self.whole(centers)) << (64 - _BITS) >> (64 - _BITS)
-        steps = (2 * offsets + counts) // (2 * counts)
-        return centers - np.fmod(centers, self.step) + steps * self.step
-
-
-def climb(
-    rows: Collapsed, seeds: np.ndarray, bandwidth: float, max_iter: int
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Move each seed to the mean of the rows within the bandwidth, until it stays. Seeds that meet are one.
-
-    Returns where they end, how many rows each had around it, and the most steps that one took.
-    """
-    space, backend = rows.space, rows.space.backend
-    points = backend.to_host(space.rows).astype(np.float64)
-    reach = min(bandwidth, 2 * max(np.abs(points).max(), np.abs(seeds).max()))
-    lattice = Lattice.within(reach, len(rows.inverse))
-    values = backend.asarray(np.column_stack([rows.counts, lattice.whole(points) * rows.counts[:, None]]))
-    modes, supports = [], []
-    with task("Mean shift", len(seeds)) as advance:
-        for n_iter in range(1, max_iter + 1):
-            before = len(seeds)
-            sums = backend.to_host(
-                space.sum_within(Space(backend, backend.asarray(seeds)), bandwidth, values)
-            )
-            seeds, sums = seeds[sums[:, 0] > 0], sums[sums[:, 0] > 0]
-            means = lattice.means(seeds, sums[:, 1:], sums[:, :1])
-            stays = (means == seeds).all(axis=1) | (n_iter == max_iter)
-            modes.append(means[stays])
-            supports.append(sums[stays, 0])
-            if stays.all():
-                break
-            seeds = _distinct(means[~stays])
-            advance(before - len(seeds))
-    return np.concatenate(modes), np.concatenate(supports), n_iter
-
-
-def _distinct(points: np.ndarray) -> np.ndarray:
-    return points[_on_host(points).distinct().firsts]
-
-
-def _on_host(points: np.ndarray) -> Space:
-    return Space(get_backend("cpu"), points)
-
-
-def by_support(modes: np.ndarray, supports: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct modes and their supports, by falling support and then by rank."""
-    points, _, inverse = ranked(_on_host(modes))
-    most = np.zeros(len(points), np.int64)
-    np.maximum.at(most, inverse, supports)
-    order = np.argsort(-most, kind="stable")
-    return points[order], most[order]
-
-
-def apart(backend: Backend, modes: np.ndarray, bandwidth: float) -> np.ndarray:
-    """The numbers of the modes that have no earlier one of those within the bandwidth."""
-    return lead(Space(backend, backend.asarray(modes)), bandwidth, default=False)[0]
-
-
-def widened(
-    rows: Collapsed, modes: np.ndarray, supports: np.ndarray, bandwidth: float, max_iter: int
-) -> np.ndarray:
-    """The modes, once those with few rows around them have climbed on under wider bandwidths.
-
-    A bandwidth that suits the dense groups leaves a mode on every stray row, and many in a thin group.
-    """
-    least = _WEAK * _default_neighbors(len(rows.inverse))
-    for _ in range(_WIDENINGS):
-        strong, weak = modes[supports >= least], modes[supports < least]
-        if not len(weak):
-            break
-        bandwidth *= 2
-        weak, weak_supports = by_support(*climb(rows, weak, bandwidth, max_iter)[:2])
-        if len(strong):
-            found = nearest_on_host(_on_host(strong), _on_host(weak), 1)
-            free = found.distances[:, 0] > bandwidth
-            weak, weak_supports = weak[free], weak_supports[free]
-        kept = apart(rows.space.backend, weak, bandwidth) if len(weak) else slice(0)
-        modes = np.concatenate([strong, weak[kept]])
-        supports = np.concatenate([supports[supports >= least], weak_supports[kept]])
-    return modes
-
-
-def default_bandwidth(rows: Collapsed) -> float:
-    """The mean distance to the 1.5√n-th nearest row, wild ones aside. On a grid, two steps or more."""
-    k = _default_neighbors(len(rows.inverse))
-    curve, step = core_distance_curve(rows.space, rows.counts, k, _BANDWIDTH_ROWS)
-    tame = curve[(curve > 0) & (curve <= wild_beyond(curve))]
-    return max(float(tame.mean()) if len(tame) else 0.0, 2 * step)
-
-
-def _default_neighbors(n_rows: int) -> int:
-    """2√n joins a third of a3's 50 groups to others, and √n splits s1's. No ball holds over a third."""
-    return min(round(1.5 * math.sqrt(n_rows)), -(-n_rows // 3) + 1, n_rows)
 
 
 class MeanShift(Clusterer):
@@ -160,7 +37,7 @@ class MeanShift(Clusterer):
     ----------
     bandwidth : float, optional
         By default the mean distance from a row to its 1.5√n-th nearest. Modes with few rows around them
-        then climb on, under up to 8 times that, so that stray rows make no clusters.
+        then climb on, under up to 8 times that, and each needs a valley between it and a stronger one.
     seeds : array of shape (m, d), optional
         Start from these, not from the rows.
     bin_seeding : bool, default=False
@@ -226,16 +103,10 @@ class MeanShift(Clusterer):
             rows.space, f"Mean shift from {len(seeds):,} seeds", advice, _FEWEST_STEPS * len(seeds)
         )
         with showing(self.verbose):
-            modes, supports, self.n_iter_ = climb(rows, seeds, self.bandwidth_, max_iter)
-        if not len(modes):
-            raise InputError("No seed has a row within ", Parameter("bandwidth", self.bandwidth_), ".")
-        modes, supports = by_support(modes, supports)
-        kept = apart(backend, modes, self.bandwidth_)
-        centers = (
-            modes[kept]
-            if bandwidth
-            else widened(rows, modes[kept], supports[kept], self.bandwidth_, max_iter)
-        )
+            modes, self.n_iter_ = climb(rows, seeds, self.bandwidth_, max_iter)
+            if not len(modes.points):
+                raise InputError("No seed has a row within ", Parameter("bandwidth", self.bandwidth_), ".")
+            centers = modes.points if bandwidth else peaks(rows, modes, self.bandwidth_, max_iter)
         labels = backend.to_host(_nearest_mode(centers, self._reach, Block(backend, rows.space.rows)))
         used = np.bincount(labels + 1, minlength=len(centers) + 1)[1:] > 0
         labels = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[labels]
@@ -267,7 +138,7 @@ class MeanShift(Clusterer):
         points = space.backend.to_host(space.rows).astype(np.float64)
         if not self.bin_seeding or not 0 < self.bandwidth_ < math.inf:
             return points
-        seeds = _distinct(np.round(points / self.bandwidth_) * self.bandwidth_)
+        seeds = distinct(np.round(points / self.bandwidth_) * self.bandwidth_)
         # With many features a rounded row may have no row within the bandwidth, and nothing is saved anyway.
         return seeds if len(seeds) < len(points) else points
 

@@ -75,8 +75,8 @@ class OPTICS(AttachingClusterer):
 
     Parameters
     ----------
-    min_samples : int, default=5
-        A row's core distance reaches so many rows, itself included.
+    min_samples : int or float, default=5
+        A row's core distance reaches so many rows, itself included. A float is a share of the rows.
     max_eps : float, default=inf
         Nothing is reached from further away.
     xi : float, optional
@@ -84,7 +84,7 @@ class OPTICS(AttachingClusterer):
     eps : float, optional
         Or they are the valleys under this level, as DBSCAN's are. With neither, they are the most stable
         valleys, chosen as HDBSCAN chooses.
-    min_cluster_size : int, optional
+    min_cluster_size : int or float, optional
         By default `min_samples` with `xi`, and otherwise as for `HDBSCAN`. It does not apply with `eps`.
     metric : str, default="euclidean"
         Any metric of `cdist`, or "precomputed" for a square or condensed matrix.
@@ -118,11 +118,11 @@ class OPTICS(AttachingClusterer):
     def __init__(
         self,
         *,
-        min_samples: int = 5,
+        min_samples: float = 5,
         max_eps: float = math.inf,
         xi: float | None = None,
         eps: float | None = None,
-        min_cluster_size: int | None = None,
+        min_cluster_size: float | None = None,
         metric: str = "euclidean",
         metric_params: dict[str, Any] | None = None,
         backend: str | Backend = "auto",
@@ -140,33 +140,30 @@ class OPTICS(AttachingClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Order and cluster X. `y` is ignored."""
-        longest = self._check_parameters()
+        longest = self._check_levels()
         space = self._space(X)
-        check_enough_rows(space.n, self.min_samples_, "min_samples")
+        self._set_sizes(space.n)
         rows = self._collapse(space)
         with showing(self.verbose):
             with task("Core distances"):
                 listed = min(self.min_samples_, 4 * _SPARE) + _SPARE
                 cores = find_cores(rows.space, rows.counts, rows.space, self.min_samples_, listed)
             walk = walk_rows(rows.space, rows.counts, cores, longest)
-        self.row_cores_, self.row_counts_ = (
-            np.where(cores.distances <= longest, cores.distances, np.inf),
-            rows.counts,
-        )
+        self.row_cores_ = np.where(cores.distances <= longest, cores.distances, np.inf)
+        self.row_counts_ = rows.counts
         self._keep_plot(rows, walk)
-        labels = np.full(rows.space.n, -1)
-        np.maximum.at(labels, walk.out_rows, self._valleys(walk, cores))  # Equal rows share a label.
-        labels = numbered(labels)
-        self._keep_levels(walk, labels)
+        find = self._stable_valleys if self.xi is None and self.eps is None else self._given_valleys
+        by_step, levels = find(walk, cores)
+        clusters = np.full(rows.space.n, -1)
+        np.maximum.at(clusters, walk.out_rows, by_step)  # Equal rows share a label.
+        labels = numbered(clusters)
+        self._keep_levels(labels, clusters, levels)
         self._keep_labels(rows, labels, "The reachability plot shows no valleys under these parameters.")
         return self
 
-    def _check_parameters(self) -> float:
+    def _check_levels(self) -> float:
         """Returns `max_eps`."""
-        self.min_samples_ = check_count("min_samples", self.min_samples, 2)
         longest = check_number("max_eps", self.max_eps)
-        if self.min_cluster_size is not None:
-            check_count("min_cluster_size", self.min_cluster_size, 2)
         if self.xi is not None:
             check_number("xi", self.xi, 0, 1 - 1e-9)
         if self.eps is not None:
@@ -175,30 +172,47 @@ class OPTICS(AttachingClusterer):
                 raise InputError("Give either ", Parameter("xi"), " or ", Parameter("eps"), ", not both.")
         return longest
 
-    def _valleys(self, walk: Walk, cores: Cores) -> np.ndarray:
-        """The cluster of each step."""
-        n = len(walk.out_rows)
-        plot = {"reachability": walk.out_reachabilities, "ordering": np.arange(n)}
-        self.min_cluster_size_: int | None = None
-        if self.eps is not None:
-            return cluster_optics_dbscan(**plot, core_distances=self.row_cores_[walk.out_rows], eps=self.eps)
-        usual = default_size(n, self.min_samples_) if self.xi is None else self.min_samples_
-        self.min_cluster_size_ = size = self.min_cluster_size or usual
-        if self.xi is not None:
-            check_enough_rows(n, size, "min_cluster_size")
-            sizes = {"min_samples": self.min_samples_, "min_cluster_size": size}
-            with np.errstate(divide="ignore"):
-                return cluster_optics_xi(**plot, predecessor=walk.out_sources, **sizes, xi=self.xi)[0]
+    def _set_sizes(self, n: int) -> None:
+        def count(name: str, value: Any) -> int:
+            is_share = isinstance(value, float) and 0 < value <= 1
+            rows = max(int(value * n), 2) if is_share else check_count(name, value, 2)
+            check_enough_rows(n, rows, name)
+            return rows
+
+        self.min_samples_ = count("min_samples", self.min_samples)
+        size = default_size(n, self.min_samples_) if self.xi is None else self.min_samples_
+        if self.min_cluster_size is not None:
+            size = count("min_cluster_size", self.min_cluster_size)
+        self.min_cluster_size_ = size if self.eps is None else 1
+
+    def _stable_valleys(self, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
+        """The cluster of each step; and the greatest reachability at which a row joins each cluster."""
         if self.min_cluster_size is None:
-            selection = by_default(
-                tree_of_plot(walk, grid_step(cores.lists)), size, "eom", cores, self.row_counts_
-            )
+            Z = tree_of_plot(walk, grid_step(cores.lists))
+            selection = by_default(Z, self.min_cluster_size_, "eom", cores, self.row_counts_)
         else:
-            tree = CondensedTree.of(tree_of_plot(walk, 0.0), size)
+            tree = CondensedTree.of(tree_of_plot(walk, 0.0), self.min_cluster_size_)
             selection = Selection(tree, tree.holders(tree.most_stable()))
-        clusters = np.empty(n, np.int64)
+        clusters = np.empty(len(walk.out_rows), np.int64)
         clusters[np.argsort(walk.out_rows, kind="stable")] = selection.clusters
-        return clusters
+        return clusters, selection.levels
+
+    def _given_valleys(self, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
+        """The same by `eps` or `xi`. A steep valley takes a row that is as reachable as any but its first."""
+        heights = walk.out_reachabilities
+        plot = {"reachability": heights, "ordering": np.arange(len(heights))}
+        if self.eps is not None:
+            clusters = cluster_optics_dbscan(
+                **plot, core_distances=self.row_cores_[walk.out_rows], eps=self.eps
+            )
+            return clusters, np.full(clusters.max() + 1, float(self.eps))
+        sizes = {"min_samples": self.min_samples_, "min_cluster_size": self.min_cluster_size_}
+        with np.errstate(divide="ignore"):
+            clusters = cluster_optics_xi(**plot, predecessor=walk.out_sources, **sizes, xi=self.xi)[0]
+        inside = np.append(False, clusters[1:] == clusters[:-1]) & (clusters >= 0) & (heights < np.inf)
+        levels = np.zeros(clusters.max() + 1)
+        np.maximum.at(levels, clusters[inside], heights[inside])
+        return clusters, levels
 
     def _keep_plot(self, rows: Collapsed, walk: Walk) -> None:
         source, n = rows.space.source, len(walk.out_rows)
@@ -210,11 +224,3 @@ class OPTICS(AttachingClusterer):
         self.reachability_ = source.per_row(walk.out_reachabilities[steps], np.nan)
         self.predecessor_ = source.per_row(np.append(ordering, -1)[walk.out_sources[steps]])
         self.core_distances_ = source.per_row(self.row_cores_[rows.inverse], np.nan)
-
-    def _keep_levels(self, walk: Walk, labels: np.ndarray) -> None:
-        """A new row joins a valley if it is as reachable as some row in that, the first aside."""
-        self.cluster_levels_ = np.full(labels.max() + 1, self.eps or 0.0)
-        by_step = labels[walk.out_rows]
-        inside = np.flatnonzero((by_step[1:] == by_step[:-1]) & (by_step[1:] >= 0)) + 1
-        inside = inside[walk.out_reachabilities[inside] < np.inf]
-        np.maximum.at(self.cluster_levels_, by_step[inside], walk.out_reachabilities[inside])

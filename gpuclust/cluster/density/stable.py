@@ -17,8 +17,9 @@ from gpuclust.space.density import Cores, most_reachable, nearest_on_host, radii
 #: A small cluster has at least so many distinct rows, this `contrast`, and this much of it summed over them.
 #: Among up to 100,000 uniform or normal rows, chance clumps reach a contrast of 2.6 on a line, and else 1.5.
 _FEWEST, _CLEAR, _EVIDENCE = 10, 3.0, 45.0
-#: The large parts of one normal or uniform group have about 0.4; the overlapping groups of birch1 have 1.
-_CHANCE = 0.7
+#: A large one needs less, if it sums to much. The large parts of one normal or uniform group have about 0.4,
+#: and the overlapping groups of birch1 have 1.
+_CHANCE, _MUCH = 0.7, 200.0
 
 
 class Selection(NamedTuple):
@@ -28,8 +29,14 @@ class Selection(NamedTuple):
 
     @property
     def clusters(self) -> np.ndarray:
-        """The chosen cluster of each row, or -1."""
-        return self.holders[self.tree.owners]
+        """The chosen cluster of each row, or -1. A chosen root has only the rows that last to its birth."""
+        clusters = self.holders[self.tree.owners]
+        return np.where((clusters == 0) & (self.tree.levels >= self.tree.births[0]), -1, clusters)
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The longest edge by which a row joins each cluster. At its birth it is still one with another."""
+        return np.nextafter(self.tree.births, 0)
 
 
 def default_size(n_rows: int, min_samples: int) -> int:
@@ -57,10 +64,14 @@ def by_default(Z: np.ndarray, size: int, method: str, cores: Cores, counts: np.n
     small = fine.most_stable(clear & (fine.sizes < size))
     if not small.any():
         return Selection(tree, tree.holders(chosen))
-    if np.count_nonzero(spacing.contrasts(tree)[chosen] >= _CHANCE) < 2:
+    rest = spacing._replace(shares=spacing.shares * (fine.holders(small)[fine.owners] < 0))
+    contrasts = rest.contrasts(tree)
+    real = (contrasts >= _CLEAR) | ((contrasts >= _CHANCE) & (contrasts * tree.totals(rest.shares) >= _MUCH))
+    if np.count_nonzero(real & chosen) < 2:
         # The rest is one group. It is a cluster if the small ones lie apart from it, and else their noise.
-        chosen[:] = False
-        chosen[0] = spacing.contrasts(tree, np.median(fine.births[small]))[0] >= _CLEAR
+        parting = np.median(fine.births[small])
+        chosen = np.append(rest.contrasts(tree, parting)[0] >= _CLEAR, np.zeros(len(chosen) - 1, bool))
+        tree = tree._replace(births=np.append(max(parting, tree.births[1:].max(initial=0)), tree.births[1:]))
     return _grafted(Selection(tree, tree.holders(chosen)), fine, small, size)
 
 
@@ -96,7 +107,8 @@ class Spacing(NamedTuple):
 
         Density falls as the distance to the power of the dimension.
         """
-        means = tree.totals(self.shares * self.logarithms) / tree.totals(self.shares)
+        with np.errstate(invalid="ignore"):  # A cluster in which no row counts has none.
+            means = tree.totals(self.shares * self.logarithms) / tree.totals(self.shares)
         return self.dimension * (np.log(tree.births if level is None else level) - means)
 
 
@@ -180,3 +192,8 @@ class AttachingClusterer(DensityClusterer):
         n_others = self.min_samples_ - 1 if self._mutual else 0
         rule = Attaching(self.row_labels_, self.row_cores_, self.row_counts_, self.cluster_levels_, n_others)
         return self._for_each(X, rule.label, self.prepared_centers_)
+
+    def _keep_levels(self, labels: np.ndarray, clusters: np.ndarray, levels: np.ndarray) -> None:
+        """`levels` are by the `clusters` that the distinct rows had before those became `labels`."""
+        self.cluster_levels_ = np.empty(labels.max() + 1)
+        self.cluster_levels_[labels[labels >= 0]] = levels[clusters[labels >= 0]]

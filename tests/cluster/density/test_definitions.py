@@ -131,7 +131,7 @@ def test_weights_count_as_rows(backend, d):
     for scale, min_samples in (1, 10), (0.1, 1):  # In floats, ten times 0.1 is less than 1.
         model = DBSCAN(eps, min_samples=min_samples, backend=backend).fit(X, sample_weight=weights * scale)
         equal(model.core_sample_indices_, cores)
-        equal(model.labels_, labels)
+        equal(naive.renumbered(model.labels_), labels)
 
 
 def test_the_default_eps_follows_the_weights():
@@ -212,7 +212,9 @@ def test_new_rows_join_under_the_clusters_birth():
     X = np.array([[0.0], [1], [2], [20], [21], [22]])
     new = [[3.0], [12], [-17.9], [-18], [500]]
     assert HDBSCAN(3, min_samples=2).fit(X).predict(new).tolist() == [0, 1, 0, -1, -1]
-    assert OPTICS(min_samples=2).fit(X).predict([[3.0], [3.1], [19]]).tolist() == [0, -1, 1]
+    assert OPTICS(min_samples=2).fit(X).predict(new).tolist() == [0, 1, 0, -1, -1]
+    for model in OPTICS(min_samples=2, xi=0.1).fit(X), OPTICS(min_samples=2, eps=1).fit(X):
+        assert model.predict([[3.0], [3.1], [19]]).tolist() == [0, -1, 1]
 
 
 def test_r(data):

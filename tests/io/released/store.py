@@ -47,6 +47,8 @@ COMMANDS = {
         command: f"{command} table.csv -k 3"
         for command in ("kmeans", "isodata", "pam", "clara", "clarans", "birch", "cure")
     },
+    **{command: f"{command} table.csv" for command in ("dbscan", "hdbscan", "optics", "meanshift")},
+    **{method: f"outliers table.csv --method {method}" for method in ("lof", "knn", "mcd")},
     "leader": "leader table.csv",
     "maxmin": "maxmin table.csv",
     "rock": "rock words.csv -k 2 --theta 0.3",
@@ -76,8 +78,23 @@ def estimators():
         yield name.lower(), getattr(gpuclust, name)(3, **seeded), "table.csv"
     for name in ("Agglomerative", "DIANA", "Birch", "Chameleon"):
         yield name.lower(), getattr(gpuclust, name)(n_clusters=3), "table.csv"
-    yield "leader", gpuclust.Leader(), "table.csv"
-    yield "maxmin", gpuclust.MaxMin(), "table.csv"
+    for name in (
+        "Leader",
+        "MaxMin",
+        "DBSCAN",
+        "HDBSCAN",
+        "OPTICS",
+        "MeanShift",
+        "NeighborDistance",
+        "MinCovDet",
+    ):
+        yield name.lower(), getattr(gpuclust, name)(), "table.csv"
+    yield "localoutlierfactor", gpuclust.LocalOutlierFactor(5, novelty=True), "table.csv"
+    yield (
+        "dbscan_haversine",
+        gpuclust.DBSCAN(metric="haversine", metric_params={"degrees": True}),
+        "places.csv",
+    )
     for metric, params in METRICS.items():
         yield f"pam_{metric}", gpuclust.PAM(3, metric=metric, metric_params=params, **seeded), "table.csv"
     yield "pam_precomputed", gpuclust.PAM(3, metric="precomputed", **seeded), "matrix.csv"
@@ -95,6 +112,7 @@ def write_inputs():
     new_table = np.maximum(rng.normal(means[::2], 2.5), 0).round(1)
     for prefix, rows in (("", table), ("new_", new_table)):
         pd.DataFrame(rows, columns=list("abc")).to_csv(f"{prefix}table.csv", index=False)
+        pd.DataFrame(rows[:, :2], columns=["lat", "lon"]).to_csv(f"{prefix}places.csv", index=False)
         pd.DataFrame(gpuclust.cdist(rows, table).round(2)).to_csv(f"{prefix}matrix.csv", index=False)
         letters = [rng.choice(list(common), (10, 5)) for common in ("ppppq", "xxxxq")]
         words = pd.DataFrame(np.concatenate(letters), columns=list("abcde"))
@@ -126,14 +144,14 @@ def run(*arguments):
 
 
 def command_answer(model, data, folder):
-    """The labels that `gpuclust predict` writes; None for a row with no label."""
+    """The labels, or flags, that `gpuclust predict` writes; None for a row with no label."""
     output = Path(folder, "labelled").with_suffix(Path(data).suffix)
     run("predict", model, data, "-o", output)
     if output.suffix == ".tif":
         with rasterio.open(output) as classes:
             labels = classes.read(1).tolist()
     else:
-        labels = [None if pd.isna(label) else int(label) for label in pd.read_csv(output)["cluster"]]
+        labels = [None if pd.isna(label) else int(label) for label in pd.read_csv(output).iloc[:, -1]]
     output.unlink()
     return labels
 
