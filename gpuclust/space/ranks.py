@@ -41,34 +41,48 @@ def ranked(space: Space) -> Ranked:
 
 def collapse(space: Space) -> Collapsed:
     firsts, counts, inverse = _equal_items(space) if isinstance(space, MatrixSpace) else space.distinct()
-    order = _order(space, firsts)
+    repeats = len(firsts) < space.n
+    if isinstance(space, MatrixSpace):  # A whole matrix is read faster than a subset of all its items.
+        return Collapsed(space.subset(firsts) if repeats else space, counts, inverse)
+    order = _order(space.subset(firsts) if repeats else space)
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
-    unchanged = isinstance(space, MatrixSpace) and len(firsts) == space.n  # A whole matrix is read faster.
-    return Collapsed(space if unchanged else space.subset(firsts[order]), counts[order], ranks[inverse])
+    if not repeats:
+        return Collapsed(space.subset(order), counts, ranks)
+    return Collapsed(space.subset(firsts[order]), counts[order], ranks[inverse])
 
 
-def _order(space: Space, rows: np.ndarray) -> np.ndarray:
-    """The order of some distinct rows. A column is read only for those that the earlier ones left tied."""
-    backend = space.backend
-    order = tied = np.arange(len(rows))
-    runs = None
+def _order(space: Space) -> np.ndarray:
+    """The order of distinct rows. A column is read only for those that are still tied."""
+    backend, xp = space.backend, space.backend.xp
+    order, starts = _rough_order(backend.to_host(xp.astype(space.rows[:, 0], xp.float64)))
+    tied = np.arange(space.n)
     for column in range(space.rows.shape[1]):
-        values = backend.to_host(backend.xp.take(space.rows[:, column], backend.asarray(rows[order[tied]])))
-        if runs is None:
-            order = moves = np.argsort(values)
-        else:
-            moves = np.lexsort((values, runs))
-            order[tied] = order[tied[moves]]
-        values = values[moves]
-        starts = np.append(True, values[1:] != values[:-1])
-        if runs is not None:
-            starts[1:] |= runs[1:] != runs[:-1]
-        shared = ~(starts & np.append(starts[1:], True))
-        if not shared.any():
+        shared = np.flatnonzero(~(starts & np.append(starts[1:], True)))
+        if not len(shared):
             break
-        tied, runs = tied[shared], np.cumsum(starts)[shared]
+        tied, starts = tied[shared], starts[shared]
+        values = backend.to_host(xp.take(space.rows[:, column], backend.asarray(order[tied])))
+        moves = np.lexsort((values, np.cumsum(starts)))
+        order[tied] = order[tied[moves]]
+        starts[1:] |= values[moves[1:]] != values[moves[:-1]]
     return order
+
+
+def _rough_order(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of floats by their leading bits, and where in it those change.
+
+    The other bits carry each value's place, since `sort` is several times faster than `argsort`.
+    """
+    spare = len(values).bit_length()
+    keys = (values + 0.0).view(np.int64)  # Adding turns -0.0 into 0.0.
+    np.bitwise_xor(keys, 2**63 - 1, out=keys, where=keys < 0)  # Now they rise as the floats do.
+    keys &= -1 << spare
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & ((1 << spare) - 1)
+    keys >>= spare
+    return order, np.append(True, keys[1:] != keys[:-1])
 
 
 def _equal_items(space: MatrixSpace) -> Distinct:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gpuclust import cdist, pdist
-from gpuclust.space import as_space
+from gpuclust.space import Space, as_space
+from gpuclust.space.ranks import ranked
 
 
 @pytest.mark.parametrize("form", [None, cdist, pdist])
@@ -29,3 +30,13 @@ def test_distinct_rows_beside_a_fill_value_and_a_signed_zero(backend):
     assert firsts.tolist() == [0, 1, 2, 6]
     assert counts.tolist() == [2, 2, 2, 1]
     assert inverse.tolist() == [0, 1, 2, 1, 2, 0, 3]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+def test_ranks_follow_the_values_column_by_column(backend, dtype):
+    values = [-3.0, -1 - 2**-52, -1, -0.0, 0.0, 5e-324, 1, 1 + 2**-52, 2]
+    X = np.random.default_rng(0).choice(values, (300, 3)).astype(dtype)
+    rows, counts, inverse = ranked(Space(backend, backend.asarray(X)))
+    expected = np.unique(X + 0, axis=0, return_inverse=True, return_counts=True)
+    for found, right in zip((rows, inverse, counts), expected, strict=True):
+        np.testing.assert_array_equal(found, right)

@@ -105,7 +105,8 @@ def _add_leaf(
     for column in range(len(line)):
         first, total = (leaf * len(line) + column) * LEAF, 0
         for place in range(LEAF):
-            total += at(summed.leaves, first + place) * (at(work, place) <= reach)
+            value = at(summed.leaves, first + place)
+            total += value if at(work, place) <= reach else 0
         put(line, column, at(line, column) + total)
 
 

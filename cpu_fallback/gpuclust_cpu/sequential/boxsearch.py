@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust_cpu.compiling import inline
-from gpuclust_cpu.metric_tiles import ABSOLUTE, SQUARE, Rule, accumulate
+from gpuclust_cpu.metric_tiles import ABSOLUTE, SQUARE, Rule, accumulate, finish
 from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
 from gpuclust_cpu.sequential.heaps import before, replace_worst
 from gpuclust_cpu.simd import (
     aligned,
     at,
+    count_lanes,
     lanes_at_most,
     least,
     load,
@@ -36,9 +37,10 @@ _MOST = sys.float_info.max
 #: twice, each time by 2⁻⁵³ unless it underflows.
 _SLACK = 2.0**-48
 _TINY = 1e-300
-#: The work space holds a leaf's totals, one candidate, and the bounds of the children at each depth.
-_CANDIDATE = LEAF
-_FRAMES = LEAF + FAN
+#: The work space holds a leaf's totals, its distances and their order, one candidate, and the bounds of the
+#: children at each depth.
+_DISTANCES, _RANKED, _CANDIDATE = LEAF, 2 * LEAF, 3 * LEAF
+_FRAMES = _CANDIDATE + FAN
 _DEEPEST = 32
 
 
@@ -95,6 +97,9 @@ def improve(
         if leaf < 0:
             return
         lowest = scan(tree, leaf, question, query, work)
+        if _seed(tree, leaf, rule, heap, work):
+            bar = _bar(rule, at(heap, 0), at(heap, 1))
+            continue
         reach = bar.reach
         if len(heap) == 2:  # Only the leaf's best can win.
             reach = min(reach, least(lowest) * (1 + _SLACK) + _TINY)
@@ -107,6 +112,33 @@ def improve(
             if before(distance, member, bar.distance, bar.member):
                 replace_worst(heap, distance, member)
                 bar = _bar(rule, at(heap, 0), at(heap, 1))
+
+
+@inline
+def _seed(tree: BoxTree, leaf: int, rule: Rule, heap: np.ndarray, work: np.ndarray) -> bool:
+    """Fill an empty heap from a scanned leaf by counting each record's rank, which takes no branches.
+
+    It gives up, and returns False, if two distances tie or a record does not count.
+    """
+    k = len(heap) // 2
+    if not 2 < k <= LEAF or at(heap, 2 * k - 2) < np.inf or places_within(work, _MOST) != (1 << LEAF) - 1:
+        return False
+    for part in range(0, LEAF, FAN):
+        store(work, _DISTANCES + part, finish(rule, load(work, part)))
+    taken = 0
+    for place in range(LEAF):
+        distance, no_nearer = splat(at(work, _DISTANCES + place)), 0
+        for part in range(0, LEAF, FAN):
+            no_nearer += count_lanes(lanes_at_most(distance, load(work, _DISTANCES + part)))
+        put(work, _RANKED + LEAF - no_nearer, float(place))
+        taken |= 1 << LEAF - no_nearer
+    if taken != (1 << LEAF) - 1:
+        return False
+    for rank in range(k):  # A short heap is kept in falling order.
+        place = int(at(work, _RANKED + rank))
+        put(heap, 2 * (k - 1 - rank), at(work, _DISTANCES + place))
+        put(heap, 2 * (k - 1 - rank) + 1, float(at(tree.members, leaf * LEAF + place)))
+    return True
 
 
 @inline

@@ -20,6 +20,8 @@ SOFTNESS, SPREAD, GROUP = -3, -2, -1
 MARKS = 3
 #: Cells of so many records stay in a core's cache, and are each sorted to the end in one go.
 _CACHED_CELL = LEAF << 8
+#: What reading a value from anywhere in memory costs, in the operations of `threads.grain_for`.
+_GATHER_COST = 30
 
 
 class BoxTree(NamedTuple):
@@ -67,7 +69,8 @@ def build(records: np.ndarray, members: np.ndarray) -> BoxTree:
     leaves[-1] = np.nan
     firsts = np.full(n_inner + n_leaves, len(records))
     tree = BoxTree(leaves, low, high, members, np.empty(len(records), np.int64), firsts)
-    _fill(tree, records)
+    _note_members(tree)
+    _write_columns(tree, records, 0)
     return tree
 
 
@@ -81,14 +84,9 @@ def records_at(tree: BoxTree, places: np.ndarray) -> np.ndarray:
     return records
 
 
-@lean_kernel
 def mark(tree: BoxTree, column: int, values: np.ndarray) -> None:
     """Give every record a new SOFTNESS, SPREAD or GROUP."""
-    column += tree.leaves.shape[1]
-    for place, member in enumerate(tree.members):
-        tree.leaves[place // LEAF, column, place % LEAF] = values[member]
-    for node in range(len(tree.firsts) - 1, 0, -1):
-        _fit(tree, node, column)
+    _write_columns(tree, values.reshape(-1, 1), tree.leaves.shape[1] + column)
 
 
 @inline
@@ -104,20 +102,47 @@ def refresh(tree: BoxTree, records: np.ndarray, member: int) -> None:
         node = (node - 1) // FAN
 
 
+def _write_columns(tree: BoxTree, values: np.ndarray, first: int) -> None:
+    """Copy the members' values into the leaves, from column `first` on, and fit every box to them."""
+    grain = threads.grain_for(len(tree.leaves), _GATHER_COST * LEAF * values.shape[1])
+    threads.run(
+        lambda _, start, stop: _fill_leaves(tree, values, first, start, stop), len(tree.leaves), grain
+    )
+    _fit_inner_nodes(tree, first, first + values.shape[1])
+
+
 @lean_kernel
-def _fill(tree: BoxTree, records: np.ndarray) -> None:
-    """Copy the members' records into the leaves, and fit every box."""
+def _fill_leaves(tree: BoxTree, values: np.ndarray, first: int, start: int, stop: int) -> None:
+    width, columns = values.shape[1], tree.leaves.shape[1]
+    for leaf in range(start, stop):
+        for place in range(min(LEAF, len(tree.members) - leaf * LEAF)):
+            member = at(tree.members, leaf * LEAF + place)
+            for column in range(width):
+                put(
+                    tree.leaves,
+                    (leaf * columns + first + column) * LEAF + place,
+                    at(values, member * width + column),
+                )
+        for column in range(first, first + width):
+            _fit(tree, len(tree.low) + leaf, column)
+
+
+@lean_kernel
+def _fit_inner_nodes(tree: BoxTree, first: int, stop: int) -> None:
+    for node in range(len(tree.low) - 1, 0, -1):
+        for column in range(first, stop):
+            _fit(tree, node, column)
+
+
+@lean_kernel
+def _note_members(tree: BoxTree) -> None:
     for place, member in enumerate(tree.members):
         tree.places[member] = place
         node = len(tree.low) + place // LEAF
         tree.firsts[node] = min(tree.firsts[node], member)
-        for column in range(records.shape[1]):
-            tree.leaves[place // LEAF, column, place % LEAF] = records[member, column]
     for node in range(len(tree.firsts) - 1, 0, -1):
         parent = (node - 1) // FAN
         tree.firsts[parent] = min(tree.firsts[parent], tree.firsts[node])
-        for column in range(records.shape[1]):
-            _fit(tree, node, column)
 
 
 @inline

@@ -145,7 +145,7 @@ class TreeIndex(Index):
                 work = tree_links.Work(scratch(), stack(), np.zeros(tree.leaves.shape[1]))
                 kernel(*given, *more, start, stop, work)
 
-            grain = threads.grain_for(len(tree.leaves), boxtree.LEAF * self.rows.size / 4)
+            grain = threads.grain_for(len(tree.leaves), boxtree.LEAF * self._longest_walk / 4)
             threads.run(link, len(tree.leaves), grain)
 
         for_all_leaves(tree_links.link_inside_leaves)
@@ -161,6 +161,12 @@ class TreeIndex(Index):
     @property
     def _plain_question(self) -> Question:
         return Question(rule_of(self.metric), costed=False, grouped=False)
+
+    @property
+    def _longest_walk(self) -> float:
+        """The most that a query can cost. In d dimensions a ball's surface cuts n^(1 − 1/d) of the boxes."""
+        n, d = self.rows.shape
+        return max(min(n, 16 * n ** (1 - 1 / d)) * d, _WALK_COST)
 
     def _reach(self, radius: float) -> float:
         """The greatest total whose distance is within the radius."""
@@ -242,9 +248,9 @@ class TreeIndex(Index):
         return np.sort(homes << bits | np.arange(len(homes))) & ((1 << bits) - 1)
 
     def _spread(self, work: Callable[[slice], None], n: int) -> None:
-        """Share n queries among the threads, in pieces that let Ctrl-C through even if nothing is pruned."""
+        """Share n queries among the threads, in pieces that let Ctrl-C through."""
         columns = self.tree.leaves.shape[1]
-        grain = threads.grain_for(n, max(self.rows.size, _WALK_COST), tree_search.BATCH)
+        grain = threads.grain_for(n, self._longest_walk, tree_search.BATCH)
         grain = min(grain, max(_PIECE_VALUES // columns, tree_search.BATCH))
         threads.run(lambda _worker, start, stop: work(slice(start, stop)), n, grain)
 

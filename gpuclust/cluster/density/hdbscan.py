@@ -16,6 +16,7 @@ from gpuclust.progress import showing, task
 from gpuclust.space import Space
 from gpuclust.space.density import Cores, find_cores, grid_step, most_reachable
 from gpuclust.space.ranks import Collapsed
+from gpuclust_cpu import threads
 from gpuclust_cpu.sequential.reaching import Lists, lightest_listed
 
 #: The neighbours that are kept for each row. Most edges of the tree are among them.
@@ -32,7 +33,11 @@ def mutual_reachability_tree(space: Space, cores: Cores) -> Merges:
     ) -> tuple[np.ndarray, np.ndarray]:
         """An asker looks in its list; then for the nearest row; and only then for the most reachable."""
         near, weights = np.empty(len(askers), np.int64), np.empty(len(askers))
-        lightest_listed(lists, groups, askers, near, weights)
+
+        def look(_worker: int, start: int, stop: int) -> None:
+            lightest_listed(lists, groups, askers[start:stop], near[start:stop], weights[start:stop])
+
+        threads.run(look, len(askers), threads.grain_for(len(askers), 30 * _LISTED))
         bars = np.minimum(weights, limits)
 
         def offer(some: np.ndarray, others: np.ndarray, reachabilities: np.ndarray) -> None:
