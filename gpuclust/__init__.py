@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gpuclust.cluster.density.hdbscan import HDBSCAN as HDBSCAN
     from gpuclust.cluster.density.mean_shift import MeanShift as MeanShift
     from gpuclust.cluster.density.optics import OPTICS as OPTICS
+    from gpuclust.cluster.grid.clique import CLIQUE as CLIQUE
+    from gpuclust.cluster.grid.wave_cluster import WaveCluster as WaveCluster
     from gpuclust.cluster.hierarchy.agglomerative import Agglomerative as Agglomerative
     from gpuclust.cluster.hierarchy.agglomerative import linkage as linkage
     from gpuclust.cluster.hierarchy.birch import Birch as Birch
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
     from gpuclust.cluster.medoids.clara import CLARA as CLARA
     from gpuclust.cluster.medoids.clarans import CLARANS as CLARANS
     from gpuclust.cluster.medoids.pam import PAM as PAM
+    from gpuclust.cluster.mixtures.fuzzy import FuzzyCMeans as FuzzyCMeans
+    from gpuclust.cluster.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture
+    from gpuclust.cluster.mixtures.som import SOM as SOM
     from gpuclust.cluster.threshold.leader import Leader as Leader
     from gpuclust.cluster.threshold.maxmin import MaxMin as MaxMin
     from gpuclust.data.inputs import stream as stream

@@ -100,6 +100,13 @@ def likelihoods(rows: Rows, k: int, passes: int = 1) -> Job:
     return Job(work, work, rows.nbytes + 4 * rows.n, held_bytes, passes, passes)
 
 
+def memberships(rows: Rows, k: int, full: bool, passes: int) -> Job:
+    """Steps of a mixture. With `full` covariances, each half of one takes a triangle of products."""
+    terms = passes * rows.n * k * rows.d * (rows.d if full else 2)
+    work = Work(values=passes * rows.n * k, float64_terms=terms)
+    return Job(work, work, rows.nbytes + 4 * rows.n, rows.nbytes + 16 * rows.n + (1 << 28), passes, passes)
+
+
 def medoid_swaps(rows: Rows, k: int, metric: Any) -> Job:
     """PAM: the whole matrix, of which each entry is then read about four times, and a wait for each swap."""
     matrix = distances(rows, rows.n, metric)

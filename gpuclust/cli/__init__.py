@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import gpuclust
-from gpuclust.cli import centroids, density, exemplars, hierarchies, tools
+from gpuclust.cli import centroids, density, exemplars, hierarchies, mixtures, tools
 from gpuclust.cli.bench import bench
 from gpuclust.cli.doctor import doctor
 from gpuclust.cli.options import flattened
@@ -46,6 +46,13 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         density.optics,
         density.meanshift,
         density.outliers,
+    ],
+    "Models and grids": [
+        mixtures.mixture,
+        mixtures.fuzzy,
+        mixtures.som,
+        mixtures.wavecluster,
+        mixtures.clique,
     ],
     "Tools": [tools.predict, tools.distances, tools.neighbors, doctor, bench],
 }

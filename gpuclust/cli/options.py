@@ -31,6 +31,9 @@ Json = Annotated[bool, _output("Print the summary as one JSON object.", "--json"
 Plot = Annotated[Path | None, _output("Draw the result: .png, .svg or .pdf.", metavar="FILE")]
 Names = Annotated[str | None, _output("The column that names the rows.", metavar="COLUMN")]
 Matrix = Annotated[Path, _output("The matrix: .npy, .csv, .tsv or .xlsx.", "-o", "--output", metavar="FILE")]
+Probabilities = Annotated[
+    Path | None, _output("Write the memberships, as a table's columns or a raster's bands.", metavar="FILE")
+]
 PairList = Annotated[
     Path | None, _output("The pairs: .csv, .tsv, .xlsx or .npy.", "-o", "--output", metavar="FILE")
 ]

@@ -30,6 +30,8 @@ def check_plot(path: Path | None) -> None:
 
 def palette_for(census: Census) -> np.ndarray:
     """The clusters' colours. They depend on the model alone, so that its maps of two scenes compare."""
+    if hasattr(census.clusterer, "shape_"):
+        return plots.map_colors(census.clusterer.shape_)
     centers = getattr(census.clusterer, "cluster_centers_", None)
     if len(census.dataset.shape) == 2 and len(census.shown_bands) == 3 and centers is not None:
         return plots.natural_colors(np.asarray(centers)[:, census.shown_bands])
@@ -47,14 +49,24 @@ def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
         result.append(
             partial(plots.class_map, labels, **counts, first_label=dataset.first_label, palette=palette)
         )
+    elif hasattr(clusterer, "covariance_type"):
+        rows, labels = (
+            census.transform(np.concatenate(_shown_rows(census))),
+            np.concatenate(census.shown_labels),
+        )
+        result = [partial(plots.ellipses, clusterer, rows, labels, dataset.features, sizes=census.sizes)]
     else:
-        result = [partial(plots.clusters, *points_of(census), **counts)]
+        result = [partial(plots.clusters, *points_of(census), **counts, palette=palette)]
     if census.measured and census.k and (image or len(dataset.chosen) > 2):
         result.append(partial(_profiles(census), palette=palette))
+    if hasattr(clusterer, "u_matrix_"):
+        result.append(partial(plots.u_matrix, clusterer))
     if not fitted:
         return result
     if hasattr(clusterer, "history_"):
         result.append(partial(plots.history, clusterer))
+    elif len(getattr(clusterer, "ks_", ())) > 1:
+        result.append(partial(plots.bic, clusterer))
     elif hasattr(clusterer, "k_distances_"):
         result.append(partial(plots.k_distances, clusterer))
     elif hasattr(clusterer, "reachability_"):

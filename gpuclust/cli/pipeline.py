@@ -15,6 +15,7 @@ from gpuclust.cli.labelling import Census, as_fitted, require_labelling_time
 from gpuclust.cli.loading import Loaded, cells_for, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import Writers, check_labels_output, report, write_results
 from gpuclust.cli.saving import save_for_predict
@@ -39,14 +40,20 @@ def cluster(
     names: str | None = None,
     tree: Path | None = None,
     scheduler: str | None = None,
+    probabilities: Path | None = None,
 ) -> None:
     """Run the estimator of this name, with these parameters, as `job` says."""
-    check_job(job, params, tree, scheduler)
+    check_job(job, params, tree, scheduler, probabilities)
     estimator = getattr(gpuclust, algorithm)
+    if estimator._by_feature and job.features != Features():
+        raise ValueError(
+            f"{algorithm} cuts each feature on its own, and takes no --scale, --weights or --binarize."
+        )
     model = _build(job, estimator, params, classifying)
     with progress():
         dataset = open_input(job.input, cells_for(estimator, params.get("metric"), job.features))
         check_labels_output(job.out, dataset, params.get("n_clusters") or 1)
+        check_probabilities_output(probabilities, dataset)
         row_names = dataset.row_names(names) if names else None
         with ExitStack() as stack:
             if scheduler:
@@ -56,7 +63,7 @@ def cluster(
             loaded = load(dataset, job, streams=estimator._streams, on_dask=bool(scheduler))
             if params.get("metric") == "precomputed":
                 check_matrix(dataset, loaded)
-            if not estimator._reads_categories:
+            if not estimator._reads_categories and not estimator._by_feature:
                 note_dominant_feature(dataset, loaded.rows, params.get("metric", "euclidean"), job.features)
             with in_terms_of_options(params, dataset.first_label):
                 if loaded.sampled and isinstance(model, ByNearestRow):
@@ -72,19 +79,27 @@ def cluster(
         writers: Writers = {
             job.save: partial(save_for_predict, census, loaded.steps, job.input),
             tree: partial(_write_tree, census.clusterer),
+            probabilities: partial(write_probabilities, census),
         }
         write_results(job.out, census, labeller, writers, fitted=True)
     summary = summarize(census, model.backend_) | describe_fit(census)
     if loaded.sampled:
         summary["notes"].append(f"Fitted on a sample of {len(loaded.row_numbers()):,}; all are labelled.")
-    report(summary, dataset, job.out, [job.save, tree])
+    report(summary, dataset, job.out, [job.save, tree, probabilities])
 
 
 def check_job(
-    job: Job, params: dict[str, Any], tree: Path | None = None, scheduler: str | None = None
+    job: Job,
+    params: dict[str, Any],
+    tree: Path | None = None,
+    scheduler: str | None = None,
+    probabilities: Path | None = None,
 ) -> None:
     """All that can be refused before the input is read."""
-    check_outputs([job.out.output, job.out.plot, job.save, tree, params.get("checkpoint")], job.input.files)
+    check_outputs(
+        [job.out.output, job.out.plot, job.save, tree, probabilities, params.get("checkpoint")],
+        job.input.files,
+    )
     check_plot(job.out.plot)
     check_metric(params.get("metric", "euclidean"), params.get("metric_params"))
     if job.save is not None:  # --save out.csv is most likely meant for -o.

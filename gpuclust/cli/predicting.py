@@ -1,6 +1,7 @@
 """What predict does."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Classifying, Features, Input, Output, given
 from gpuclust.cli.outliers import Scoring, check_scores_output
 from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import report, write_results
+from gpuclust.cli.results import Writers, report, write_results
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import BySignature
@@ -34,16 +36,27 @@ _LAST_CLASS = 65535
 
 
 def run_predict(
-    path: Path, source: Input, out: Output, classifying: Classifying, force: bool, backend: str
+    path: Path,
+    source: Input,
+    out: Output,
+    classifying: Classifying,
+    force: bool,
+    probabilities: Path | None,
+    backend: str,
 ) -> None:
-    check_outputs([out.output, out.plot], [path, *source.files])
+    check_outputs([out.output, out.plot, probabilities], [path, *source.files])
     check_plot(out.plot)
     saved = read_model(path, backend)
     *steps, (_, stored) = getattr(saved.model, "steps", [("model", saved.model)])
     steps = [step for step in steps if step[1] not in (None, "passthrough")]
     _check_rule(stored, classifying, path)
+    if probabilities is not None and not hasattr(stored, "predict_proba"):
+        raise ValueError(
+            f"--probabilities needs a mixture or fuzzy c-means, and {path} has a {type(stored).__name__}."
+        )
     with progress():
         dataset = _open(source, saved, stored)
+        check_probabilities_output(probabilities, dataset)
         model = stored
         if isinstance(stored, Signatures):
             model = _by_signatures(stored, classifying, dataset, backend)
@@ -68,14 +81,15 @@ def run_predict(
                 check_scores_output(out, dataset)
                 scoring.write(out, {}, check)
             else:
-                write_results(out, census, census.predicted, {}, fitted=False, check=check)
+                writers: Writers = {probabilities: partial(write_probabilities, census)}
+                write_results(out, census, census.predicted, writers, fitted=False, check=check)
     if scoring:
         scoring.report(out, dataset.row_names(), [])
         return
     summary = summarize(census, model.backend_)
     if isinstance(stored, Signatures):
         summary |= _own_classes(summary, model.signatures_.classes, stored.classes)
-    report(summary, dataset, out, [])
+    report(summary, dataset, out, [probabilities])
 
 
 def _check_rule(model: Any, classifying: Classifying, path: Path) -> None:

@@ -15,10 +15,19 @@ def in_terms_of_options(
     A class gets its number in the output, which calls the first one `first_label`. `renamed` has the
     options that are not called after their parameters.
     """
-    # Advice may name these three although the user has not given them.
-    names = (*params, "sample_size", "regularization", "max_neighbors")
+    # Advice may name these although the user has not given them.
+    names = (
+        *params,
+        "sample_size",
+        "regularization",
+        "max_neighbors",
+        "bin_seeding",
+        "cells",
+        "density",
+        "reg_covar",
+    )
     options = {name: "--" + name.replace("_", "-") for name in names}
-    options |= {"n_clusters": "-k", "target_clusters": "-k", **(renamed or {})}
+    options |= {"n_clusters": "-k", "target_clusters": "-k", "n_components": "-k", **(renamed or {})}
 
     def worded(part: Part) -> str:
         match part:

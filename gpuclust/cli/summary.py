@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,10 @@ _DETAILS = {
     "min_samples": "min samples",
     "min_cluster_size": "min cluster size",
     "bandwidth": "bandwidth",
+    "density": "density",
+    "log_likelihood": "log-likelihood",
+    "bic": "BIC",
+    "objective": "objective",
     "coefficient": "coefficient",
     "least_separability": "least separability (0 to 2)",
 }
@@ -79,6 +84,14 @@ def describe_fit(census: Census) -> dict[str, Any]:
         }
     if len(census.center_rows):
         found |= {"center_rows": census.center_rows.tolist(), "center_names": census.center_names}
+    if hasattr(clusterer, "bics_"):
+        found |= {"ks": clusterer.ks_.tolist(), "bics": clusterer.bics_.tolist()}
+    if hasattr(clusterer, "shape_"):
+        found["shape"] = list(clusterer.shape_)
+    if hasattr(clusterer, "subspaces_"):
+        features = census.dataset.features
+        found["subspaces"] = [[features[at] for at in subspace] for subspace in clusterer.subspaces_]
+        found |= {"descriptions": clusterer.describe(features), "members": clusterer.sizes_.tolist()}
     if hasattr(clusterer, "medoid_indices_"):
         found["cost"] = float(clusterer.inertia_)
     if getattr(model, "rule", "euclidean") != "euclidean" and census.k > 1:
@@ -110,8 +123,29 @@ def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequen
         f"{title} {figure(summary[key])}" for key, title in figures.items() if summary.get(key) is not None
     ]
     print(f"(and {' and '.join(unshown)}, which --json lists)\n" if unshown else "")
+    for line in _about_the_model(summary, unit):
+        print(printable(line))
     print(", ".join([*details, f"backend {summary['backend']}"]))
     print_written(outputs)
+
+
+def _about_the_model(summary: dict[str, Any], unit: str) -> list[str]:
+    """Lines on the choice of k, on a map's shape, or on subspaces; with an empty one after them."""
+    lines, ks = [], summary.get("ks", ())
+    if len(ks) > 1:
+        best = ks[np.argmin(summary["bics"])]
+        lines.append(
+            f"Of k = {ks[0]} to {ks[-1]}, the BIC is least at {best}."
+            + " Try a higher range." * (best == ks[-1])
+        )
+    if "shape" in summary:
+        lines.append("The map has {} lines of {} nodes, numbered line by line.".format(*summary["shape"]))
+    for label, text in enumerate(summary.get("descriptions", ())[:_MOST_CLUSTERS]):
+        held = counted(summary["members"][label], unit)
+        lines.append(
+            f"{summary['first_label'] + label}: {textwrap.shorten(text, 300, placeholder=' …')} ({held})"
+        )
+    return lines and [*lines, ""]
 
 
 def print_heading(title: str, summary: dict[str, Any], unit: str = "row") -> None:

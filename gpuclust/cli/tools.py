@@ -18,6 +18,7 @@ from gpuclust.cli.options import (
     Output,
     PairList,
     Plot,
+    Probabilities,
     option,
 )
 
@@ -30,12 +31,13 @@ def predict(
     force: Annotated[
         bool, option("Label data even if it is plainly unlike the model's.", "--force", metavar=" ")
     ] = False,
+    probabilities: Probabilities = None,
     backend: Backend = "auto",
 ) -> None:
     """Label new data with a saved model, or with saved Signatures. Columns are matched by name."""
     from gpuclust.cli.predicting import run_predict
 
-    run_predict(model, input, out, classifying, force, backend)
+    run_predict(model, input, out, classifying, force, probabilities, backend)
 
 
 def distances(

@@ -27,6 +27,8 @@ class Estimator(BaseEstimator):
     #: For front ends: whether `fit` works block by block, and whether it takes each value for a category.
     _streams = False
     _reads_categories = False
+    #: And whether it cuts each feature on its own, so that their scales do not matter.
+    _by_feature = False
     #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
     _check_rows: Callable[[Source], None] | None = None
 
@@ -81,11 +83,19 @@ class Estimator(BaseEstimator):
             self._check_rows(source)
 
 
-class Clusterer(ClusterMixin, Estimator):
-    """Base of the clusterers. A fitted one has `labels_` and `n_clusters_`."""
+class Labelling(Estimator):
+    """An estimator that labels rows, if not always with every label. It has `labels_` and `n_clusters_`."""
 
     labels_: Any
     n_clusters_: int
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_clusters_")
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Any:
+        """Fit, and return `labels_`."""
+        return self.fit(X, **options).labels_
+
+
+class Clusterer(ClusterMixin, Labelling):
+    """Base of the clusterers."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpuclust.data.checks import stored_type
-from gpuclust.io.dataset import SCORED, marked, write_labels_npy, write_scores_npy
+from gpuclust.io.dataset import marked, write_labels_npy, write_values_npy
 from gpuclust.io.imaging import Imaging
 from gpuclust.io.reading import Reading
 from gpuclust.io.strips import Strip, StripDataset
-from gpuclust.io.tables.writers import WRITERS, added_cells, check_fits, label_column, score_columns
+from gpuclust.io.tables.writers import WRITERS, added_cells, check_fits, label_column, value_columns
 
 #: A photo has up to this many channels, and no image is so narrow.
 _MOST_CHANNELS = 4
@@ -87,11 +87,11 @@ class ArrayFile(StripDataset):
         else:
             WRITERS[path.suffix.lower()](path, ["cluster"], added_cells(label_column(labels)))
 
-    def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
+    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
         if path.suffix.lower() == ".npy":
-            write_scores_npy(path, self, scores, threshold)
+            write_values_npy(path, self, values, len(names))
         else:
-            WRITERS[path.suffix.lower()](path, SCORED, added_cells(score_columns(scores, threshold)))
+            WRITERS[path.suffix.lower()](path, names, added_cells(value_columns(values, names)))
 
 
 def _band_axis(shape: tuple[int, ...], imaging: Imaging, name: str) -> str:

@@ -1,7 +1,7 @@
-"""Writes the labels, or the scores, of a raster's pixels as a raster on the same grid."""
+"""Writes the labels, or other values, of a raster's pixels as a raster on the same grid."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +33,14 @@ def write_class_map(
     _write(path, grid, blocks, describe, {"dtype": dtype, "count": 1, "nodata": 0})
 
 
-def write_anomaly_map(path: Path, grid: Grid, scores: Iterable[np.ndarray], threshold: float) -> None:
-    """Two float32 bands, `dataset.SCORED`, with NaN for nodata."""
+def write_bands(path: Path, grid: Grid, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
+    """A float32 band of each name, with NaN for nodata."""
 
     def describe(file: Any) -> None:
-        file.descriptions = dataset.SCORED
-        file.update_tags(1, THRESHOLD=threshold)
+        file.descriptions = tuple(names)
 
-    most = np.finfo(np.float32).max
-    blocks = (np.minimum(dataset.with_flags(block, threshold), most).astype(np.float32) for block in scores)
-    _write(path, grid, blocks, describe, {"dtype": np.float32, "count": 2, "nodata": np.nan})
+    blocks = (np.minimum(block, np.finfo(np.float32).max).astype(np.float32) for block in values)
+    _write(path, grid, blocks, describe, {"dtype": np.float32, "count": len(names), "nodata": np.nan})
 
 
 def _write(
@@ -94,7 +92,7 @@ def _reads_back(path: Path, grid: Grid, expected: int) -> bool:
     checksum = 0
     try:
         with gdal.quiet(), gdal.opened(path) as file:
-            step = max(1, dataset.BLOCK_BYTES // (4 * file.width))
+            step = max(1, dataset.BLOCK_BYTES // (4 * file.width * file.count))
             for top in range(0, file.height, step):
                 window = (top, min(top + step, file.height)), (0, file.width)
                 lines = np.ascontiguousarray(file.read(window=window).transpose(1, 2, 0))

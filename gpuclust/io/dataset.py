@@ -16,8 +16,8 @@ BLOCK_BYTES = 32 << 20
 
 #: In a block of labels, a row that was not clustered. An outlier is -1.
 LEFT_OUT = -2
-#: What is written of each row by a detector: its score, and 1 if that is above the threshold, or else 0.
-SCORED = ("score", "outlier")
+#: The one column of `Dataset.write_values` that holds whole numbers.
+FLAG = "outlier"
 
 #: How a note about columns that are not features begins.
 UNUSED = "Left out of the features"
@@ -85,8 +85,18 @@ class Dataset(ABC):
         """Write the labels, which come in the same blocks as the rows. `colors` is RGB, one per cluster."""
 
     @abstractmethod
+    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
+        """Write float64 values as named columns or bands. A row that was left out has NaN.
+
+        They come in order, in (rows, names) blocks that are whole lines of an image.
+        """
+
     def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
-        """As `write`, for the `SCORED` columns or bands. A row that was left out has NaN for its score."""
+        """Write a detector's scores, and its `FLAG`: 1 above the threshold, and else 0."""
+        both = (
+            np.column_stack([each, np.where(np.isnan(each), np.nan, each > threshold)]) for each in scores
+        )
+        self.write_values(path, both, ("score", FLAG))
 
     def check_output(self, path: Path, n_clusters: int) -> None:  # noqa: B027  (Most have nothing to refuse.)
         """Refuse an output that cannot hold this input's labels."""
@@ -196,10 +206,5 @@ def write_labels_npy(path: Path, dataset: Dataset, labels: Iterable[np.ndarray])
     )
 
 
-def with_flags(scores: np.ndarray, threshold: float) -> np.ndarray:
-    """The (n, 2) `SCORED` values, both NaN for a row that was left out."""
-    return np.column_stack([scores, np.where(np.isnan(scores), np.nan, scores > threshold)])
-
-
-def write_scores_npy(path: Path, dataset: Dataset, scores: Iterable[np.ndarray], threshold: float) -> None:
-    write_npy(path, (*dataset.shape, 2), np.float64, (with_flags(block, threshold) for block in scores))
+def write_values_npy(path: Path, dataset: Dataset, values: Iterable[np.ndarray], count: int) -> None:
+    write_npy(path, (*dataset.shape, count), np.float64, values)

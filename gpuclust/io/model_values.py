@@ -48,7 +48,7 @@ class Encoder:
             return value
         if isinstance(value, np.random.Generator | np.random.RandomState):
             return None
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | range):
             items = [self.encode(item, f"{where}.{index}") for index, item in enumerate(value)]
             return items if isinstance(value, list) else {"tuple": items}
         if isinstance(value, dict):

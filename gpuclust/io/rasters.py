@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust.data.checks import stored_type
 from gpuclust.io import class_maps, gdal
 from gpuclust.io.bands import Band, Layer, find_bands
-from gpuclust.io.dataset import marked, write_labels_npy, write_scores_npy
+from gpuclust.io.dataset import marked, write_labels_npy, write_values_npy
 from gpuclust.io.grids import Grid
 from gpuclust.io.imaging import POSITION, band_code
 from gpuclust.io.reading import Reading, distinct, listing
@@ -157,11 +157,11 @@ class Raster(StripDataset):
             return
         class_maps.write_class_map(path, self.grid, labels, colors, self.legend)
 
-    def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
+    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
         if path.suffix.lower() == ".npy":
-            write_scores_npy(path, self, scores, threshold)
+            write_values_npy(path, self, values, len(names))
         else:
-            class_maps.write_anomaly_map(path, self.grid, scores, threshold)
+            class_maps.write_bands(path, self.grid, values, names)
 
 
 def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:

@@ -8,11 +8,13 @@ from gpuclust.plots.canvas import colors, natural_colors, save
 from gpuclust.plots.curves import elbow, history, profiles
 from gpuclust.plots.density import condensed_tree, k_distances, reachability, scores
 from gpuclust.plots.images import anomaly_map, class_map, distances, scene
+from gpuclust.plots.models import bic, ellipses, map_colors, u_matrix
 from gpuclust.plots.points import clusters, outliers
 from gpuclust.plots.trees import dendrogram
 
 __all__ = [
     "anomaly_map",
+    "bic",
     "class_map",
     "clusters",
     "colors",
@@ -20,8 +22,10 @@ __all__ = [
     "dendrogram",
     "distances",
     "elbow",
+    "ellipses",
     "history",
     "k_distances",
+    "map_colors",
     "natural_colors",
     "outliers",
     "profiles",
@@ -29,4 +33,5 @@ __all__ = [
     "save",
     "scene",
     "scores",
+    "u_matrix",
 ]

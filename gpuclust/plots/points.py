@@ -19,6 +19,7 @@ def clusters(
     *,
     sizes: Any = None,
     n_noise: int = 0,
+    palette: Any = None,
     ax: Any = None,
 ) -> Any:
     """A scatter of the rows by cluster: on their two features, or else on two principal components.
@@ -29,19 +30,28 @@ def clusters(
     """
     labels = to_numpy(labels)
     sizes = np.bincount(labels[labels >= 0]) if sizes is None else np.asarray(sizes)
-    ax = _draw(X, labels, features, colors(len(sizes)), "Clusters", ax)
-    legend(ax, sizes, 0, colors(len(sizes)), n_noise)
+    palette = colors(len(sizes)) if palette is None else np.asarray(palette)[: len(sizes)]
+    ax = draw_points(X, labels, features, palette, "Clusters", ax, tagged=True)[0]
+    legend(ax, sizes, 0, palette, n_noise)
     return ax
 
 
 def outliers(X: Any, flags: Any, features: Sequence[str] | None = None, *, ax: Any = None) -> Any:
     """As `clusters`, with the rows that a detector's `outliers_` flags in red, and the others grey."""
-    return _draw(X, to_numpy(flags).astype(np.int32) - 1, features, colors(4)[3:], "Outliers", ax)
+    labels = to_numpy(flags).astype(np.int32) - 1
+    return draw_points(X, labels, features, colors(4)[3:], "Outliers", ax, tagged=False)[0]
 
 
-def _draw(
-    X: Any, labels: np.ndarray, features: Sequence[str] | None, table: np.ndarray, title: str, ax: Any
-) -> Any:
+def draw_points(
+    X: Any,
+    labels: np.ndarray,
+    features: Sequence[str] | None,
+    table: np.ndarray,
+    title: str,
+    ax: Any,
+    tagged: bool,
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """Returns the axes, an origin and directions: a row is at directions @ (row − origin)."""
     rows = X if isinstance(X, np.ndarray) else to_numpy(X)
     if rows.ndim != 2 or labels.shape != rows.shape[:1]:
         raise ValueError(f"X must be 2D with a label for each row, not {rows.shape} with {labels.shape}.")
@@ -54,23 +64,25 @@ def _draw(
     tame = _tame(points)
     ax = axes(ax, title if tame.all() else f"{title} (some far rows lie outside the picture)")
     palette = np.vstack([table / 255, [[0.6] * 3]])  # Label -1 finds grey at the end.
+    origin, directions = np.zeros(points.shape[1]), np.eye(2, points.shape[1])
     if points.shape[1] == 1:
         points, labels = points[tame], labels[tame]
         present = np.unique(labels)
         ax.hist([points[labels == each, 0] for each in present], 60, stacked=True, color=palette[present])
         names = [literal(features[0]), "rows"]
     else:
-        points, names = (
-            (points, [literal(each) for each in features]) if points.shape[1] == 2 else _project(points, tame)
-        )
+        names = [literal(each) for each in features[:2]]
+        if points.shape[1] > 2:
+            origin, directions, names = _principal_plane(points[tame])
+            points = (points - origin) @ directions.T
         _scatter(ax, points, labels, palette)
-        if title == "Clusters" and len(table) <= MOST_LISTED:
+        if tagged and len(table) <= MOST_LISTED:
             _tag(ax, points, labels, palette)
         if not tame.all():
             ax.dataLim.update_from_data_xy(points[tame], ignore=True)
             ax.autoscale_view()
     ax.set(xlabel=names[0], ylabel=names[1])
-    return ax
+    return ax, origin, directions
 
 
 def _tame(points: np.ndarray) -> np.ndarray:
@@ -113,15 +125,14 @@ def _tag(ax: Any, points: np.ndarray, labels: np.ndarray, palette: np.ndarray) -
             )
 
 
-def _project(points: np.ndarray, tame: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """All points on the first two principal components of the `tame` ones."""
+def _principal_plane(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The mean, the first two principal components, and their names."""
     from sklearn.utils.extmath import randomized_svd
 
-    centred = points - points[tame].mean(axis=0)
-    components = randomized_svd(centred[tame], 2, random_state=0)[2]
-    plane = np.zeros((len(points), 2))
-    plane[:, : len(components)] = centred @ components.T
-    shares = (plane[tame] ** 2).sum(axis=0) / ((centred[tame] ** 2).sum() or 1)
-    return plane, [
-        f"principal component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(shares)
-    ]
+    mean, directions = points.mean(axis=0), np.zeros((2, points.shape[1]))
+    centred = points - mean
+    components = randomized_svd(centred, 2, random_state=0)[2]
+    directions[: len(components)] = components
+    shares = ((centred @ directions.T) ** 2).sum(axis=0) / ((centred**2).sum() or 1)
+    names = [f"principal component {n + 1} ({share:.0%} of the variance)" for n, share in enumerate(shares)]
+    return mean, directions, names

@@ -28,7 +28,8 @@ def test_kernels_compile_without_spills(file, architecture):
     ptx, usages = compile_file(file, architecture)
     assert ptx.count(".entry ") == len(usages) > 0, "the catalog has missed a kernel"
     assert {name: usage.local_bytes for name, usage in usages.items() if usage.local_bytes} == {}
-    assert [reason for reason, pattern in FORBIDDEN.items() if re.search(pattern, ptx)] == []
+    faults = [reason for reason, pattern in FORBIDDEN.items() if re.search(pattern, ptx)]
+    assert faults == list(FORBIDDEN)[: file == "memberships.cu"]  # Memberships are not defined to the bit.
     if file == "tensor.cu":
         assert f"mma.sync.aligned.{'m8n8k16' if architecture == 75 else 'm16n8k32'}.row.col.s32.s8" in ptx
         # No need to ask for more than 48 KB, and room for two blocks in 100 KB.

@@ -4,11 +4,12 @@ Each primitive is a method, defined here in plain array-API code, one family to 
 overrides those that it can do faster.
 """
 
+from gpuclust.backend.portable.cells import Cells
 from gpuclust.backend.portable.graphs import Graphs
 from gpuclust.backend.portable.hierarchy import Hierarchy
 from gpuclust.backend.portable.medoids import Medoids
-from gpuclust.backend.portable.moments import Scatter
+from gpuclust.backend.portable.memberships import Soft
 
 
-class Backend(Graphs, Hierarchy, Medoids, Scatter):
+class Backend(Graphs, Hierarchy, Medoids, Soft, Cells):
     """Every primitive, on the arrays of any array-API namespace."""

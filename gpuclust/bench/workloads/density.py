@@ -51,7 +51,7 @@ def _job(X: np.ndarray, name: str, params: dict[str, Any], peers: Peers, result:
 
 def _count_clusters(labels: Any) -> dict[str, float]:
     labels = to_numpy(labels)
-    return {"clusters": len(np.unique(labels[labels >= 0])), "noise": np.count_nonzero(labels < 0)}
+    return {"clusters": len(np.unique(labels[labels >= 0])), "noise": int(np.count_nonzero(labels < 0))}
 
 
 def _grid_dbscan(X: np.ndarray, eps: float, min_samples: int) -> Run:

@@ -19,6 +19,7 @@ from unittest import mock
 import numpy as np
 import psutil
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 
 from gpuclust.backend.portable import Backend
 from gpuclust.bench.peers import Run
@@ -122,9 +123,11 @@ class Scene:
                 )
                 file.write((ground + shade + noise) * (rows + columns >= side // 3), window=window)
 
-    def classify(self, backend: Backend) -> tuple["Scene", dict[str, Any], int]:
+    def classify(
+        self, algorithm: str, iterations: int, backend: Backend
+    ) -> tuple["Scene", dict[str, Any], int]:
         """Run the command. Returns its summary, and the most memory that it held outside maps of files."""
-        arguments = f"kmeans scene.tif -k {SCENE_COVERS} --max-iter {SCENE_ITERATIONS} -o classes.tif"
+        arguments = f"{algorithm} scene.tif -k {SCENE_COVERS} --max-iter {iterations} -o classes.tif"
         arguments += f" --save model.npz --json --backend {backend.name}"
         command = [sys.executable, "-m", "gpuclust", *arguments.split()]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
@@ -140,20 +143,27 @@ class Scene:
             return self, json.load(out), heap
 
     def wrong_pixels(self) -> int:
-        """In the tiles of the diagonal: those whose class is not their nearest centre in float64, or 0."""
-        centers, wrong = load(self.folder / "model.npz", backend="cpu").cluster_centers_, 0
+        """In the tiles of the diagonal: those whose class is not their best in float64, or 0."""
+        model, wrong = load(self.folder / "model.npz", backend="cpu"), 0
         with (
             self.rasterio.open(self.folder / "scene.tif") as bands,
             self.rasterio.open(self.folder / "classes.tif") as classes,
         ):
             for window in (window for (row, column), window in bands.block_windows() if row == column):
                 pixels = bands.read(window=window).reshape(SCENE_BANDS, -1).T
-                right = (cdist(pixels, centers, "sqeuclidean").argmin(axis=1) + 1) * pixels.all(axis=1)
+                right = (_costs(model, pixels).argmin(axis=1) + 1) * pixels.all(axis=1)
                 wrong += int(np.count_nonzero(classes.read(1, window=window).ravel() != right))
         return wrong
 
 
-def scene(size: float) -> Job:
+def _costs(model: Any, pixels: np.ndarray) -> np.ndarray:
+    if isinstance(model, KMeans):
+        return cdist(pixels, model.cluster_centers_, "sqeuclidean")
+    normals = map(multivariate_normal, model.means_, model.covariances_)
+    return -np.column_stack([normal.logpdf(pixels) for normal in normals]) - np.log(model.weights_)
+
+
+def scene(size: float, command: str = "kmeans", iterations: int = SCENE_ITERATIONS) -> Job:
     side = max(round(SCENE_SIDE * size**0.5), 400)
     made = cache(partial(Scene, side))
 
@@ -166,8 +176,8 @@ def scene(size: float) -> Job:
         }
 
     shape = f"{side:,} × {side:,} × {SCENE_BANDS} uint16, from GeoTIFF to class map, k={SCENE_COVERS}"
-    shape += f", at most {SCENE_ITERATIONS} iterations"
-    return Job(shape, lambda backend: partial(made().classify, backend), {}, figures)
+    shape += f", {command}, at most {iterations} iterations"
+    return Job(shape, lambda backend: partial(made().classify, command, iterations, backend), {}, figures)
 
 
 WORKLOADS = [

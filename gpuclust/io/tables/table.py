@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy, write_scores_npy
+from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy, write_values_npy
 from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
-from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, score_columns
+from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, value_columns
 
 #: A table of these alone is baskets, like one of 0 and 1.
 _FLAGS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
@@ -255,11 +255,11 @@ class Table(Dataset):
         else:
             self._write_with(path, label_column(labels))
 
-    def write_scores(self, path: Path, scores: Iterable[np.ndarray], threshold: float) -> None:
+    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
         if path.suffix.lower() == ".npy":
-            write_scores_npy(path, self, scores, threshold)
+            write_values_npy(path, self, values, len(names))
         else:
-            self._write_with(path, score_columns(scores, threshold))
+            self._write_with(path, value_columns(values, names))
 
     def _write_with(self, path: Path, added: Added) -> None:
         names = distinct([*self.columns, *added])[-len(added) :]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.extras import require
-from gpuclust.io.dataset import LEFT_OUT, SCORED
+from gpuclust.io.dataset import FLAG, LEFT_OUT
 from gpuclust.io.tables.numbers import WITH_UNIT, kind
 
 Rows = Iterable[Sequence[Any]]
@@ -30,11 +30,12 @@ def label_column(blocks: Iterable[np.ndarray]) -> Added:
     return {"cluster": np.ma.masked_equal(np.concatenate(list(blocks)).astype(np.int32), LEFT_OUT)}
 
 
-def score_columns(blocks: Iterable[np.ndarray], threshold: float) -> Added:
-    scores = np.concatenate(list(blocks))
-    columns = scores, (scores > threshold).astype(np.int32)
+def value_columns(blocks: Iterable[np.ndarray], names: Sequence[str]) -> Added:
+    values = np.concatenate(list(blocks))
+    left_out = np.isnan(values[:, 0])
     return {
-        name: np.ma.MaskedArray(each, np.isnan(scores)) for name, each in zip(SCORED, columns, strict=True)
+        name: np.ma.MaskedArray((column > 0).astype(np.int32) if name == FLAG else column.copy(), left_out)
+        for name, column in zip(names, values.T, strict=True)
     }
 
 

@@ -1,0 +1,1 @@
+"""Clusters as connected, crowded cells of a grid."""

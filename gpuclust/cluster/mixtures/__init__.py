@@ -1,0 +1,1 @@
+"""Model-based clustering: Gaussian mixtures, fuzzy c-means and self-organising maps."""

@@ -1,0 +1,284 @@
+"""Gaussian mixtures, by expectation-maximisation (Dempster, Laird and Rubin, 1977)."""
+
+import math
+import numbers
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.backend import jobs
+from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
+from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.memberships import Components
+from gpuclust.cluster.base import Labelling
+from gpuclust.cluster.centroids.passes import Assignment
+from gpuclust.cluster.mixtures.alternation import (
+    Run,
+    alternate,
+    labels_of,
+    memberships_of,
+    scores_of,
+    summed_scores,
+)
+from gpuclust.cluster.mixtures.gaussians import KINDS, Family, Gaussians, for_each_component, n_parameters
+from gpuclust.cluster.mixtures.given import given_labels, given_parameters
+from gpuclust.cluster.mixtures.starting import FEW_WILD, kmeans_centers, without_wild_rows
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
+from gpuclust.data.sampling import total_weight
+from gpuclust.data.source import Source
+from gpuclust.measures.effort import require_euclidean_time
+from gpuclust.progress import showing
+from gpuclust.stats.moments import Moments
+
+#: Few fits settle in fewer iterations.
+_FEWEST_ITERATIONS = 20
+
+
+class GaussianMixture(DensityMixin, Labelling):
+    """The rows as draws from a few normal distributions, which gives each a probability for every cluster.
+
+    Parameters
+    ----------
+    n_components : int or sequence of int, default=1
+        Of several, such as `range(1, 10)`, each is fitted and the one of least BIC is kept.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        Each component has its own covariance; all share one; each has its own variances; or one variance.
+    reg_covar : float, optional
+        Added to every variance. By default a millionth of the feature's usual variance within a cluster, and
+        no component is narrower than the rounding of values on a grid, such as pixels.
+    tol : float, default=1e-6
+        Stop once the log-likelihood of a row changes by less.
+    max_iter : int, default=500
+    n_init : int, default=1
+        Keep the likeliest of so many starts.
+    init : "k-means" or array of shape (n,), default="k-means"
+        Start from K-means' clusters, or from these labels. With K-means, a few wild rows have no part.
+    means_init, weights_init, precisions_init : arrays, optional
+        These replace what the start gives, in the shapes of the attributes.
+    random_state : int, Generator or None
+    backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
+    verbose : bool, default=False
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    weights_ : array of shape (k,)
+    means_ : array of shape (k, d)
+    covariances_, precisions_, precisions_cholesky_ : arrays
+        Of shape (k, d, d), (d, d), (k, d) or (k,), by `covariance_type`.
+    labels_ : array of shape (n,)
+        The likeliest component of each row; -1 for a masked row. A component may be no row's likeliest.
+    n_clusters_ : int
+        k.
+    log_likelihood_, bic_ : float
+        Of the fitted rows. `lower_bound_` is the log-likelihood for one row.
+    ks_, bics_ : arrays
+        Each number of components that was tried, and its BIC.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from gpuclust import GaussianMixture
+    >>> model = GaussianMixture(2, init=[0, 0, 1, 1]).fit([[0], [2], [20], [24]])
+    >>> model.means_.tolist(), model.predict_proba([[7.4]]).round(1).tolist()
+    ([[1.0], [22.0]], [[1.0, 0.0]])
+    """
+
+    _streams = True
+
+    def __init__(
+        self,
+        n_components: Any = 1,
+        *,
+        covariance_type: str = "full",
+        reg_covar: float | None = None,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        n_init: int = 1,
+        init: Any = "k-means",
+        means_init: Any = None,
+        weights_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        backend: str | Backend = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.reg_covar = reg_covar
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init = init
+        self.means_init = means_init
+        self.weights_init = weights_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.backend = backend
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the mixture to the rows of X, each counted `sample_weight` times."""
+        ks, rng = self._check_parameters(), generator(self.random_state)
+        with showing(self.verbose):
+            whole = self._source(X, sample_weight, fitting=True)
+            check_enough_rows(whole.n_rows, max(ks), "n_components")
+            self._require_time(whole, sum(ks))
+            source = without_wild_rows(whole, FEW_WILD, fills_count=True) if self._draws_start else whole
+            total = total_weight(source)[0]
+            runs = [self._likeliest(source, total, k, rng) for k in ks]
+            bics = [self._criterion(run.score, len(run.model.means), math.log(total)) for run in runs]
+            best = runs[int(np.argmin(bics))]
+            self._keep(whole, best, total)
+            self.ks_, self.bics_, self.bic_ = np.array(ks), np.array(bics), min(bics)
+            self.labels_ = whole.map(partial(labels_of, best.model.components()))
+        if self.tol and self.max_iter and not best.converged:
+            message = f"The mixture has not settled after max_iter={self.max_iter} iterations."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest component of each row, the first in a tie; -1 for a masked row."""
+        return self._source(X, fitting=False).map(partial(labels_of, self._components()))
+
+    def predict_proba(self, X: Any) -> Any:
+        """The (n, k) probabilities of the components, float32 for float32 rows; NaN for a masked row."""
+        return memberships_of(self._source(X, fitting=False), self._components())
+
+    def score_samples(self, X: Any) -> Any:
+        """The logarithm of the density at each row; NaN for a masked row."""
+        return self._source(X, fitting=False).map(partial(scores_of, self._components()), np.nan)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the rows."""
+        log_likelihood, total = self._log_likelihood(X, sample_weight)
+        return log_likelihood / total
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """−2 × the log-likelihood + the free parameters × ln n. Less is better."""
+        log_likelihood, total = self._log_likelihood(X, sample_weight)
+        return self._criterion(log_likelihood, self.n_clusters_, math.log(total))
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """−2 × the log-likelihood + 2 × the free parameters. Less is better."""
+        return self._criterion(self._log_likelihood(X, sample_weight)[0], self.n_clusters_, 2)
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """So many rows drawn from the mixture, on the host, and the component of each."""
+        model, rng = self._components(), generator(self.random_state)
+        counts = rng.multinomial(check_count("n_samples", n_samples), to_numpy(self.weights_))
+        whiteners = model.whiteners if model.full else map(np.diag, model.whiteners)
+        draws = (
+            mean + np.linalg.solve(whitener.T, rng.normal(size=(len(mean), count))).T
+            for mean, whitener, count in zip(model.means, whiteners, counts, strict=True)
+        )
+        return np.vstack(list(draws)), np.repeat(np.arange(len(counts)), counts)
+
+    @property
+    def cluster_centers_(self) -> Any:
+        return self.means_
+
+    @property
+    def precisions_(self) -> Any:
+        """On the host."""
+        factors = to_numpy(self.precisions_cholesky_)
+        return factors @ factors.mT if self.covariance_type in ("full", "tied") else factors**2
+
+    @property
+    def _draws_start(self) -> bool:
+        return isinstance(self.init, str) and self.means_init is None
+
+    def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
+        k = self._expected("n_components", default=8) if fitting else self.n_clusters_
+        passes = 3 * _FEWEST_ITERATIONS if fitting else 1
+        return jobs.memberships(rows, k, self.covariance_type in ("full", "tied"), passes)
+
+    def _check_parameters(self) -> list[int]:
+        """Returns the numbers of components to try."""
+        check_choice("covariance_type", self.covariance_type, KINDS)
+        check_number("tol", self.tol)
+        check_count("max_iter", self.max_iter, 0)
+        check_count("n_init", self.n_init)
+        if self.reg_covar is not None:
+            check_number("reg_covar", self.reg_covar)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ["k-means"])
+        several = np.iterable(self.n_components) and not isinstance(self.n_components, str | numbers.Number)
+        ks = [check_count("n_components", k) for k in (self.n_components if several else [self.n_components])]
+        if not ks or (len(ks) > 1 and not self._draws_start):
+            raise ValueError("n_components must be one number, or with no start given one or more.")
+        return ks
+
+    def _require_time(self, source: Source, k: int) -> None:
+        d, what = source.n_features, f"A mixture of {k:,} components on {source.n_rows:,} rows"
+        full = self.covariance_type in ("full", "tied")
+        pairs = min(self.max_iter + 1, _FEWEST_ITERATIONS) * self.n_init * k * source.n_rows
+        advice = "Fit a sample, or use fewer components or diagonal covariances."
+        require_euclidean_time(source.backend, pairs, d * d // 2 if full else d, what, advice)
+        if full:  # The model, its factors, its sums, and a few copies of those.
+            what = f"A mixture of {k:,} covariances of {d:,} × {d:,}"
+            require_memory(80 * k * d * d, free_host_memory(), what, advice)
+
+    def _likeliest(self, source: Source, total: float, k: int, rng: np.random.Generator) -> Run[Gaussians]:
+        given = given_parameters(self, k, source.n_features)
+        count = self.n_init if self._draws_start else 1
+        starts = [self._start(source, k, given, rng, first=number == 0) for number in range(count)]
+        family = Family.of(self.covariance_type, self.reg_covar, source, starts[0])
+
+        def run(moments: Moments) -> Run[Gaussians]:
+            return alternate(
+                source,
+                _overridden(family, moments, given),
+                Gaussians.components,
+                family.estimate,
+                lambda before, after: abs(after - before) < self.tol * total,
+                self.max_iter,
+            )
+
+        return max(map(run, starts), key=lambda each: each.score)
+
+    def _start(
+        self, source: Source, k: int, given: dict[str, Any], rng: np.random.Generator, first: bool
+    ) -> Moments:
+        """The moments of the first clusters."""
+        if not isinstance(self.init, str):
+            source, labeller = given_labels(source, self.init, k)
+        else:
+            centers = given["means"] if "means" in given else kmeans_centers(source, k, rng, thorough=first)
+            labeller, k = Assignment(centers).labels, len(centers)
+        return Moments.of(source, labeller, k, diagonal=self.covariance_type in ("diag", "spherical"))
+
+    def _keep(self, source: Source, run: Run[Gaussians], total: float) -> None:
+        model = run.model
+        own: Any = {"tied": np.s_[0], "spherical": np.s_[:, 0]}.get(self.covariance_type, np.s_[:])
+        self.weights_, self.means_ = map(source.export, model[:2])
+        self.covariances_, self.precisions_cholesky_ = (source.export(each[own].copy()) for each in model[2:])
+        self.log_likelihood_, self.lower_bound_ = run.score, run.score / total
+        self.n_clusters_, self.n_iter_, self.converged_ = len(model.means), run.n_iter, run.converged
+
+    def _components(self) -> Components:
+        check_is_fitted(self)
+        weights, means, factors = map(to_numpy, (self.weights_, self.means_, self.precisions_cholesky_))
+        whiteners = for_each_component(factors, self.covariance_type, *means.shape)
+        return Gaussians(weights, means, np.empty(0), whiteners).components()
+
+    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        """And the rows' total weight."""
+        source = self._source(X, sample_weight, fitting=False)
+        return summed_scores(source, self._components()), total_weight(source)[0]
+
+    def _criterion(self, log_likelihood: float, k: int, price: float) -> float:
+        return -2 * log_likelihood + price * n_parameters(self.covariance_type, k, self.n_features_in_)
+
+
+def _overridden(family: Family, moments: Moments, given: dict[str, Any]) -> Gaussians:
+    """The estimate from the first clusters, with what the user gave in its place."""
+    if "covariances" not in given:
+        return family.estimate(moments)._replace(**given)
+    return Gaussians.of(**{"weights": moments.counts / moments.counts.sum(), "means": moments.means} | given)

@@ -1,0 +1,50 @@
+"""A start that the user gives a mixture: labels, or some of its parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.cluster.mixtures.gaussians import for_each_component
+from gpuclust.data.checks import LARGEST_VALUE
+from gpuclust.data.source import Source
+from gpuclust.stats.means import Labeller
+
+
+def given_labels(source: Source, init: Any, k: int) -> tuple[Source, Labeller]:
+    """The source with these labels, and what reads them from it. A masked row's label may be anything."""
+    labels = to_numpy(init)
+    if labels.shape != (source.n_given,):
+        raise ValueError(f'init must be "k-means" or a label for each row, not of shape {labels.shape}.')
+    used = labels if source.n_rows == source.n_given else labels[source.user_rows(np.arange(source.n_rows))]
+    if labels.dtype.kind not in "iuf" or not np.array_equal(np.unique(used), np.arange(k)):
+        raise ValueError(f"init must hold each of the labels 0 to {k - 1}, and no others.")
+    return source.labelled(labels.astype(np.int32)), lambda block: block.labels
+
+
+def given_parameters(model: Any, k: int, d: int) -> dict[str, np.ndarray]:
+    """Those fields of `Gaussians` that a `GaussianMixture`'s parameters give."""
+    kind, given = model.covariance_type, {}
+    if model.means_init is not None:
+        given["means"] = _array("means_init", model.means_init, (k, d))
+    if model.weights_init is not None:
+        given["weights"] = weights = _array("weights_init", model.weights_init, (k,))
+        if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+            raise ValueError("weights_init must not be negative, and must add up to 1.")
+    if model.precisions_init is not None:
+        shape = {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+        precisions = for_each_component(_array("precisions_init", model.precisions_init, shape), kind, k, d)
+        full = precisions.ndim == 3
+        if (np.linalg.eigvalsh(precisions) if full else precisions).min() <= 0:
+            raise ValueError("precisions_init must be positive definite.")
+        given["covariances"] = np.linalg.inv(precisions) if full else 1 / precisions
+    return given
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = to_numpy(value).astype(np.float64)
+    if array.shape != shape or not (np.abs(array) <= LARGEST_VALUE**2).all():
+        raise ValueError(
+            f"{name} must hold finite numbers in the shape {shape}; it has the shape {array.shape}."
+        )
+    return array
