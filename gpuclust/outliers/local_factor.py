@@ -49,7 +49,7 @@ class LocalOutlierFactor(NeighborDetector):
     """Rows that lie much less densely than their neighbours do. The score is that ratio, about 1 as a rule.
 
     As in the paper and in R, all rows that tie with the k-th neighbour are neighbours too. A row with k or
-    more copies reaches to its k-th distinct neighbour, so no density is infinite.
+    more copies reaches to the k-th nearest row that differs from it, so no density is infinite.
 
     Parameters
     ----------

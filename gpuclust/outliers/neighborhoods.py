@@ -47,15 +47,22 @@ class Neighborhoods:
         return self._by_query(means)
 
     def skip_copies(self) -> None:
-        """Where k or more rows equal the query, reach as far as the k-th distinct row that does not."""
+        """Where k or more rows equal the query, reach as far as the k-th nearest row that does not.
+
+        The copies of those count. Otherwise the commonest values would reach furthest, and seem the rarest.
+        If there are not k such rows, the copies are taken to be spread evenly up to the nearest.
+        """
         crowded = np.flatnonzero(self.radii == 0)
         if not len(crowded):
             return
         equal = self._fitted.backend.to_host(self._fitted.count_within(self._queries.subset(crowded), 0.0))
-        places = np.zeros(self._queries.n, np.int64)
-        places[crowded] = np.minimum(equal + self._k, self._fitted.n) - 1
-        for some, lists in searches(self._fitted, self._queries, crowded, int(places.max()) + 1):
-            self.radii[some] = lists.distances[np.arange(len(some)), places[some]]
+        for some, lists in searches(self._fitted, self._queries, crowded, int(equal.max()) + self._k):
+            is_copy = lists.distances == 0
+            n_copies = (self._counts[lists.indices] * is_copy).sum(axis=1)
+            radii = radii_holding(lists, self._counts, n_copies + self._k)
+            nearest = np.where(is_copy, np.inf, lists.distances).min(axis=1)
+            spacings = np.where(nearest < np.inf, nearest / n_copies, 0.0)
+            self.radii[some] = np.where(radii < np.inf, radii, spacings)
 
     def means(self, term: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """Over each neighbourhood, the mean of `term(neighbours, distances)`, added in a fixed order."""

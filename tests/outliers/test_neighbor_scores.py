@@ -13,10 +13,10 @@ close = np.testing.assert_allclose
 
 def naive_factors(X, k):
     D = distances(X)
-    to_places = np.sort(D[:, np.unique(X, axis=0, return_index=True)[1]], axis=1)
+    to_unequal = np.sort(np.where(D > 0, D, np.inf), axis=1)
     np.fill_diagonal(D, np.inf)
     radii = np.sort(D, axis=1)[:, k - 1]
-    radii = np.where(radii > 0, radii, to_places[:, min(k, to_places.shape[1] - 1)])
+    radii = np.where(radii > 0, radii, to_unequal[:, k - 1])
     near = radii[:, None] >= D
     densities = near.sum(axis=1) / np.where(near, np.maximum(D, radii), 0).sum(axis=1)
     return near @ densities / near.sum(axis=1) / densities
@@ -80,6 +80,20 @@ def test_equal_rows_alone_are_no_outliers_and_any_other_is():
     for model in LocalOutlierFactor(novelty=True), NeighborDistance():
         assert model.fit_predict(X).tolist() == [1] * 40
         assert model.predict([[1, 1], [1, 2]]).tolist() == [1, -1]
+
+
+def test_the_commonest_rounded_values_are_no_outliers():
+    X = np.random.default_rng(0).normal(size=(1000, 1)).round(1)
+    assert not LocalOutlierFactor().fit(X).outliers_[np.abs(X[:, 0]) < 2].any()
+
+
+@pytest.mark.parametrize("values", [[0], [0, 1], [1, 2, 3, 4, 5]])
+def test_a_wild_value_among_a_few_common_ones(backend, values):
+    X = np.append(np.repeat(values, 50), 99)[:, None]
+    model = LocalOutlierFactor(novelty=True, backend=backend).fit(X)
+    assert np.flatnonzero(model.outliers_).tolist() == [len(X) - 1]
+    assert np.isfinite(model.scores_).all()
+    np.testing.assert_array_equal(model.outlier_scores(X), model.scores_)
 
 
 def test_without_novelty_no_row_is_kept():
