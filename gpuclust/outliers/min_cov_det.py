@@ -240,7 +240,8 @@ class MinCovDet(Detector):
         off = int(np.count_nonzero(table.squares(flat) > 100))
         if off > _MOST_OFF_PLANE * table.source.n_rows:
             names = getattr(self, "feature_names_in_", None)
-            constant = np.flatnonzero(np.diagonal(raw.covariance) == 0).tolist()
+            varies = table.sample.any(axis=0)  # A column that is constant throughout does no harm.
+            constant = np.flatnonzero((np.diagonal(raw.covariance) == 0) & varies).tolist()
             columns = ", ".join(f"column {n}" if names is None else repr(names[n]) for n in constant[:5])
             raise InputError(
                 f"All but {off:,} of the {table.source.n_rows:,} rows ",

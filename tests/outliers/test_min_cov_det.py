@@ -65,6 +65,8 @@ def test_a_sum_or_a_constant_adds_nothing_but_a_slip_in_it_shows(dtype):
 
 def test_a_column_that_is_mostly_one_value_is_named():
     frame = pd.DataFrame(contaminated(200), columns=list("abc")).assign(member=np.arange(200) % 5 == 0)
+    with pytest.raises(ValueError, match="All but 40 of the 200 rows have one value in 'member', so"):
+        MinCovDet().fit(frame.assign(year=2020))
     with pytest.raises(ValueError, match="All but 40 of the 200 rows have one value in 'member'"):
         MinCovDet().fit(frame)
     assert MinCovDet(support_fraction=0.9).fit(frame).raw_support_.sum() == 180
