@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.portable.search import Groups, Neighbors
+from gpuclust.data.sampling import even_rows
 from gpuclust.space.base import Space
 
 #: A search of all rows at once has shortcuts of its own. It is cut up only past so many neighbours (256 MB).
@@ -20,6 +21,10 @@ _GROWTH = 4
 _SHARED_GAPS = 10
 #: Equal steps differ by up to this share once float32 has scaled them.
 _ROUNDING = 1e-3
+#: A column with fewer values may hold categories or groups. With so many, evenly spaced, it is a measure.
+_LEVELS = 8
+#: The rows that show the columns' steps; and the most columns among which one step sets rows apart.
+_GRID_ROWS, _GRID_COLUMNS = 10_000, 16
 
 
 class Cores(NamedTuple):
@@ -73,15 +78,54 @@ def radii_holding(lists: Neighbors, weights: np.ndarray, wanted: int | np.ndarra
     return np.where(places < k, lists.distances[np.arange(n), np.minimum(places, k - 1)], np.inf)
 
 
-def grid_step(lists: Neighbors) -> float:
+def grid_step(space: Space, lists: Neighbors) -> float:
     """The step of the grid on which the rows lie, as integer pixels do; 0 if they show none.
 
     On a grid, equal rows are only rows within a step of each other, and no sign of an infinite density.
     """
+    return max(_least_shared_gap(lists), _longest_column_step(space))
+
+
+def _least_shared_gap(lists: Neighbors) -> float:
+    """This needs only distances, so it serves every metric."""
     gaps = lists.distances[:, 1:2]
     gaps = gaps[gaps > 0]
     shared = gaps[gaps <= gaps.min(initial=np.inf) * (1 + _ROUNDING)]
     return float(shared.max()) if len(shared) >= _SHARED_GAPS else 0.0
+
+
+def _longest_column_step(space: Space) -> float:
+    """This finds a grid whose columns have unlike steps, or which a few rows are off, as imputed ones are."""
+    backend, d = space.backend, space.rows.shape[1]
+    if space.metric.term not in ("square", "absolute", "peak", "power") or d > _GRID_COLUMNS:
+        return 0.0
+    sample = backend.to_host(space.take(even_rows(np.ones(space.n), _GRID_ROWS)))
+    levels = [np.unique(column).astype(np.float64) for column in sample.T]
+    steps = np.array([_even_step(each) for each in levels])
+    if not steps.any():
+        return 0.0
+    origin = backend.asarray(np.zeros((1, d)))
+
+    def lengths(moves: np.ndarray) -> np.ndarray:
+        """The distance that a move along each column makes."""
+        return backend.to_host(backend.pairwise(origin, backend.asarray(np.diag(moves)), space.metric))[0]
+
+    # A step that spans the other columns' whole spread parts groups. The widest must not judge its own.
+    quartiles = np.array([np.quantile(each, [0.25, 0.75]) for each in levels])
+    spreads = np.sort(lengths(quartiles[:, 1] - quartiles[:, 0]))
+    second_widest = spreads[-2] if np.count_nonzero(spreads) > 1 else spreads[-1]
+    step_lengths = lengths(steps)
+    return float(step_lengths[step_lengths <= second_widest / 2].max(initial=0))
+
+
+def _even_step(levels: np.ndarray) -> float:
+    """The gap that over half of a column's rising values have to the next; 0 if there is none."""
+    if len(levels) < _LEVELS:
+        return 0.0
+    gaps = np.diff(levels)
+    usual = np.quantile(gaps, 0.5, method="lower")
+    even = gaps[np.abs(gaps - usual) <= _ROUNDING * usual]
+    return float(even.max()) if 2 * len(even) > len(gaps) else 0.0
 
 
 def most_reachable(

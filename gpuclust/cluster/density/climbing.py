@@ -64,7 +64,8 @@ def climb(rows: Collapsed, seeds: np.ndarray, bandwidth: float, max_iter: int) -
             before = len(seeds)
             sums = sums_around(rows, seeds, bandwidth, values)
             seeds, sums = seeds[sums[:, 0] > 0], sums[sums[:, 0] > 0]
-            means = lattice.means(seeds, sums[:, 1:], sums[:, :1])
+            # A ball of no width holds only copies of its seed, which the lattice would round out of it.
+            means = lattice.means(seeds, sums[:, 1:], sums[:, :1]) if bandwidth else seeds
             rests = (means == seeds).all(axis=1) | (n_iter == max_iter)
             ends.append(Modes(means, sums[:, 0]).some(rests))
             if rests.all():

@@ -21,6 +21,8 @@ from gpuclust.space.ranks import Collapsed
 
 #: The rows whose core distances choose `eps`; and, if that is given, those that are enough to draw the curve.
 _CURVE_ROWS, _DRAWN_ROWS = 20_000, 500
+#: Fewer distinct rows, each with many copies, are taken for the clusters themselves.
+_MANY_PLACES = 100
 
 
 def dbscan(space: Space, weights: np.ndarray, eps: float, needed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,11 +74,25 @@ def whole_weights(rows: Collapsed, weights: np.ndarray | None, min_samples: int)
 def core_distance_curve(
     space: Space, weights: np.ndarray, min_samples: int, most: int
 ) -> tuple[np.ndarray, float]:
-    """The sorted core distances of up to `most` rows, evenly spaced by rank; and the rows' `grid_step`."""
-    drawn, repeats = np.unique(even_rows(weights, most), return_counts=True)
+    """The sorted core distances of up to `most` rows, evenly spaced by rank; and the rows' `grid_step`.
+
+    A row is drawn as if it had `min_samples` copies at the most, or a fill value could be the whole curve.
+    """
+    drawn, repeats = np.unique(even_rows(np.minimum(weights, min_samples), most), return_counts=True)
     queries = space if len(drawn) == space.n else space.subset(drawn)
     distances, lists = find_cores(space, weights, queries, min_samples, listed=2)
-    return np.sort(np.repeat(distances, repeats)), grid_step(lists)
+    return np.sort(np.repeat(distances, repeats)), grid_step(space, lists)
+
+
+def default_eps(space: Space, weights: np.ndarray, min_samples: int) -> tuple[float, np.ndarray]:
+    """The knee of the core distances, or the grid's step if that is more; and their curve."""
+    curve, step = core_distance_curve(space, weights, min_samples, _CURVE_ROWS)
+    eps = max(knee(curve), step)
+    if eps == 0 and np.count_nonzero(weights) >= _MANY_PLACES:
+        # Most rows are core rows by their own weight, and each would be a cluster. So each counts once.
+        once = (weights > 0).astype(np.int64)
+        eps = knee(core_distance_curve(space, once, default_min_samples(once.sum()), _CURVE_ROWS)[0])
+    return eps, curve
 
 
 def knee(curve: np.ndarray) -> float:
@@ -158,9 +174,11 @@ class DBSCAN(DensityClusterer):
         rows = self._collapse(space)
         units, needed = whole_weights(rows, weights, self.min_samples_)
         counts = units if weights is None else units * (self.min_samples_ / needed)
-        most = _CURVE_ROWS if eps is None else _DRAWN_ROWS
-        self.k_distances_, step = core_distance_curve(rows.space, counts, self.min_samples_, most)
-        self.eps_ = max(knee(self.k_distances_), step) if eps is None else eps
+        if eps is None:
+            self.eps_, self.k_distances_ = default_eps(rows.space, counts, self.min_samples_)
+        else:
+            self.eps_ = eps
+            self.k_distances_ = core_distance_curve(rows.space, counts, self.min_samples_, _DRAWN_ROWS)[0]
         with showing(self.verbose):
             labels, is_core = dbscan(rows.space, units, self.eps_, needed)
         cores = space.source.user_rows(np.flatnonzero(is_core[rows.inverse]))

@@ -179,7 +179,7 @@ class HDBSCAN(AttachingClusterer):
             with task("Core distances"):
                 cores = find_cores(rows.space, rows.counts, rows.space, self.min_samples_, _LISTED)
             if size is None:
-                np.maximum(cores.distances, grid_step(cores.lists), out=cores.distances)
+                np.maximum(cores.distances, grid_step(rows.space, cores.lists), out=cores.distances)
             Z = with_copies(mutual_reachability_tree(rows.space, cores), cores.distances, rows.counts)
         selection = self._select(Z, cores, rows.counts)
         labels = self._keep_selection(rows, selection, cores.distances)

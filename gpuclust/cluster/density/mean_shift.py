@@ -12,7 +12,7 @@ from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.metrics import EUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.density.climbing import climb, distinct
+from gpuclust.cluster.density.climbing import climb, on_host
 from gpuclust.cluster.density.peaks import default_bandwidth, peaks
 from gpuclust.data.checks import check_count, check_flag, check_number
 from gpuclust.data.inputs import in_memory
@@ -138,9 +138,20 @@ class MeanShift(Clusterer):
         points = space.backend.to_host(space.rows).astype(np.float64)
         if not self.bin_seeding or not 0 < self.bandwidth_ < math.inf:
             return points
-        seeds = distinct(np.round(points / self.bandwidth_) * self.bandwidth_)
-        # With many features a rounded row may have no row within the bandwidth, and nothing is saved anyway.
-        return seeds if len(seeds) < len(points) else points
+        return _binned(points, self.bandwidth_)
+
+
+def _binned(points: np.ndarray, bandwidth: float) -> np.ndarray:
+    """A seed for each cell of a grid that has rows: its middle."""
+    middles = np.round(points / bandwidth) * bandwidth
+    firsts = on_host(middles).distinct().firsts
+    if len(firsts) == len(points):
+        return points
+    seeds = middles[firsts]
+    # From 5 features up, a middle may have no row within the bandwidth. The cell's first row stands in.
+    stranded = on_host(points).nearest(on_host(seeds)).distances[:, 0] > bandwidth
+    seeds[stranded] = points[firsts[stranded]]
+    return seeds
 
 
 def _nearest_mode(centers: np.ndarray, reach: float, block: Block) -> Array:

@@ -1,6 +1,7 @@
 """OPTICS (Ankerst, Breunig, Kriegel and Sander, 1999): an order that shows clusters as valleys."""
 
 import math
+import sys
 from typing import Any, Self
 
 import numpy as np
@@ -152,12 +153,14 @@ class OPTICS(AttachingClusterer):
         self.row_cores_ = np.where(cores.distances <= longest, cores.distances, np.inf)
         self.row_counts_ = rows.counts
         self._keep_plot(rows, walk)
-        find = self._stable_valleys if self.xi is None and self.eps is None else self._given_valleys
-        by_step, levels = find(walk, cores)
+        if self.xi is None and self.eps is None:
+            by_step, levels = self._stable_valleys(rows.space, walk, cores)
+        else:
+            by_step, levels = self._given_valleys(walk)
         clusters = np.full(rows.space.n, -1)
         np.maximum.at(clusters, walk.out_rows, by_step)  # Equal rows share a label.
         labels = numbered(clusters)
-        self._keep_levels(labels, clusters, levels)
+        self._keep_levels(labels, clusters, np.minimum(levels, longest))
         self._keep_labels(rows, labels, "The reachability plot shows no valleys under these parameters.")
         return self
 
@@ -185,10 +188,10 @@ class OPTICS(AttachingClusterer):
             size = count("min_cluster_size", self.min_cluster_size)
         self.min_cluster_size_ = size if self.eps is None else 1
 
-    def _stable_valleys(self, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
+    def _stable_valleys(self, space: Space, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
         """The cluster of each step; and the greatest reachability at which a row joins each cluster."""
         if self.min_cluster_size is None:
-            Z = tree_of_plot(walk, grid_step(cores.lists))
+            Z = tree_of_plot(walk, grid_step(space, cores.lists))
             selection = by_default(Z, self.min_cluster_size_, "eom", cores, self.row_counts_)
         else:
             tree = CondensedTree.of(tree_of_plot(walk, 0.0), self.min_cluster_size_)
@@ -197,15 +200,14 @@ class OPTICS(AttachingClusterer):
         clusters[np.argsort(walk.out_rows, kind="stable")] = selection.clusters
         return clusters, selection.levels
 
-    def _given_valleys(self, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
+    def _given_valleys(self, walk: Walk) -> tuple[np.ndarray, np.ndarray]:
         """The same by `eps` or `xi`. A steep valley takes a row that is as reachable as any but its first."""
         heights = walk.out_reachabilities
         plot = {"reachability": heights, "ordering": np.arange(len(heights))}
         if self.eps is not None:
-            clusters = cluster_optics_dbscan(
-                **plot, core_distances=self.row_cores_[walk.out_rows], eps=self.eps
-            )
-            return clusters, np.full(clusters.max() + 1, float(self.eps))
+            eps = min(float(self.eps), sys.float_info.max)  # The first row, at inf, must lie above it.
+            clusters = cluster_optics_dbscan(**plot, core_distances=self.row_cores_[walk.out_rows], eps=eps)
+            return clusters, np.full(clusters.max() + 1, eps)
         sizes = {"min_samples": self.min_samples_, "min_cluster_size": self.min_cluster_size_}
         with np.errstate(divide="ignore"):
             clusters = cluster_optics_xi(**plot, predecessor=walk.out_sources, **sizes, xi=self.xi)[0]

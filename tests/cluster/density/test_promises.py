@@ -131,6 +131,69 @@ def test_integer_pixels_with_hundreds_of_copies_each(name, d):
     equal(labels, fit(name, X.astype(np.float64)).labels_)
 
 
+def three_groups(n):
+    truth = np.arange(n) % 3
+    return 20.0 * np.array([[0, 0], [1, 0], [2, 1]])[truth] + np.random.default_rng(0).normal(
+        size=(n, 2)
+    ), truth
+
+
+@each_clusterer
+@pytest.mark.parametrize("change", ["unlike steps", "imputed"])
+def test_a_grid_that_is_scaled_or_has_rows_off_it(name, change):
+    X, truth = three_groups(3000)
+    X = X.round()
+    if change == "imputed":
+        X[::50, 1] += 0.37
+    else:
+        X *= [1, 1.7]
+    assert recovers(fit(name, X).labels_, truth)
+
+
+def test_an_evenly_spaced_column_that_parts_the_groups_is_no_grid():
+    truth = np.arange(2000) % 10
+    X = np.column_stack([100 * truth, np.random.default_rng(0).normal(size=(2000, 2))])
+    assert recovers(fit("HDBSCAN", X).labels_, truth)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_the_default_eps_beside_a_fill_value_in_most_rows(rounded):
+    X, truth = three_groups(1500)
+    X = np.round(X * 10) if rounded else X
+    labels = fit("DBSCAN", np.vstack([X, np.full((30_000, 2), -9999)])).labels_
+    assert adjusted_rand_score(truth, labels[:1500]) > 0.85
+
+
+def test_the_default_eps_where_every_row_is_heavy():
+    X, _ = three_groups(300)
+    expected = fit("DBSCAN", X).eps_
+    assert fit("DBSCAN", np.repeat(X, 20, axis=0)).eps_ == expected
+    assert gpuclust.DBSCAN().fit(X, sample_weight=500).eps_ == expected
+
+
+def test_optics_reaches_no_new_row_beyond_max_eps():
+    X, _ = three_groups(600)
+    model = fit("OPTICS", X, max_eps=3)
+    assert model.predict([[0, 0.1], [0, -9], [1e6, 0]]).tolist() == [0, -1, -1]
+
+
+def test_optics_under_an_infinite_eps_has_one_cluster():
+    assert set(fit("OPTICS", three_groups(60)[0], eps=np.inf).labels_) == {0}
+
+
+def test_repeated_fractions_are_their_own_modes():
+    modes = [[0.1, 0.2], [5.3, 0], [50, 9.7]]
+    assert fit("MeanShift", np.repeat(modes, 300, axis=0)).cluster_centers_.tolist() == modes
+    assert fit("MeanShift", np.full((9, 1), 1e-30)).cluster_centers_.tolist() == [[1e-30]]
+
+
+def test_binned_seeds_among_many_features():
+    rng = np.random.default_rng(0)
+    truth = np.arange(600) % 4
+    X = rng.uniform(-10, 10, (4, 40))[truth] + rng.normal(size=(600, 40))
+    assert same_partition(fit("MeanShift", X, bandwidth=9, bin_seeding=True).labels_, truth)
+
+
 def test_times_since_1970():
     X = 1.7e9 + np.array([[0.0], [1], [5], [20]])
     assert fit("NeighborDistance", X, n_neighbors=1).scores_.tolist() == [1, 1, 4, 15]
