@@ -50,8 +50,11 @@ def best_shapes(rows: np.ndarray, h: int, floor: float, count: int, rng: np.rand
     n, d = rows.shape
     n_starts = int(np.clip(_WORK / (n * d * d), _FEWEST_STARTS, _MOST_STARTS))
     drawn = rng.random((n_starts, n)).argpartition(d, axis=1)[:, : d + 1]
-    shapes = _step(rows, _step(rows, _shapes_of(rows[drawn], floor), h, floor), h, floor)
-    survivors = shapes.some(np.argsort(shapes.log_determinants)[: max(int(_SURVIVORS * n_starts), count)])
+    shapes = _shapes_of(rows[drawn], floor)
+    for _ in range(2):
+        shapes = _step(rows, shapes, h, floor)
+    n_survivors = max(int(_SURVIVORS * n_starts), count)
+    survivors = shapes.some(np.argsort(shapes.log_determinants)[:n_survivors])
     shapes = Shapes(*map(np.concatenate, zip(survivors, _deterministic_starts(rows, floor), strict=True)))
     for _ in range(MOST_STEPS):
         before, shapes = shapes, _step(rows, shapes, h, floor)

@@ -48,6 +48,5 @@ def small_sample(n: int, d: int, support: float, reweighted: bool) -> float:
         first, second = (a / d**b for a, b in (_AT_2[reweighted][curve], _AT_3[reweighted][curve]))
         return first * (second / first) ** math.log(n / (2 * d * d), 1.5)
 
-    return 1 / (
-        1 - min(np.interp(support, [0.5, 0.875, 1], [shortfall(0), shortfall(1), 0]), _MOST_SHORTFALL)
-    )
+    at_support = np.interp(support, [0.5, 0.875, 1], [shortfall(0), shortfall(1), 0])
+    return 1 / (1 - min(at_support, _MOST_SHORTFALL))

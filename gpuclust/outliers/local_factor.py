@@ -109,9 +109,8 @@ class LocalOutlierFactor(NeighborDetector):
         if self.novelty:
             self._keep_rows(rows)
             self.row_radii_, self.row_sparsities_ = near.radii, sparsities
-        self._keep_scores(
-            rows.space.source, _factors(near, sparsities, sparsities)[rows.inverse], _USUAL_THRESHOLD
-        )
+        factors = _factors(near, sparsities, sparsities)
+        self._keep_scores(rows.space.source, factors[rows.inverse], _USUAL_THRESHOLD)
         return self
 
     @property

@@ -55,15 +55,11 @@ class Table:
         precision = np.finfo(np.float32 if sample.dtype == np.float32 else np.float64).eps
         self.middle = np.quantile(sample.astype(np.float64), 0.5, axis=0, method="lower")
         gaps = np.abs(sample - self.middle).T
-        self.scale = np.array(
-            [np.quantile(each[each > 0], 0.5, method="lower") if each.any() else 0 for each in gaps]
-        )
-        self.scale = np.where(self.scale > 0, self.scale, np.where(self.middle, np.abs(self.middle), 1))
+        self.scale = np.array([_scale(each, middle) for each, middle in zip(gaps, self.middle, strict=True)])
         self.sample = np.clip((sample - self.middle) / self.scale, -1e50, 1e50)
         # What the rounding of the stored values leaves of a flat direction must stay well under the floor.
-        self.floor = max(
-            _FLAT, min(float(np.sum((precision * (4 + np.abs(self.middle) / self.scale)) ** 2)) * 25, 1e-4)
-        )
+        roundings = precision * (4 + np.abs(self.middle) / self.scale)
+        self.floor = float(np.clip(25 * np.sum(roundings**2), _FLAT, 1e-4))
 
     def estimate(self, members: np.ndarray, factor: float = 1.0) -> Estimate:
         """Of some rows, with the covariance times a factor."""
@@ -76,10 +72,8 @@ class Table:
 
     def in_units(self, shape: Shapes) -> Estimate:
         rank = int(np.count_nonzero(shape.variances > self.floor))
-        whitener, location = (
-            shape.whiteners[0] / self.scale[:, None],
-            self.middle + shape.means[0] * self.scale,
-        )
+        whitener = shape.whiteners[0] / self.scale[:, None]
+        location = self.middle + shape.means[0] * self.scale
         return Estimate(location, np.empty(0), whitener, rank, float(shape.log_determinants[0]))
 
     def squares(self, estimate: Estimate) -> np.ndarray:
@@ -87,11 +81,18 @@ class Table:
         return self.source.backend.to_host(_squares(estimate.location, estimate.whitener, self.source.block))
 
 
+def _scale(gaps: np.ndarray, middle: float) -> float:
+    """A column's median gap from its middle, among those that are not 0. A constant has its own size."""
+    if gaps.any():
+        return float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
+    return abs(middle) or 1.0
+
+
 def _squares(location: np.ndarray, whitener: np.ndarray, block: Block) -> Array:
     backend = block.backend
-    return backend.squared_mahalanobis(block.rows, *map(backend.asarray, (location[None], whitener[None])))[
-        :, 0
-    ]
+    locations = backend.asarray(location[None])
+    whiteners = backend.asarray(whitener[None])
+    return backend.squared_mahalanobis(block.rows, locations, whiteners)[:, 0]
 
 
 def least_determinant(table: Table, h: int, rng: np.random.Generator) -> tuple[np.ndarray, Estimate]:
@@ -177,13 +178,12 @@ class MinCovDet(Detector):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the main group of X, and score every row. `y` is ignored."""
-        support = (
-            0.5
-            if self.support_fraction is None
-            else check_number("support_fraction", self.support_fraction, 0.5, 1)
-        )
+        support = 0.5
+        if self.support_fraction is not None:
+            support = check_number("support_fraction", self.support_fraction, 0.5, 1)
         self._share()
-        rng, source = generator(self.random_state), self._in_memory(X, fitting=True)
+        rng = generator(self.random_state)
+        source = self._in_memory(X, fitting=True)
         n, d = source.n_rows, source.n_features
         if n < d + 2:
             raise InputError(
@@ -203,11 +203,11 @@ class MinCovDet(Detector):
             members, raw = search(raw.rank)
         rank = max(raw.rank, 1)
         bar = float(chi2.ppf(_INSIDE, rank))
-        raw = table.estimate(
-            members, consistency(rank, members.mean()) * small_sample(n, rank, support, False)
-        )
+        raw_factor = consistency(rank, members.mean()) * small_sample(n, rank, support, reweighted=False)
+        raw = table.estimate(members, raw_factor)
         inside = table.squares(raw) <= bar
-        final = table.estimate(inside, consistency(rank, _INSIDE) * small_sample(n, rank, support, True))
+        final_factor = consistency(rank, _INSIDE) * small_sample(n, rank, support, reweighted=True)
+        final = table.estimate(inside, final_factor)
 
         ranks = np.argsort(by_rank)
         self.raw_location_, self.raw_covariance_ = map(source.export, raw[:2])

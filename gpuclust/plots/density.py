@@ -67,15 +67,17 @@ def condensed_tree(model: Any, *, first_label: int = 0, palette: Any = None, ax:
     low, high = shown.min() / 1.2, 1.5 * max(splits.max(initial=0), np.quantile(shown, 0.9))
     levels = np.clip(levels, low, high)
     places = _places(parents[n:], sizes[n:], n)
-    labels = to_numpy(model.labels_)[~np.isnan(to_numpy(model.probabilities_))][table[:n, 1].astype(np.int64)]
+    unmasked = ~np.isnan(to_numpy(model.probabilities_))
+    labels = to_numpy(model.labels_)[unmasked][table[:n, 1].astype(np.int64)]
     last_labels = np.full(count, -1)
     last_labels[parents[:n]] = labels
-    palette, outlines = np.vstack([_palette(model, palette), [[0.72] * 3]]), []
+    palette = np.vstack([_palette(model, palette), [[0.72] * 3]])
+    outlines = []
     order = np.lexsort((-levels, parents))
-    for cluster, lines in enumerate(np.split(order, np.cumsum(np.bincount(parents, minlength=count))[:-1])):
-        steps = np.geomspace(
-            levels[n + cluster - 1] if cluster else high, levels[lines].min(initial=high), _STEPS
-        )
+    ends = np.cumsum(np.bincount(parents, minlength=count))
+    for cluster, lines in enumerate(np.split(order, ends[:-1])):
+        birth = levels[n + cluster - 1] if cluster else high
+        steps = np.geomspace(birth, levels[lines].min(initial=high), _STEPS)
         staying = np.append(np.cumsum(sizes[lines][::-1])[::-1], 0)
         halves = staying[np.searchsorted(-levels[lines], -steps * (1 + 1e-9))] / 2
         outlines.append(

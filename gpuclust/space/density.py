@@ -42,18 +42,18 @@ def find_cores(space: Space, weights: np.ndarray, queries: Space, min_samples: i
     """The queries' core distances, and their `listed` nearest rows. If too few rows exist, it is inf."""
     listed = min(listed, space.n)
     distances = np.full(queries.n, np.inf)
-    lists, left = [], np.arange(queries.n)
-    k = max(min_samples, listed)
+    batches = []
+    left = np.arange(queries.n)
+    k = first_k = max(min_samples, listed)
     while len(left):
         for some, found in searches(space, queries, left, k):
             distances[some] = radii_holding(found, weights, min_samples)
-            if k == max(min_samples, listed):
-                lists.append([np.ascontiguousarray(each[:, :listed]) for each in found])
+            if k == first_k:
+                batches.append([np.ascontiguousarray(each[:, :listed]) for each in found])
         left = np.flatnonzero((distances == np.inf) & (k < space.n) & (weights.sum() >= min_samples))
         k *= _GROWTH  # Only weights under 1 leave any.
-    return Cores(
-        distances, Neighbors(*(lists[0] if len(lists) == 1 else map(np.vstack, zip(*lists, strict=True))))
-    )
+    lists = batches[0] if len(batches) == 1 else map(np.vstack, zip(*batches, strict=True))
+    return Cores(distances, Neighbors(*lists))
 
 
 def searches(
@@ -65,7 +65,8 @@ def searches(
     for start in range(0, len(numbers), step):
         some = numbers[start : start + step]
         asking = queries if len(some) == queries.n else queries.subset(some)
-        yield some, nearest_on_host(space, asking, k, groups and (groups[0][some], groups[1]))
+        their_groups = None if groups is None else (groups[0][some], groups[1])
+        yield some, nearest_on_host(space, asking, k, their_groups)
 
 
 def radii_holding(lists: Neighbors, weights: np.ndarray, wanted: int | np.ndarray) -> np.ndarray:

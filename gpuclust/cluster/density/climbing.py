@@ -34,9 +34,11 @@ class Lattice(NamedTuple):
 
     def means(self, centers: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """From the sums of `whole` rows near these centres. Equal sets of rows give the very same mean."""
-        offsets = (sums - counts * self.whole(centers)) << (64 - _BITS) >> (64 - _BITS)
-        steps = (2 * offsets + counts) // (2 * counts)
-        return centers - np.fmod(centers, self.step) + steps * self.step
+        offsets = sums - counts * self.whole(centers)
+        offsets = offsets << (64 - _BITS) >> (64 - _BITS)  # The lowest 62 bits, with their sign.
+        steps = (2 * offsets + counts) // (2 * counts)  # The mean offset, rounded.
+        on_lattice = centers - np.fmod(centers, self.step)
+        return on_lattice + steps * self.step
 
 
 class Modes(NamedTuple):
@@ -73,7 +75,9 @@ def climb(rows: Collapsed, seeds: np.ndarray, bandwidth: float, max_iter: int) -
             seeds = distinct(means[~rests])
             advance(before - len(seeds))
     modes = Modes(*map(np.concatenate, zip(*ends, strict=True)))
-    return _strongest(modes, bandwidth) if len(modes.points) else modes, n_iter
+    if len(modes.points):
+        modes = _strongest(modes, bandwidth)
+    return modes, n_iter
 
 
 def sums_around(rows: Collapsed, points: np.ndarray, bandwidth: float, values: np.ndarray) -> np.ndarray:

@@ -38,9 +38,8 @@ def dbscan(space: Space, weights: np.ndarray, eps: float, needed: int) -> tuple[
         advance()
         if len(others := np.flatnonzero(~is_core)):
             limits = np.full(len(others), eps)
-            nearest_cores = space.backend.to_host(
-                space.cheapest_other(is_core, askers=others, limits=limits)[0]
-            )
+            nearest_cores, _ = space.cheapest_other(is_core, askers=others, limits=limits)
+            nearest_cores = space.backend.to_host(nearest_cores)
             labels[others] = np.where(nearest_cores >= 0, labels[nearest_cores], -1)
         advance()
     if weights.all():
@@ -166,7 +165,8 @@ class DBSCAN(DensityClusterer):
         """Cluster X. A row of weight w counts as w rows toward `min_samples`. `y` is ignored."""
         eps = None if self.eps is None else check_number("eps", self.eps)
         min_samples = None if self.min_samples is None else check_count("min_samples", self.min_samples)
-        space, weights = self._space(X), None
+        space = self._space(X)
+        weights = None
         if sample_weight is not None:
             weights = space.backend.to_host(space.source.weighted(sample_weight).block.weights)
         total = space.n if weights is None else math.fsum(weights)

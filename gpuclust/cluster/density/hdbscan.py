@@ -162,11 +162,9 @@ class HDBSCAN(AttachingClusterer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster X. `y` is ignored."""
-        size = (
-            None
-            if self.min_cluster_size is None
-            else check_count("min_cluster_size", self.min_cluster_size, 2)
-        )
+        size = self.min_cluster_size
+        if size is not None:
+            size = check_count("min_cluster_size", size, 2)
         min_samples = None if self.min_samples is None else check_count("min_samples", self.min_samples)
         check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
         check_number("cluster_selection_epsilon", self.cluster_selection_epsilon)
@@ -193,20 +191,22 @@ class HDBSCAN(AttachingClusterer):
         if self.min_cluster_size is None and not self.cluster_selection_epsilon:
             return by_default(Z, size, method, cores, counts)
         tree = CondensedTree.of(Z, size)
-        return Selection(
-            tree, tree.holders(no_finer_than(tree, choose(tree, method), self.cluster_selection_epsilon))
-        )
+        chosen = no_finer_than(tree, choose(tree, method), self.cluster_selection_epsilon)
+        return Selection(tree, tree.holders(chosen))
 
     def _keep_selection(self, rows: Collapsed, selection: Selection, cores: np.ndarray) -> np.ndarray:
         """Returns the labels of the distinct rows."""
-        tree, firsts = selection.tree, np.cumsum(rows.counts) - rows.counts
-        clusters, levels = selection.clusters[firsts], tree.levels[firsts]
+        tree = selection.tree
+        firsts = np.cumsum(rows.counts) - rows.counts  # The rank of each distinct row's first copy.
+        clusters = selection.clusters[firsts]
+        levels = tree.levels[firsts]
         labels = numbered(clusters)
         strengths = np.where(labels < 0, 0.0, nearness(levels, tree.ends()[clusters]))
         scores = 1 - nearness(levels, tree.ends(of_descendants=True)[tree.owners[firsts]])
-        self.probabilities_, self.outlier_scores_, self.core_distances_ = (
-            rows.space.source.per_row(values[rows.inverse], np.nan) for values in (strengths, scores, cores)
-        )
+        per_row = rows.space.source.per_row
+        self.probabilities_ = per_row(strengths[rows.inverse], np.nan)
+        self.outlier_scores_ = per_row(scores[rows.inverse], np.nan)
+        self.core_distances_ = per_row(cores[rows.inverse], np.nan)
         self.row_cores_, self.row_counts_ = cores, rows.counts
         self._keep_levels(labels, clusters, selection.levels)
         return labels

@@ -70,9 +70,9 @@ def _with_parted(rows: Collapsed, kept: np.ndarray, new: np.ndarray, bandwidth: 
         for share, depth in _VALLEYS:
             counts = sums_around(rows, ways, share * bandwidth, rows.counts[:, None]).reshape(len(new), -1)
             tops, floors = counts[:, 0], counts[:, 1:].min(axis=1)
-            parted |= (
-                (floors <= depth * tops) & (tops - floors >= _ERRORS * np.sqrt(tops + floors)) & (tops > 0)
-            )
+            is_deep = floors <= depth * tops
+            is_sure = tops - floors >= _ERRORS * np.sqrt(tops + floors)
+            parted |= is_deep & is_sure & (tops > 0)
             parted |= (floors == 0) & (share == 1)
         if parted.all():
             return points

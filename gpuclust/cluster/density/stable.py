@@ -58,20 +58,26 @@ def by_default(Z: np.ndarray, size: int, method: str, cores: Cores, counts: np.n
     chosen = choose(tree, method, ~_beside_equal_rows(tree))
     if size <= _FEWEST:
         return Selection(tree, tree.holders(chosen))
-    fine, spacing = CondensedTree.of(Z, _FEWEST), Spacing.of(cores, counts)
-    n_distinct, contrasts = fine.totals(spacing.shares), spacing.contrasts(fine)
+    fine = CondensedTree.of(Z, _FEWEST)
+    spacing = Spacing.of(cores, counts)
+    n_distinct = fine.totals(spacing.shares)
+    contrasts = spacing.contrasts(fine)
     clear = (n_distinct > _FEWEST - 0.5) & (contrasts >= _CLEAR) & (n_distinct * contrasts >= _EVIDENCE)
     small = fine.most_stable(clear & (fine.sizes < size))
     if not small.any():
         return Selection(tree, tree.holders(chosen))
-    rest = spacing._replace(shares=spacing.shares * (fine.holders(small)[fine.owners] < 0))
+    in_small = fine.holders(small)[fine.owners] >= 0
+    rest = spacing._replace(shares=spacing.shares * ~in_small)
     contrasts = rest.contrasts(tree)
     real = (contrasts >= _CLEAR) | ((contrasts >= _CHANCE) & (contrasts * tree.totals(rest.shares) >= _MUCH))
     if np.count_nonzero(real & chosen) < 2:
         # The rest is one group. It is a cluster if the small ones lie apart from it, and else their noise.
         parting = np.median(fine.births[small])
-        chosen = np.append(rest.contrasts(tree, parting)[0] >= _CLEAR, np.zeros(len(chosen) - 1, bool))
-        tree = tree._replace(births=np.append(max(parting, tree.births[1:].max(initial=0)), tree.births[1:]))
+        chosen = np.zeros(len(chosen), bool)
+        chosen[0] = rest.contrasts(tree, parting)[0] >= _CLEAR
+        births = tree.births.copy()
+        births[0] = births[1:].max(initial=parting)  # The root is born where the small ones part from it.
+        tree = tree._replace(births=births)
     return _grafted(Selection(tree, tree.holders(chosen)), fine, small, size)
 
 
@@ -114,7 +120,8 @@ class Spacing(NamedTuple):
 
 def _dimension(distances: np.ndarray) -> float:
     """In how many directions the rows spread, by how their neighbours thin out (Levina and Bickel, 2004)."""
-    lists = distances[:: -(-len(distances) // 10_000), 1:]
+    stride = math.ceil(len(distances) / 10_000)
+    lists = distances[::stride, 1:]
     lists = lists[lists.min(axis=1, initial=np.inf) > 0]
     if lists.shape[1] < 2 or not len(lists):
         return 1.0
