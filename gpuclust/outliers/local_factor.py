@@ -49,7 +49,7 @@ class LocalOutlierFactor(NeighborDetector):
     """Rows that lie much less densely than their neighbours do. The score is that ratio, about 1 as a rule.
 
     As in the paper and in R, all rows that tie with the k-th neighbour are neighbours too. A row with k or
-    more copies reaches to its k-th distinct neighbour, so no density is infinite.
+    more copies reaches to the k-th nearest row that differs from it, so no density is infinite.
 
     Parameters
     ----------
@@ -109,9 +109,8 @@ class LocalOutlierFactor(NeighborDetector):
         if self.novelty:
             self._keep_rows(rows)
             self.row_radii_, self.row_sparsities_ = near.radii, sparsities
-        self._keep_scores(
-            rows.space.source, _factors(near, sparsities, sparsities)[rows.inverse], _USUAL_THRESHOLD
-        )
+        factors = _factors(near, sparsities, sparsities)
+        self._keep_scores(rows.space.source, factors[rows.inverse], _USUAL_THRESHOLD)
         return self
 
     @property
