@@ -53,6 +53,9 @@ ALGORITHMS: dict[str, Callable[[int], Any]] = {
     "HDBSCAN": lambda k: gc.HDBSCAN(),
     "OPTICS": lambda k: gc.OPTICS(),
     "MeanShift": lambda k: gc.MeanShift(),
+    "GaussianMixture": lambda k: gc.GaussianMixture(k, random_state=SEED),
+    "FuzzyCMeans": lambda k: gc.FuzzyCMeans(k, random_state=SEED),
+    "WaveCluster": lambda k: gc.WaveCluster(),
 }
 
 

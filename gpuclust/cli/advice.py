@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.cli.options import Features
+from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing, ranges
 
@@ -12,6 +13,8 @@ from gpuclust.io.reading import listing, ranges
 _BY_MAGNITUDE = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "chebyshev", "minkowski")
 #: Past this share of the variance, a feature spreads over four times as far as all others together.
 _NEARLY_ALL = 0.95
+#: So many of the widest features are searched for wild values.
+_MOST_WILD_FEATURES = 32
 _SAMPLE_VALUES = 1 << 18  # Plenty to compare variances, and nothing beside a fit.
 
 
@@ -37,7 +40,10 @@ def note_dominant_feature(dataset: Dataset, rows: Any, metric: str, features: Fe
         return
     count = min(rows.n_rows, max(100, _SAMPLE_VALUES // len(dataset.chosen)))
     spaced = np.linspace(0, rows.n_rows - 1, count).astype(np.int64)
-    variances = rows.backend.to_host(rows.take(spaced)).astype(np.float64).var(axis=0)
+    sample = rows.backend.to_host(rows.take(spaced)).astype(np.float64)
+    variances = sample.var(axis=0)
+    for feature in np.argsort(-variances)[:_MOST_WILD_FEATURES]:
+        variances[feature] = _tame_variance(sample[:, feature])
     widest = int(variances.argmax())
     if variances[widest] > _NEARLY_ALL * variances.sum() and np.count_nonzero(variances) > 1:
         share = variances[widest] / variances.sum()
@@ -45,3 +51,9 @@ def note_dominant_feature(dataset: Dataset, rows: Any, metric: str, features: Fe
             f"{dataset.features[widest]} holds {share:.1%} of the variance, so it decides the result nearly "
             "alone. To let all features count, pass --scale zscore."
         )
+
+
+def _tame_variance(values: np.ndarray) -> float:
+    """Without the wild values, which no scaling would mend."""
+    from_middle = np.abs(values - np.median(values))
+    return float(values[from_middle <= wild_beyond(from_middle)].var())

@@ -78,10 +78,13 @@ class Census:
         precomputed = getattr(self.clusterer, "metric", None) == "precomputed"
         self.measured = not (dataset.categorical or dataset.uneven or precomputed)
         self.sizes, self.n_outliers, self.n_left_out = np.zeros(self.k, np.int64), 0, 0
-        #: Rows beyond ISODATA's fence. They count in `sizes`, but not in the spreads.
+        #: Rows beyond the model's fence. They count in `sizes`, but not in the spreads.
         self.n_wild = 0
         #: In the input's own units, and in those in which the rows were clustered.
         self.spreads = self.scaled = Moments.none(self.k, len(dataset.chosen))
+        #: Whether rows are latitudes and longitudes; and then the sines and cosines of the longitudes.
+        self.on_sphere = getattr(self.clusterer, "metric", None) == "haversine"
+        self._turns = Moments.none(self.k, 2)
         #: For categories: each cluster's commonest value of each feature.
         self.modes: list[list[str]] = []
         #: Some of the rows, or of an image every so many pixels, and their labels.
@@ -96,6 +99,13 @@ class Census:
         """Keep the values of the rows with these numbers, which are the clusters' centres."""
         self.center_rows, self.center_names = rows, [names[row] for row in rows.tolist()]
         self.center_values = np.empty((len(rows), len(self.dataset.chosen)), object)
+
+    @property
+    def means(self) -> np.ndarray:
+        """Of each cluster. That of longitudes is taken around the circle, so 179° and -179° give 180°."""
+        if not self.on_sphere:
+            return self.spreads.means
+        return np.column_stack([self.spreads.means[:, 0], np.degrees(np.arctan2(*self._turns.means.T))])
 
     @property
     def shown_bands(self) -> list[int]:
@@ -163,6 +173,11 @@ class Census:
                 self.n_wild += int(np.count_nonzero(wild))
                 members = np.where(wild, -1, members)
             self.spreads += self._measure(rows[piece], members)
+            if self.on_sphere:
+                longitudes = np.radians(rows[piece][:, 1], dtype=np.float64)
+                self._turns += self._measure(
+                    np.column_stack([np.sin(longitudes), np.cos(longitudes)]), members
+                )
             if self._steps:
                 self.scaled += self._measure(scaled, members)
             else:

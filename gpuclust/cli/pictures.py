@@ -95,7 +95,7 @@ def points_of(census: Census) -> tuple[Any, np.ndarray, list[str] | None]:
         common = shown[0].where(shown[0].apply(lambda cells: cells.isin(cells.value_counts().index[:20])))
         return pd.get_dummies(common, dtype=np.uint8), labels, None
     rows = np.concatenate(shown)
-    if getattr(census.clusterer, "metric", None) == "haversine":  # As on a map.
+    if census.on_sphere:  # As on a map.
         return rows[:, ::-1], labels, features[::-1]
     return (
         census.transform(rows) if rows.shape[1] > 2 else rows,

@@ -56,7 +56,7 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
     if census.measured:
         centers = [
             mean if size else [None] * len(mean)
-            for mean, size in zip(census.spreads.means.tolist(), census.spreads.counts, strict=True)
+            for mean, size in zip(census.means.tolist(), census.spreads.counts, strict=True)
         ]
     if centers and len(census.center_rows):
         centers = census.center_values.tolist()

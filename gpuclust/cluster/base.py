@@ -1,5 +1,6 @@
 """What all estimators share: scikit-learn's conventions around a `Source`."""
 
+import math
 import numbers
 from collections.abc import Callable
 from functools import partial
@@ -9,12 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuclust.backend.arrays import Array
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.jobs import Job, Rows, one_pass
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_not_vanishing
 from gpuclust.data.inputs import as_source, header, in_memory
-from gpuclust.data.source import ArraySource, Source
+from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.wild import Fence
 
 
 class Estimator(BaseEstimator):
@@ -99,3 +102,36 @@ class Labelling(Estimator):
 
 class Clusterer(ClusterMixin, Labelling):
     """Base of the clusterers."""
+
+
+class Fencing(Labelling):
+    """An estimator that leaves wild rows out of its fit, and keeps the fence that tells which those are."""
+
+    fence_centers_: np.ndarray | None = None
+    fence_radii_: np.ndarray | None = None
+    fence_reach_: float = math.inf
+
+    def predict(self, X: Any, *, reject_wild: bool = False) -> Any:
+        """The label of each row; -1 for a masked row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        reject_wild : bool
+            Give -1 also to the rows beyond the fit's fence.
+        """
+        source = self._source(X, fitting=False)
+        fence = self._fence if reject_wild else None
+        return source.map(fence.tame(self._labeller()) if fence else self._labeller())
+
+    def _labeller(self) -> Callable[[Block], Array]:
+        raise NotImplementedError
+
+    @property
+    def _fence(self) -> Fence | None:
+        if self.fence_centers_ is None or self.fence_radii_ is None:
+            return None
+        return Fence(self.fence_centers_, self.fence_radii_, self.fence_reach_)
+
+    def _keep_fence(self, fence: Fence | None) -> None:
+        self.fence_centers_, self.fence_radii_, self.fence_reach_ = fence or (None, None, math.inf)

@@ -21,7 +21,7 @@ from gpuclust.data.vectors import spread_vectors, with_feature_names
 #: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
 FEW_VALUES = 1 << 16
 
-_ADVICE = "KMeans, ISODATA, Birch, CURE and CLARA work block by block; for the rest, give a sample."
+_ADVICE = "KMeans, ISODATA, Birch, CURE, CLARA and the mixtures work block by block; else give a sample."
 
 
 def as_source(X: Any, backend: str | Backend = "auto", sample_weight: Any = None) -> Source:

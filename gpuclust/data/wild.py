@@ -64,6 +64,10 @@ class Fence(NamedTuple):
         """The source with no weight on the rows in the balls."""
         return reweighted(source, lambda block: ~self.holds(block))
 
+    def tame(self, labeller: Callable[[Block], Array]) -> Callable[[Block], Array]:
+        """The labeller, with -1 for the rows outside the balls."""
+        return lambda block: block.backend.xp.where(self.holds(block), labeller(block), -1)
+
     def plus(self, *others: "Fence") -> "Fence":
         fences = (self, *others)
         centers = np.concatenate([each.centers for each in fences])

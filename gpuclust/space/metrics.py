@@ -72,8 +72,11 @@ def check_metric(name: Any, params: Any = None) -> Metric:
     return metric
 
 
-def fit_metric(name: Any, params: Any, source: Source) -> Metric:
-    """The metric of this name for these rows. Under DTW each row is a series of one channel."""
+def fit_metric(name: Any, params: Any, source: Source, whole: bool = True) -> Metric:
+    """The metric of this name for these rows. Under DTW each row is a series of one channel.
+
+    Without `whole`, the rows need not fit in memory.
+    """
     metric, params = check_metric(name, params), params or {}
     if params.get("w") is not None:
         metric = _weighted(metric, params["w"], source.n_features)
@@ -81,9 +84,10 @@ def fit_metric(name: Any, params: Any, source: Source) -> Metric:
         return replace(
             metric, divisor=float(source.n_features if metric.weights is None else metric.weights.sum())
         )
-    return (
-        _mahalanobis(metric, params.get("cov"), params.get("VI"), source) if name == "mahalanobis" else metric
-    )
+    if name == "mahalanobis":
+        metric = _mahalanobis(metric, params.get("cov"), params.get("VI"), source)
+        return replace(metric, origin=_middle(source, whole))
+    return metric
 
 
 def _weighted(metric: Metric, w: Any, d: int) -> Metric:
@@ -115,10 +119,17 @@ def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metr
             f"{name} must have shape ({d}, {d}), as the rows have {d} features, not {matrix.shape}."
         )
     factors = whiten(matrix[None], name, noise, inverse=inverse is not None)
-    # Any origin gives the same distances; one among the rows keeps their digits, whatever the outliers.
-    spaced = source.take(np.unique(np.linspace(0, source.n_rows - 1, 101).astype(np.int64)))
-    origin = np.median(source.backend.to_host(spaced).astype(np.float64), axis=0)
-    return replace(metric, origin=origin, whitener=factors.whiteners[0, :, : max(factors.ranks[0], 1)].copy())
+    return replace(metric, whitener=factors.whiteners[0, :, : max(factors.ranks[0], 1)].copy())
+
+
+def _middle(source: Source, whole: bool) -> np.ndarray:
+    """Each feature's median. Any origin gives the same distances; one among the rows keeps their digits.
+
+    That of all rows does not change with their order. That of a few does not change with their blocks.
+    """
+    places = np.linspace(0, source.n_rows - 1, source.n_rows if whole else min(101, source.n_rows))
+    rows = source.backend.to_host(source.take(places.round().astype(np.int64)))
+    return np.array([np.median(column.astype(np.float64)) for column in rows.T])
 
 
 def prepare(metric: Metric, block: Block, name: str = "X") -> Array:

@@ -141,3 +141,9 @@ def test_the_anomaly_map_of_a_scene(run):
 )
 def test_options_of_another_method(run, readings, options, message):
     assert message in run.refusal(f"outliers readings.csv {options}")
+
+
+def test_a_mean_longitude_is_taken_around_the_circle(run):
+    pd.DataFrame({"lat": [1.5, 1.6, 1.7], "lon": [179.9, -179.9, -179.7]}).to_csv("fiji.csv", index=False)
+    summary = run.json("dbscan fiji.csv --metric haversine --eps 100 --min-samples 2")
+    assert summary["centers"] == [pytest.approx([1.6, -179.9])]

@@ -31,6 +31,11 @@ SEARCHES = {
     "HDBSCAN": ("min_cluster_size", 90, 20),
     "OPTICS": ("eps", 5, 0.5),
     "MeanShift": ("bandwidth", 5, 1),
+    "GaussianMixture": ("n_components", 2, 3),
+    "FuzzyCMeans": ("n_clusters", 2, 3),
+    "SOM": ("shape", (1, 2), (1, 3)),
+    "WaveCluster": ("cells", 2, 24),
+    "CLIQUE": ("intervals", 2, 5),
 }
 X, TRUTH = make_blobs(150, centers=[[0, 0], [10, 0], [5, 10]], cluster_std=0.5, random_state=0)
 X = StandardScaler().fit_transform(X)
@@ -45,7 +50,8 @@ def make(name, good=False):
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator(name):
     # A random start differs between weighted and repeated rows; scikit-learn's KMeans fails this too.
-    excused = {"check_sample_weight_equivalence_on_dense_data": "random start"} if name == "KMeans" else {}
+    draws = name in ("KMeans", "FuzzyCMeans")
+    excused = {"check_sample_weight_equivalence_on_dense_data": "random start"} if draws else {}
     results = check_estimator(make(name), expected_failed_checks=excused)
     assert sum(result["status"] == "passed" for result in results) > 30
 
@@ -68,7 +74,8 @@ def test_fitted_state(name):
     rows = np.ma.masked_array(X.copy(), np.zeros(X.shape, bool))
     rows[7, 1] = np.ma.masked
     model = pickle.loads(pickle.dumps(make(name, good=True).fit(rows)))
-    assert (model.n_clusters_, model.n_features_in_, model.labels_.dtype) == (3, 2, np.int32)
+    count = 8 if name == "CLIQUE" else 3  # Its clusters also show in each feature alone.
+    assert (model.n_clusters_, model.n_features_in_, model.labels_.dtype) == (count, 2, np.int32)
     assert model.backend_ in ("cpu", "cuda")
     assert (np.unique(model.labels_).tolist(), model.labels_[7]) == ([-1, 0, 1, 2], -1)
     np.testing.assert_array_equal(rows.data, X)

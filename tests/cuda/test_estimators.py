@@ -38,6 +38,13 @@ ESTIMATORS = [
     ("HDBSCAN", {"min_cluster_size": 10}),
     ("OPTICS", {"min_cluster_size": 10}),
     ("MeanShift", {"bandwidth": 3.0, "max_iter": 2}),
+    *(
+        ("GaussianMixture", {"n_components": 3, "covariance_type": kind, "tol": 0.01, "random_state": 0})
+        for kind in ("full", "diag")
+    ),
+    ("FuzzyCMeans", SEEDED | {"tol": 0.01}),
+    ("SOM", {"shape": (2, 3), "max_iter": 3}),
+    ("CLIQUE", {"intervals": 4}),
 ]
 
 
@@ -77,6 +84,7 @@ HOST_STEPS = {
     "ROCK": 0.5,
     "Chameleon": 1,
     **dict.fromkeys(["DBSCAN", "HDBSCAN", "OPTICS"], 0.5),  # The model keeps the rows.
+    **dict.fromkeys(["GaussianMixture", "FuzzyCMeans", "SOM"], 0.5),  # Samples for the fence and the start.
     "MeanShift": 8,  # The seeds go to the card at each step, and their sums come back.
 }
 
@@ -85,7 +93,8 @@ HOST_STEPS = {
 @pytest.mark.parametrize(("name", "parameters"), ESTIMATORS, ids=lambda each: str(each))
 def test_estimators_stay_on_the_card(simulated, card, name, parameters):
     """Idle columns change no decision, so the bytes that they add are those of rows and centres."""
-    n = 6000 if name in ("KMeans", "ISODATA") else 150  # These read back sums, which only many rows dwarf.
+    # These read back sums, which only many rows dwarf.
+    n = 6000 if name in ("KMeans", "ISODATA", "GaussianMixture", "FuzzyCMeans", "SOM") else 150
     X = (blobs(n, 16) > 0).astype(np.float32) if name == "ROCK" else blobs(n)
 
     def crossing(idle):

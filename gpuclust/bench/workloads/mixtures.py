@@ -58,7 +58,7 @@ def _scikit_fuzzy(X: np.ndarray, start: np.ndarray) -> Run:
     from skfuzzy.cluster import cmeans
 
     ratios = 1 / gpuclust.cdist(start, X, "sqeuclidean", backend="cpu")
-    return lambda: cmeans(X.T, K, 2, 0, STEPS + 1, init=ratios / ratios.sum(axis=0))[0]
+    return lambda: cmeans(X.T, K, 2, 0, STEPS, init=ratios / ratios.sum(axis=0))[0]
 
 
 def _fuzzy(size: float) -> Job:
@@ -84,7 +84,8 @@ def _xpysom(X: np.ndarray) -> Run:
 
     def run() -> np.ndarray:
         model = XPySom(_MAP_SIDE, _MAP_SIDE, X.shape[1], random_seed=0, xp=np)
-        return model.train(X, STEPS).get_weights().reshape(-1, X.shape[1])
+        model.train(X, STEPS)
+        return model.get_weights().reshape(-1, X.shape[1])
 
     return run
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.base import Fencing
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import checkpointed
 from gpuclust.cluster.centroids.isodata_far import Fenced
@@ -19,14 +20,14 @@ from gpuclust.cluster.centroids.seeding import STARTS
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.sampling import counting_rows, total_weight
 from gpuclust.data.source import Source
-from gpuclust.data.wild import Fence
 from gpuclust.errors import InputError, Parameter
 from gpuclust.progress import showing
+from gpuclust.stats.means import Labeller
 
 _USUAL_TARGET = 8
 
 
-class ISODATA(CentroidClusterer):
+class ISODATA(Fencing, CentroidClusterer):
     """ISODATA (Ball and Hall, 1965): K-means that splits wide clusters, merges close ones, drops small ones.
 
     By default it ends with the distinct groups of the data if it has any, and else with K clusters of low
@@ -97,10 +98,6 @@ class ISODATA(CentroidClusterer):
     ([[11.0], [1.0]], 1)
     """
 
-    fence_centers_: np.ndarray | None = None
-    fence_radii_: np.ndarray | None = None
-    fence_reach_: float = math.inf
-
     def __init__(
         self,
         target_clusters: int | None = None,
@@ -158,7 +155,7 @@ class ISODATA(CentroidClusterer):
                 partition = Fenced(final, fence) if fence else final
                 self._keep(source, Fit(partition, none_empty, len(course.history)))
         self.history_ = course.history
-        self.fence_centers_, self.fence_radii_, self.fence_reach_ = fence or (None, None, math.inf)
+        self._keep_fence(fence)
         self.target_clusters_ = plan.goal.target
         self.min_size_ = rules.min_size
         self.max_std_ = rules.max_std
@@ -166,25 +163,12 @@ class ISODATA(CentroidClusterer):
         self.backend_ = source.backend_name
         return self
 
-    def predict(self, X: Any, *, reject_wild: bool = False) -> Any:
-        """The label of each row's nearest centre; -1 for a masked row.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, d)
-        reject_wild : bool
-            Give -1 also to the rows beyond the fit's fence.
-        """
-        partition = self._partition() if reject_wild and self.__sklearn_is_fitted__() else None
-        if isinstance(partition, Fenced):
-            return self._source(X, fitting=False).map(partition.tame_labels)
-        return super().predict(X)
-
     def _partition(self) -> Partition:
-        if self.fence_centers_ is None or self.fence_radii_ is None:
-            return super()._partition()
-        fence = Fence(self.fence_centers_, self.fence_radii_, self.fence_reach_)
-        return Fenced(Assignment(self.cluster_centers_), fence)
+        assignment = Assignment(self.cluster_centers_)
+        return Fenced(assignment, fence) if (fence := self._fence) else assignment
+
+    def _labeller(self) -> Labeller:
+        return Assignment(self.cluster_centers_).labels
 
     def _check_parameters(self) -> None:
         check_count("max_iter", self.max_iter)

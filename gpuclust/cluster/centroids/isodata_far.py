@@ -47,12 +47,6 @@ class Fenced:
     def labels(self, block: Block) -> Array:
         return self.assignment.labels(block)
 
-    def tame_labels(self, block: Block) -> Array:
-        """The labels, with -1 for a row outside all the balls."""
-        xp = block.backend.xp
-        labels = self.assignment.labels(block)
-        return xp.where(self.balls.holds(block), labels, xp.full_like(labels, -1))
-
     def measure(self, block: Block) -> tuple[Array, Array]:
         labels, costs = self.assignment.measure(block)
         xp = block.backend.xp

@@ -48,7 +48,11 @@ def _labels(axes: list[Axis], cell_labels: np.ndarray, block: Block) -> Array:
 
 
 def _look_up(backend: Backend, keys: Array, cell_labels: np.ndarray) -> Array:
-    return backend.xp.take(backend.asarray(np.append(np.int32(-1), cell_labels.ravel())), keys + 1)
+    """Turns the keys into their cells' labels, in place."""
+    table = backend.asarray(np.append(np.int32(-1), cell_labels.ravel()))
+    for piece in backend.pieces(keys.shape[0], 4):
+        keys[piece] = backend.xp.take(table, keys[piece] + 1)
+    return keys
 
 
 class WaveCluster(Clusterer):

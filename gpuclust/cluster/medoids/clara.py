@@ -183,7 +183,7 @@ class CLARA(MedoidClusterer):
         if source is None or isinstance(source, ArraySource):
             return self._space(X, source)
         self._note_columns(X, source, fitting=True)
-        metric = fit_metric(self.metric, self.metric_params, source)
+        metric = fit_metric(self.metric, self.metric_params, source, whole=False)
         check_parameter_names(X, self.metric_params)
         if metric.term == "unequal":
             check_not_rounded(X, source)

@@ -11,23 +11,26 @@ from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.memberships import Components
+from gpuclust.cluster.base import Fencing
 from gpuclust.cluster.centroids.base import CentroidClusterer
+from gpuclust.cluster.centroids.isodata_far import Fenced
 from gpuclust.cluster.centroids.lloyd import Fit
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.mixtures.alternation import alternate, memberships_of, summed_scores
-from gpuclust.cluster.mixtures.starting import FEW_WILD, kmeans_centers, without_wild_rows
+from gpuclust.cluster.mixtures.starting import FEW_WILD, fence_of_few, kmeans_centers
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.source import Source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
 from gpuclust.space import Space
+from gpuclust.stats.means import Labeller
 
 _FEWEST_ITERATIONS = 20
 #: Centres have run together if most are this much nearer to another than they were at the start.
 _MERGED = 0.1
 
 
-class FuzzyCMeans(CentroidClusterer):
+class FuzzyCMeans(Fencing, CentroidClusterer):
     """K-means in which each row belongs a little to every cluster.
 
     A membership is in proportion to distance^(−2 / (m − 1)), and a centre is the mean of all rows, weighted
@@ -58,6 +61,8 @@ class FuzzyCMeans(CentroidClusterer):
     inertia_ : float
         The sum of the squared distances to the nearest centre.
     n_clusters_, n_iter_ : int
+    fence_centers_, fence_radii_, fence_reach_
+        As in `ISODATA`, if wild rows had no part in the fit.
 
     Examples
     --------
@@ -96,14 +101,14 @@ class FuzzyCMeans(CentroidClusterer):
         with showing(self.verbose):
             source = whole = self._source(X, sample_weight, fitting=True)
             check_enough_rows(source.n_rows, k)
-            what, pairs = (
-                f"Fuzzy c-means of {source.n_rows:,} rows",
-                min(max_iter, _FEWEST_ITERATIONS) * k * source.n_rows,
-            )
+            what = f"Fuzzy c-means of {source.n_rows:,} rows"
+            pairs = min(max_iter, _FEWEST_ITERATIONS) * k * source.n_rows
             require_euclidean_time(source.backend, pairs, source.n_features, what, "Fit a sample.")
+            fence = None
             if isinstance(self.init, str):
                 check_choice("init", self.init, ["k-means"])
-                source = without_wild_rows(whole, FEW_WILD, fills_count=True)
+                fence = fence_of_few(whole, FEW_WILD, fills_count=True)
+                source = fence.inside(whole) if fence else whole
                 start = kmeans_centers(source, k, generator(self.random_state))
             else:
                 start = self._given_start(source, k)
@@ -115,7 +120,9 @@ class FuzzyCMeans(CentroidClusterer):
                 lambda before, after: before - after <= tol * before,
                 max_iter,
             )
-            self._keep(whole, Fit(Assignment(run.model), np.ones(len(start)), run.n_iter))
+            partition = Fenced(Assignment(run.model), fence) if fence else Assignment(run.model)
+            self._keep(whole, Fit(partition, np.ones(len(start)), run.n_iter))
+            self._keep_fence(fence)
         self.objective_ = run.score
         if len(start) > 1 and np.median(_gaps(run.model)) < _MERGED * np.median(_gaps(start)):
             message = "The centres have run together, as they do with many features. Lower m toward 1."
@@ -132,6 +139,9 @@ class FuzzyCMeans(CentroidClusterer):
         """Minus the objective of these rows under the fitted centres, so that higher is better."""
         source = self._source(X, sample_weight, fitting=False)
         return -summed_scores(source, self._components(to_numpy(self.cluster_centers_)))
+
+    def _labeller(self) -> Labeller:
+        return Assignment(self.cluster_centers_).labels
 
     def _components(self, centers: np.ndarray) -> Components:
         return Components(centers, np.ones_like(centers), np.zeros(len(centers)), float(self.m))

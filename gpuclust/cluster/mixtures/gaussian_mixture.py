@@ -15,7 +15,7 @@ from gpuclust.backend import jobs
 from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.memberships import Components
-from gpuclust.cluster.base import Labelling
+from gpuclust.cluster.base import Fencing
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.mixtures.alternation import (
     Run,
@@ -27,19 +27,20 @@ from gpuclust.cluster.mixtures.alternation import (
 )
 from gpuclust.cluster.mixtures.gaussians import KINDS, Family, Gaussians, for_each_component, n_parameters
 from gpuclust.cluster.mixtures.given import given_labels, given_parameters
-from gpuclust.cluster.mixtures.starting import FEW_WILD, kmeans_centers, without_wild_rows
+from gpuclust.cluster.mixtures.starting import FEW_WILD, fence_of_few, kmeans_centers
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.sampling import total_weight
 from gpuclust.data.source import Source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
+from gpuclust.stats.means import Labeller
 from gpuclust.stats.moments import Moments
 
 #: Few fits settle in fewer iterations.
 _FEWEST_ITERATIONS = 20
 
 
-class GaussianMixture(DensityMixin, Labelling):
+class GaussianMixture(DensityMixin, Fencing):
     """The rows as draws from a few normal distributions, which gives each a probability for every cluster.
 
     Parameters
@@ -51,8 +52,8 @@ class GaussianMixture(DensityMixin, Labelling):
     reg_covar : float, optional
         Added to every variance. By default a millionth of the feature's usual variance within a cluster, and
         no component is narrower than the rounding of values on a grid, such as pixels.
-    tol : float, default=1e-6
-        Stop once the log-likelihood of a row changes by less.
+    tol : float, optional
+        Stop once the log-likelihood of a row changes by less: by default 1e-6, and 1e-7 under 10,000 rows.
     max_iter : int, default=500
     n_init : int, default=1
         Keep the likeliest of so many starts.
@@ -81,13 +82,15 @@ class GaussianMixture(DensityMixin, Labelling):
         Each number of components that was tried, and its BIC.
     n_iter_ : int
     converged_ : bool
+    fence_centers_, fence_radii_, fence_reach_
+        As in `ISODATA`, if wild rows had no part in the fit.
 
     Examples
     --------
     >>> from gpuclust import GaussianMixture
     >>> model = GaussianMixture(2, init=[0, 0, 1, 1]).fit([[0], [2], [20], [24]])
-    >>> model.means_.tolist(), model.predict_proba([[7.4]]).round(1).tolist()
-    ([[1.0], [22.0]], [[1.0, 0.0]])
+    >>> model.means_.tolist(), model.predict_proba([[8]]).round(2).tolist()
+    ([[1.0], [22.0]], [[0.67, 0.33]])
     """
 
     _streams = True
@@ -98,7 +101,7 @@ class GaussianMixture(DensityMixin, Labelling):
         *,
         covariance_type: str = "full",
         reg_covar: float | None = None,
-        tol: float = 1e-6,
+        tol: float | None = None,
         max_iter: int = 500,
         n_init: int = 1,
         init: Any = "k-means",
@@ -130,22 +133,20 @@ class GaussianMixture(DensityMixin, Labelling):
             whole = self._source(X, sample_weight, fitting=True)
             check_enough_rows(whole.n_rows, max(ks), "n_components")
             self._require_time(whole, sum(ks))
-            source = without_wild_rows(whole, FEW_WILD, fills_count=True) if self._draws_start else whole
+            fence = fence_of_few(whole, FEW_WILD, fills_count=True) if self._draws_start else None
+            source = fence.inside(whole) if fence else whole
             total = total_weight(source)[0]
             runs = [self._likeliest(source, total, k, rng) for k in ks]
             bics = [self._criterion(run.score, len(run.model.means), math.log(total)) for run in runs]
             best = runs[int(np.argmin(bics))]
             self._keep(whole, best, total)
+            self._keep_fence(fence)
             self.ks_, self.bics_, self.bic_ = np.array(ks), np.array(bics), min(bics)
             self.labels_ = whole.map(partial(labels_of, best.model.components()))
-        if self.tol and self.max_iter and not best.converged:
+        if self.tol != 0 and self.max_iter and not best.converged:
             message = f"The mixture has not settled after max_iter={self.max_iter} iterations."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
-
-    def predict(self, X: Any) -> Any:
-        """The likeliest component of each row, the first in a tie; -1 for a masked row."""
-        return self._source(X, fitting=False).map(partial(labels_of, self._components()))
 
     def predict_proba(self, X: Any) -> Any:
         """The (n, k) probabilities of the components, float32 for float32 rows; NaN for a masked row."""
@@ -194,6 +195,9 @@ class GaussianMixture(DensityMixin, Labelling):
     def _draws_start(self) -> bool:
         return isinstance(self.init, str) and self.means_init is None
 
+    def _labeller(self) -> Labeller:
+        return partial(labels_of, self._components())
+
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         k = self._expected("n_components", default=8) if fitting else self.n_clusters_
         passes = 3 * _FEWEST_ITERATIONS if fitting else 1
@@ -202,7 +206,8 @@ class GaussianMixture(DensityMixin, Labelling):
     def _check_parameters(self) -> list[int]:
         """Returns the numbers of components to try."""
         check_choice("covariance_type", self.covariance_type, KINDS)
-        check_number("tol", self.tol)
+        if self.tol is not None:
+            check_number("tol", self.tol)
         check_count("max_iter", self.max_iter, 0)
         check_count("n_init", self.n_init)
         if self.reg_covar is not None:
@@ -230,6 +235,7 @@ class GaussianMixture(DensityMixin, Labelling):
         count = self.n_init if self._draws_start else 1
         starts = [self._start(source, k, given, rng, first=number == 0) for number in range(count)]
         family = Family.of(self.covariance_type, self.reg_covar, source, starts[0])
+        tol = _default_tol(total) if self.tol is None else self.tol
 
         def run(moments: Moments) -> Run[Gaussians]:
             return alternate(
@@ -237,7 +243,7 @@ class GaussianMixture(DensityMixin, Labelling):
                 _overridden(family, moments, given),
                 Gaussians.components,
                 family.estimate,
-                lambda before, after: abs(after - before) < self.tol * total,
+                lambda before, after: abs(after - before) < tol * total,
                 self.max_iter,
             )
 
@@ -275,6 +281,11 @@ class GaussianMixture(DensityMixin, Labelling):
 
     def _criterion(self, log_likelihood: float, k: int, price: float) -> float:
         return -2 * log_likelihood + price * n_parameters(self.covariance_type, k, self.n_features_in_)
+
+
+def _default_tol(n_rows: float) -> float:
+    """Few rows make plateaus: on USArrests, 1e-6 stops 0.8 short of the top. Their iterations cost little."""
+    return 1e-7 if n_rows < 10_000 else 1e-6
 
 
 def _overridden(family: Family, moments: Moments, given: dict[str, Any]) -> Gaussians:

@@ -8,16 +8,17 @@ import numpy as np
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.base import Labelling
+from gpuclust.cluster.base import Fencing
 from gpuclust.cluster.centroids.passes import Assignment, costs_by_label, tally
 from gpuclust.cluster.centroids.seeding import given_centers
-from gpuclust.cluster.mixtures.starting import without_wild_rows
+from gpuclust.cluster.mixtures.starting import fence_of_few
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.data.sampling import even_sample, total_weight
 from gpuclust.data.source import Source
 from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing, task
+from gpuclust.stats.means import Labeller
 from gpuclust.stats.whitening import one_blas_thread
 
 #: The rows that the principal axes are taken from.
@@ -76,7 +77,7 @@ def default_shape(n_rows: float, axes: np.ndarray) -> tuple[int, int]:
     return height, max(round(nodes / height), 1)
 
 
-class SOM(Labelling):
+class SOM(Fencing):
     """A sheet of nodes laid through the rows, so that neighbours on the map are alike.
 
     Each epoch makes every node the mean of all rows, weighted by a Gaussian of the distance on the map from
@@ -109,6 +110,8 @@ class SOM(Labelling):
     inertia_ : float
         The sum of the squared distances to the nearest node.
     n_clusters_, n_iter_ : int
+    fence_centers_, fence_radii_, fence_reach_
+        As in `ISODATA`, if wild rows had no part in the fit.
 
     Examples
     --------
@@ -141,7 +144,9 @@ class SOM(Labelling):
         self.n_iter_ = check_count("max_iter", self.max_iter)
         with showing(self.verbose):
             whole = self._source(X, sample_weight, fitting=True)
-            source = without_wild_rows(whole, _MOST_WILD, fills_count=False) if self.init is None else whole
+            fence = fence_of_few(whole, _MOST_WILD, fills_count=False) if self.init is None else None
+            source = fence.inside(whole) if fence else whole
+            self._keep_fence(fence)
             start = self._start(source)
             self.shape_ = start.shape[:2]
             assignment = organize(source, start, self._radii())
@@ -152,9 +157,8 @@ class SOM(Labelling):
             self.labels_, self.n_clusters_ = whole.map(assignment.labels), len(nodes)
         return self
 
-    def predict(self, X: Any) -> Any:
-        """The label of each row's nearest node; -1 for a masked row."""
-        return self._source(X, fitting=False).map(Assignment(self.cluster_centers_).labels)
+    def _labeller(self) -> Labeller:
+        return Assignment(self.cluster_centers_).labels
 
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         if not fitting:

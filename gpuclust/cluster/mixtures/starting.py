@@ -10,7 +10,7 @@ from gpuclust.cluster.centroids.kmeans import KMeans
 from gpuclust.data.far_groups import LEAST_ROWS, far_groups
 from gpuclust.data.sampling import total_weight
 from gpuclust.data.source import Source
-from gpuclust.data.wild import find_fence
+from gpuclust.data.wild import Fence, find_fence
 
 #: A start need not converge, since the fit goes on from it.
 _ITERATIONS = 30
@@ -22,24 +22,24 @@ FEW_WILD = 0.005
 _GROUP_SHARE, _GROUP_ROWS = 1 / 400, 10
 
 
-def without_wild_rows(source: Source, most: float, fills_count: bool) -> Source:
-    """The source with no weight on the wild rows, if they are at most this share of all, or three.
+def fence_of_few(source: Source, most: float, fills_count: bool) -> Fence | None:
+    """The fence that leaves the wild rows out, if they are at most this share of all, or three.
 
     They would take a component each, or drag one away. With `fills_count`, a mass of fill values is a group.
     """
     if (fence := find_fence(source)) is None:
-        return source
+        return None
     total = total_weight(source)[0]
     groups = far_groups(source, fence, min(_GROUP_SHARE * total, _GROUP_ROWS))
     if groups is None:
-        return source
-    tame = fence.plus(*(group.ball for group in groups if fills_count or not group.fill)).inside(source)
-    wild = total - total_weight(tame)[0]
+        return None
+    fence = fence.plus(*(group.ball for group in groups if fills_count or not group.fill))
+    wild = total - total_weight(fence.inside(source))[0]
     if not 0 < wild <= max(most * total, min(LEAST_ROWS, total / 4)):
-        return source
+        return None
     rows = f"{wild:,.0f} row{'s lie' if wild != 1 else ' lies'}"
     warnings.warn(f"{rows} far beyond all others, and so had no part in the fit.", stacklevel=3)
-    return tame
+    return fence
 
 
 def kmeans_centers(source: Source, k: int, rng: np.random.Generator, thorough: bool = True) -> np.ndarray:

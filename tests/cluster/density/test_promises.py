@@ -275,3 +275,11 @@ def test_a_job_of_many_hours_is_refused(name, monkeypatch):
 def test_the_detectors_keep_scikit_learns_conventions(name, params):
     results = check_estimator(getattr(gpuclust, name)(**params))
     assert sum(each["status"] == "passed" for each in results) > 30
+
+
+def test_row_order_changes_no_bit_under_mahalanobis():
+    rng = np.random.default_rng(0)
+    X = rng.integers(12, size=(600, 3)) @ np.array([[1, 1, 0], [0, 1, 1], [0, 0, 1]])
+    order = rng.permutation(len(X))
+    plain, shuffled = (gpuclust.HDBSCAN(metric="mahalanobis").fit(rows) for rows in (X, X[order]))
+    np.testing.assert_array_equal(plain.outlier_scores_[order], shuffled.outlier_scores_)

@@ -48,6 +48,8 @@ COMMANDS = {
         for command in ("kmeans", "isodata", "pam", "clara", "clarans", "birch", "cure")
     },
     **{command: f"{command} table.csv" for command in ("dbscan", "hdbscan", "optics", "meanshift")},
+    **{command: f"{command} table.csv -k 3" for command in ("mixture", "fuzzy")},
+    **{command: f"{command} table.csv" for command in ("som", "wavecluster", "clique")},
     **{method: f"outliers table.csv --method {method}" for method in ("lof", "knn", "mcd")},
     "leader": "leader table.csv",
     "maxmin": "maxmin table.csv",
@@ -74,7 +76,7 @@ def estimators():
     seeded = {"random_state": 0}
     for metric in ("euclidean", "cosine", "mahalanobis"):
         yield f"kmeans_{metric}", gpuclust.KMeans(3, metric=metric, **seeded), "table.csv"
-    for name in ("ISODATA", "CLARA", "CLARANS", "CURE"):
+    for name in ("ISODATA", "CLARA", "CLARANS", "CURE", "FuzzyCMeans"):
         yield name.lower(), getattr(gpuclust, name)(3, **seeded), "table.csv"
     for name in ("Agglomerative", "DIANA", "Birch", "Chameleon"):
         yield name.lower(), getattr(gpuclust, name)(n_clusters=3), "table.csv"
@@ -87,8 +89,13 @@ def estimators():
         "MeanShift",
         "NeighborDistance",
         "MinCovDet",
+        "SOM",
+        "WaveCluster",
+        "CLIQUE",
     ):
         yield name.lower(), getattr(gpuclust, name)(), "table.csv"
+    for kind in ("full", "tied", "diag", "spherical"):
+        yield f"mixture_{kind}", gpuclust.GaussianMixture(3, covariance_type=kind, **seeded), "table.csv"
     yield "localoutlierfactor", gpuclust.LocalOutlierFactor(5, novelty=True), "table.csv"
     yield (
         "dbscan_haversine",
