@@ -86,8 +86,8 @@ class WaveCluster(Clusterer):
     Examples
     --------
     >>> from gpuclust import WaveCluster
-    >>> WaveCluster(16).fit_predict([[0], [1], [1], [2], [7], [12], [13], [13], [14]]).tolist()
-    [0, 0, 0, 0, -1, 1, 1, 1, 1]
+    >>> WaveCluster(16).fit_predict([[0], [1], [1], [7], [13], [13], [14]]).tolist()
+    [0, 0, 0, -1, 1, 1, 1]
     """
 
     _by_feature = True
