@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from gpuclust.graph.cuts import cut as cut
     from gpuclust.io.models import load as load
     from gpuclust.io.models import save as save
+    from gpuclust.io.scenes import open_scene as open_scene
+    from gpuclust.measures.agreement import compare as compare
     from gpuclust.measures.distances import cdist as cdist
     from gpuclust.measures.distances import pdist as pdist
     from gpuclust.measures.mahalanobis import mahalanobis as mahalanobis

@@ -39,6 +39,8 @@ HOMES = {
     "Signatures": "measures.signatures",
     "sse": "measures.scores",
     "silhouette": "measures.scores",
+    "compare": "measures.agreement",
+    "open_scene": "io.scenes",
     "stream": "data.inputs",
     "save": "io.models",
     "load": "io.models",

@@ -4,6 +4,7 @@ So that `--help` answers at once, the modules that define commands import nothin
 """
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,13 @@ from typing import Annotated, Any
 import typer
 
 import gpuclust
-from gpuclust.cli import centroids, density, exemplars, hierarchies, mixtures, tools
+from gpuclust.cli import centroids, density, exemplars, hierarchies, maps, mixtures, tools
 from gpuclust.cli.bench import bench
 from gpuclust.cli.doctor import doctor
 from gpuclust.cli.options import flattened
 from gpuclust.cli.terminal import notice, notices
 from gpuclust.extras import MissingExtraError
+from gpuclust.io.provenance import running
 
 app = typer.Typer(
     add_completion=False,
@@ -54,6 +56,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         mixtures.wavecluster,
         mixtures.clique,
     ],
+    "Maps": [maps.relabel, maps.smooth, maps.compare, maps.report],
     "Tools": [tools.predict, tools.distances, tools.neighbors, doctor, bench],
 }
 for _panel, _functions in _COMMANDS.items():
@@ -85,7 +88,7 @@ def _start(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 after a mistake or a failed file, 130 after Ctrl-C."""
     try:
-        with notices(), _terminating_like_ctrl_c():
+        with notices(), _terminating_like_ctrl_c(), running(sys.argv[1:] if arguments is None else arguments):
             status = app(arguments, prog_name="gpuclust", standalone_mode=False) or 0
     except KeyboardInterrupt:
         status = 130

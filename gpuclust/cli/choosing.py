@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuclust import plots
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.loading import load, open_input
+from gpuclust.cli.loading import files_of, load, open_input
 from gpuclust.cli.options import Job
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import counted, describe_data, figure, print_heading, print_json, print_written
@@ -18,7 +18,7 @@ from gpuclust.io.outputs import check_outputs, staged
 def run_choose_k(job: Job, least: int, most: int) -> None:
     if most < least + 2:
         raise ValueError(f"A bend takes three values of K or more, so --max must be at least {least + 2}.")
-    check_outputs([job.out.plot], job.input.files)
+    check_outputs([job.out.plot], files_of(job.input))
     check_plot(job.out.plot)
     with progress():
         dataset = open_input(job.input)

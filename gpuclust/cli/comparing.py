@@ -46,6 +46,10 @@ def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance
     if other is dataset:
         return Compared(rows, rows, loaded.row_numbers(), loaded.row_numbers())
     targets = load(other, replace(job, features=Features()))
-    scaled = loaded.steps[0][1].transform(targets.rows) if loaded.steps else targets.rows
-    others = as_queries(scaled, rows.metric, rows.backend, len(dataset.chosen), other.name)
+    scaled = targets.rows
+    for _, step in loaded.steps:
+        scaled = step.transform(scaled)
+    others = as_queries(
+        scaled, rows.metric, rows.backend, job.features.pca or len(dataset.chosen), other.name
+    )
     return Compared(rows, others, loaded.row_numbers(), targets.row_numbers())

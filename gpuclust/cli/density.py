@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from gpuclust.cli.hierarchies import TreeFile
-from gpuclust.cli.options import Distance, Job, Names, given, option
+from gpuclust.cli.options import Distance, Job, Names, given, option, without
 
 MinSamples = Annotated[
     int | None,
@@ -94,6 +94,7 @@ def meanshift(
     cluster(job, "MeanShift", given(bandwidth=bandwidth, bin_seeding=bin_seeding, cluster_all=not noise))
 
 
+@without("report")
 def outliers(
     *,
     method: Annotated[

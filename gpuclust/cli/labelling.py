@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from typing import Any
 
@@ -10,9 +10,13 @@ import numpy as np
 
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.metrics import Metric
+from gpuclust.backend.portable import Backend
+from gpuclust.cli.loading import restored
+from gpuclust.cli.options import Output
 from gpuclust.cluster.by_distance import ExemplarClusterer
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
+from gpuclust.io.areas import AreaCount
 from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
 from gpuclust.measures.effort import require_search_time
@@ -31,6 +35,20 @@ from gpuclust.stats.moments import Moments
 Labeller = Callable[[Any, np.ndarray, int], Any]
 
 _PIECE_VALUES = 1 << 22  # Scaled rows are float64, so a block is scaled in pieces.
+#: Separability factors a matrix for each pair of classes. Past this many operations it is left out.
+_MOST_WORK = 3e10
+
+
+def has_separability(k: int, d: int) -> bool:
+    return k > 1 and k * k * (d**3 + 300_000) <= _MOST_WORK
+
+
+def measured(
+    backend: Backend, rows: np.ndarray, labels: np.ndarray, k: int, diagonal: bool = True
+) -> Moments:
+    """The moments of k clusters, without the rows labelled -1."""
+    source = ArraySource(Block(backend, backend.asarray(rows)))
+    return Moments.of(source, given(labels + 1), k + 1, diagonal=diagonal)[1:]
 
 
 def as_fitted(values: Any, dataset: Dataset) -> Labeller:
@@ -63,17 +81,17 @@ def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> 
 class Census:
     """What is in each of a fitted model's clusters. It fills as `labels` runs.
 
-    `steps` are the transformers that come before the model. `preview` keeps enough rows for a picture.
+    `steps` are the transformers that come before the model. It keeps what the outputs need.
     """
 
     def __init__(
-        self, dataset: Dataset, model: Any, steps: Sequence[tuple[str, Any]], backend: str, preview: bool
+        self, dataset: Dataset, model: Any, steps: Sequence[tuple[str, Any]], backend: str, out: Output
     ) -> None:
         self.dataset, self.model = dataset, model
         self.k = 1 if isinstance(model, Detector) else model.n_clusters_
         #: What found the clusters. Saved signatures come without that, and stand for it.
         self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
-        self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), preview
+        self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), bool(out.plot)
         #: Whether the features are measurements, which have means.
         precomputed = getattr(self.clusterer, "metric", None) == "precomputed"
         self.measured = not (dataset.categorical or dataset.uneven or precomputed)
@@ -81,7 +99,10 @@ class Census:
         #: Rows beyond the model's fence. They count in `sizes`, but not in the spreads.
         self.n_wild = 0
         #: In the input's own units, and in those in which the rows were clustered.
-        self.spreads = self.scaled = Moments.none(self.k, len(dataset.chosen))
+        self.spreads = Moments.none(self.k, len(dataset.chosen))
+        d = len(self.clustered_features)
+        self.scaled = Moments.none(self.k, d, diagonal=not (out.report and has_separability(self.k, d)))
+        self.areas = AreaCount(getattr(dataset, "grid", None), self.k)
         #: Whether rows are latitudes and longitudes; and then the sines and cosines of the longitudes.
         self.on_sphere = getattr(self.clusterer, "metric", None) == "haversine"
         self._turns = Moments.none(self.k, 2)
@@ -99,6 +120,17 @@ class Census:
         """Keep the values of the rows with these numbers, which are the clusters' centres."""
         self.center_rows, self.center_names = rows, [names[row] for row in rows.tolist()]
         self.center_values = np.empty((len(rows), len(self.dataset.chosen)), object)
+
+    @property
+    def clustered_features(self) -> list[str]:
+        """The names of the features as the model sees them."""
+        counts = [step.n_components for _, step in self._steps if hasattr(step, "n_components")]
+        return [f"PC{number + 1}" for number in range(counts[0])] if counts else self.dataset.features
+
+    def restore(self, centers: Any) -> np.ndarray:
+        """Centres in the input's own features."""
+        reduced = self.clustered_features != self.dataset.features
+        return restored(self._steps, np.asarray(centers)) if reduced else np.asarray(centers)
 
     @property
     def means(self) -> np.ndarray:
@@ -145,6 +177,7 @@ class Census:
         if len(rows):
             labels[kept] = found = np.asarray(labeller(rows, kept, start), np.int32)
             self._count(rows, found)
+            self.areas.add(labels, start)
             if self.sample is not None:
                 self.sample.add(np.asarray(rows))
         if (here := (start <= self.center_rows) & (self.center_rows < start + len(kept))).any():
@@ -172,20 +205,12 @@ class Census:
                 wild = self.clusterer.predict(scaled, reject_wild=True) < 0
                 self.n_wild += int(np.count_nonzero(wild))
                 members = np.where(wild, -1, members)
-            self.spreads += self._measure(rows[piece], members)
+            measure = partial(measured, self._backend, labels=members, k=self.k)
+            self.scaled += measure(scaled, diagonal=self.scaled.scatter.ndim == 2)
+            self.spreads = self.spreads + measure(rows[piece]) if self._steps else self.scaled
             if self.on_sphere:
                 longitudes = np.radians(rows[piece][:, 1], dtype=np.float64)
-                self._turns += self._measure(
-                    np.column_stack([np.sin(longitudes), np.cos(longitudes)]), members
-                )
-            if self._steps:
-                self.scaled += self._measure(scaled, members)
-            else:
-                self.scaled = self.spreads
-
-    def _measure(self, rows: np.ndarray, labels: np.ndarray) -> Moments:
-        source = ArraySource(Block(self._backend, self._backend.asarray(rows)))
-        return Moments.of(source, given(labels + 1), self.k + 1, diagonal=True)[1:]  # Less the outliers.
+                self._turns += measure(np.column_stack([np.sin(longitudes), np.cos(longitudes)]))
 
     def _keep_pixels(self, pixels: np.ndarray, labels: np.ndarray, start: int) -> None:
         width, step = self.dataset.shape[1], stride(self.dataset.shape)

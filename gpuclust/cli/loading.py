@@ -1,31 +1,27 @@
 """From options to rows that are ready to cluster: opened, sampled or streamed, and scaled."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust.backend.arrays import free_host_memory, require_memory
-from gpuclust.cli.advice import too_few_rows
 from gpuclust.cli.options import Features, Input, Job
 from gpuclust.cli.places import use_coordinates
-from gpuclust.data.inputs import in_memory, stream
+from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, as_series, present
-from gpuclust.io.imaging import Imaging
+from gpuclust.io.imaging import Framing, Imaging
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
+from gpuclust.io.rows import blocks_of, read_rows
+from gpuclust.io.tables.gaps import too_few_rows
 from gpuclust.io.tables.table import Table
-from gpuclust.progress import task
+from gpuclust.stats.components import PrincipalComponents
 from gpuclust.stats.scaling import Scaling
-
-#: Rows that would take more than this, with an algorithm's state for each, are streamed if it can do that.
-MEMORY_BYTES = 512 << 20
-_STATE_BYTES = 32
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -44,8 +40,23 @@ class Loaded(NamedTuple):
     def sampled(self) -> bool:
         return self.numbers is not None and len(self.numbers) < self.n_whole
 
+    def restore(self, rows: np.ndarray) -> np.ndarray:
+        """Rows as the model sees them, in the input's own units."""
+        return restored(self.steps, rows)
+
     def row_numbers(self) -> np.ndarray:
         return self.rows.user_rows(np.arange(self.n_whole)) if self.numbers is None else self.numbers
+
+
+def restored(steps: Sequence[tuple[str, Any]], rows: np.ndarray) -> np.ndarray:
+    for _, step in reversed(steps):
+        rows = step.inverse_transform(rows) if hasattr(step, "inverse_transform") else rows
+    return rows
+
+
+def files_of(given: Input) -> list[Path]:
+    """All that the user has named to be read."""
+    return [*given.files, *reading_for(given).framing.files]
 
 
 def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None) -> Dataset:
@@ -73,6 +84,7 @@ def reading_for(given: Input, cells: Any = "numbers") -> Reading:
         complete_rows=given.complete_rows,
         sheet=given.sheet,
         imaging=Imaging(given.values, given.palette, given.band_axis),
+        framing=Framing.of(given.resolution, given.mask, given.mask_values, given.mask_bits, given.aoi),
         cells="numbers" if cells == "places" else cells,
     )
 
@@ -103,10 +115,7 @@ def cells_for(estimator: type | None, metric: str | None, features: Features) ->
 
 def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = False) -> Loaded:
     """`streams` says that the algorithm can work block by block."""
-    scaling, numbers = _scaling(job.features, dataset, job.backend), None
-    needed = dataset.n_rows * (
-        len(dataset.chosen) * (dataset.dtype.itemsize + 8 * bool(scaling)) + _STATE_BYTES
-    )
+    steps, numbers = _steps(job.features, dataset, job.backend), None
     if dataset.categorical or dataset.uneven:
         rows, numbers, n_whole = _sample(dataset, job.sample or dataset.n_rows, job.seed)
         rows = as_series(rows) if dataset.uneven else rows
@@ -120,16 +129,21 @@ def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = Fals
             rows = require("gpuclust.data.dask_source", "dask", "Dask").from_parts(
                 dataset.parts(), job.backend
             )
-        elif streams and needed > MEMORY_BYTES:
-            rows = stream(_blocks(dataset), job.backend)
         else:
-            rows = _gather(dataset, job.backend, needed)
+            rows = read_rows(dataset, job.backend, streams or bool(job.features.pca), copied=bool(steps))
         n_whole = rows.n_rows
     if 2 * n_whole < dataset.n_rows and _is_table(dataset) and not job.input.complete_rows:
         raise ValueError(too_few_rows(dataset, n_whole))
-    if scaling is None:
-        return Loaded(rows, [], numbers, n_whole)
-    return Loaded(scaling.fit(rows).transform(rows), [("scaling", scaling)], numbers, n_whole)
+    for _, step in steps:
+        rows = step.fit(rows).transform(rows)
+    if job.features.pca:
+        share = steps[-1][1].explained_variance_ratio_.sum()
+        dataset.notes.append(
+            f"Clustered on {job.features.pca} principal components, which hold {share:.1%} of the variance."
+        )
+    if job.features.pca and not streams and not isinstance(rows, ArraySource):
+        rows = in_memory(rows, job.backend)
+    return Loaded(rows, steps, numbers, n_whole)
 
 
 def _is_table(dataset: Dataset) -> bool:
@@ -137,19 +151,24 @@ def _is_table(dataset: Dataset) -> bool:
     return isinstance(dataset, Table) and dataset.reading.cells != "matrix"
 
 
-def _scaling(features: Features, dataset: Dataset, backend: str) -> Scaling | None:
+def _steps(features: Features, dataset: Dataset, backend: str) -> list[tuple[str, Any]]:
     if features == Features():
-        return None
-    if dataset.categorical:
-        raise ValueError(
-            "--scale, --weights and --binarize are for numbers, and these features are categories."
-        )
-    if dataset.uneven:
-        raise ValueError(
-            "--scale, --weights and --binarize work on columns, and these series differ in length."
-        )
-    weights = None if features.weights is None else _weights(features.weights, dataset.features)
-    return Scaling(features.scale, weights=weights, binarize=features.binarize, backend=backend)
+        return []
+    if dataset.categorical or dataset.uneven:
+        cause = "these features are categories" if dataset.categorical else "these series differ in length"
+        raise ValueError(f"--scale, --weights, --binarize and --pca work on columns of numbers, and {cause}.")
+    steps: list[tuple[str, Any]] = []
+    if replace(features, pca=None) != Features():
+        weights = None if features.weights is None else _weights(features.weights, dataset.features)
+        scaling = Scaling(features.scale, weights=weights, binarize=features.binarize, backend=backend)
+        steps.append(("scaling", scaling))
+    if features.pca:
+        if features.pca > len(dataset.chosen):
+            raise ValueError(
+                f"--pca {features.pca} is more than the {len(dataset.chosen)} features of {dataset.name}."
+            )
+        steps.append(("pca", PrincipalComponents(features.pca, backend=backend)))
+    return steps
 
 
 def _weights(text: str, features: list[str]) -> list[float]:
@@ -167,36 +186,6 @@ def _weights(text: str, features: list[str]) -> list[float]:
     return weights
 
 
-def _blocks(dataset: Dataset) -> Iterator[Any]:
-    found = False
-    with task("Reading", dataset.n_rows) as advance:
-        for block in dataset.blocks():
-            found = found or len(present(block)[0]) > 0
-            advance(len(block))
-            yield block
-            del block  # Or it would stay while the next is read.
-    if not found and _is_table(dataset):
-        raise ValueError(too_few_rows(dataset, 0))
-    if not found:
-        raise ValueError(
-            f"Every row of {dataset.name} lacks a value in one of {listing(dataset.features)}. "
-            "Leave out those that are mostly empty with --exclude."
-        )
-
-
-def _gather(dataset: Dataset, backend: str, needed: int) -> ArraySource:
-    require_memory(
-        needed, free_host_memory(), f"Holding {dataset.name}", "Pass --sample to fit on fewer rows."
-    )
-    rows = np.empty((dataset.n_rows, len(dataset.chosen)), dataset.dtype)
-    kept, start, count = np.empty(dataset.n_rows, bool), 0, 0
-    for whole, flags in map(present, _blocks(dataset)):
-        rows[count : count + len(whole)], kept[start : start + len(flags)] = whole, flags
-        start, count = start + len(flags), count + len(whole)
-    source = in_memory(rows[:count], backend)
-    return source if count == len(kept) else ArraySource(source.block, source.extent, kept)
-
-
 def _sample(dataset: Dataset, size: int, seed: int) -> tuple[Any, np.ndarray, int]:
     """`size` of the whole rows, in their order; their numbers; and how many rows are whole.
 
@@ -204,7 +193,7 @@ def _sample(dataset: Dataset, size: int, seed: int) -> tuple[Any, np.ndarray, in
     """
     rng, limit, start, count = np.random.default_rng(seed), 1.0, 0, 0
     keys, numbers, rows = np.empty(0), np.empty(0, np.int64), None
-    for whole, kept in map(present, _blocks(dataset)):
+    for whole, kept in map(present, blocks_of(dataset)):
         drawn = rng.random(len(whole))
         new = np.flatnonzero(drawn <= limit)
         keys, numbers = np.append(keys, drawn[new]), np.append(numbers, start + np.flatnonzero(kept)[new])

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust import plots
 from gpuclust.cli.comparing import load_compared, open_compared
+from gpuclust.cli.loading import files_of
 from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import describe_data, print_heading, print_json, print_written
@@ -52,7 +53,7 @@ def run_distances(
 
 
 def _check(job: Job, output: Path, distance: Distance, to: Path | None, condensed: bool) -> None:
-    check_outputs([output, job.out.plot], [*job.input.files, *filter(None, [to])])
+    check_outputs([output, job.out.plot], [*files_of(job.input), *filter(None, [to])])
     check_suffix(
         output, (".npy",) if condensed else (".npy", *WRITERS), "condensed " * condensed + "distances"
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.cli.comparing import Compared, load_compared, open_compared
+from gpuclust.cli.loading import files_of
 from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.summary import counted, describe_data, print_heading, print_json, print_written
@@ -68,7 +69,7 @@ def _check(job: Job, distance: Distance, k: int | None, within: float | None, to
     if distance.metric == "precomputed" and to is not None:
         raise ValueError("--metric precomputed takes no --to: the matrix holds only its own distances.")
     check_metric(distance.metric, distance.params["metric_params"])
-    check_outputs([job.out.output], [*job.input.files, *filter(None, [to])])
+    check_outputs([job.out.output], [*files_of(job.input), *filter(None, [to])])
     if job.out.output is not None:
         check_suffix(job.out.output, (".npy", *WRITERS), "neighbours")
 

@@ -17,8 +17,8 @@ def _in(panel: str) -> Callable[..., Any]:
     return lambda text, *names, **more: typer.Option(*names, help=text, rich_help_panel=panel, **more)
 
 
-option, _input, _features, _output, _running = map(
-    _in, ("Algorithm", "Input", "Features", "Output", "Running")
+option, _input, _scene, _features, _output, _running = map(
+    _in, ("Algorithm", "Input", "Scene", "Features", "Output", "Running")
 )
 
 Clusters = Annotated[int, option("How many clusters.", "-k", "--clusters", min=1, metavar="K")]
@@ -37,6 +37,11 @@ Probabilities = Annotated[
 PairList = Annotated[
     Path | None, _output("The pairs: .csv, .tsv, .xlsx or .npy.", "-o", "--output", metavar="FILE")
 ]
+
+
+def written(text: str) -> Any:
+    """The option -o."""
+    return _output(text, "-o", "--output", metavar="FILE")
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,19 @@ class Input:
         Literal["first", "last"] | None,
         _input("Where a 3-D array has its bands: first or last.", metavar="AXIS"),
     ] = None
+    mask: Annotated[Path | None, _scene("Leave out this raster's pixels other than 0.", metavar="FILE")] = (
+        None
+    )
+    mask_values: Annotated[str | None, _scene("Or those of these values, as in 3,8-10.", metavar="LIST")] = (
+        None
+    )
+    mask_bits: Annotated[str | None, _scene("Or those with any of these bits, from 0.", metavar="LIST")] = (
+        None
+    )
+    aoi: Annotated[Path | None, _scene("Read only inside these polygons.", metavar="FILE")] = None
+    resolution: Annotated[
+        float | None, _scene("A pixel's size; default: the finest band's.", metavar="SIZE")
+    ] = None
 
 
 @dataclass(frozen=True)
@@ -102,6 +120,7 @@ class Features:
         str | None, _features("Multiply the scaled features: 1,2,0.5 or name=2,other=0.5.", metavar="LIST")
     ] = None
     binarize: Annotated[float | None, _features("Values above T become 1, the rest 0.", metavar="T")] = None
+    pca: Annotated[int | None, _features("Then keep N principal components.", min=1, metavar="N")] = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +133,9 @@ class Output:
     ] = None
     plot: Plot = None
     json: Json = False
+    report: Annotated[Path | None, _output("Describe the classes: .txt, .csv or .json.", metavar="FILE")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -186,14 +208,25 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def without(*names: str) -> Callable[[Any], Any]:
+    """Marks a command as not having these options of its groups."""
+
+    def mark(command: Any) -> Any:
+        command.without = names
+        return command
+
+    return mark
+
+
 def flattened(command: Callable[..., Any]) -> Callable[..., Any]:
     """`command` as typer needs it: with the options of its groups as parameters of its own."""
+    absent = getattr(command, "without", ())
 
     @wraps(command)
     def flat(**values: Any) -> Any:
         return _call(command, values)
 
-    leaves = [leaf.replace(kind=leaf.KEYWORD_ONLY) for leaf in _leaves(command)]
+    leaves = [leaf.replace(kind=leaf.KEYWORD_ONLY) for leaf in _leaves(command) if leaf.name not in absent]
     flat.__signature__ = inspect.Signature(leaves)  # type: ignore[attr-defined]
     flat.__annotations__ = {leaf.name: leaf.annotation for leaf in leaves}
     return flat
@@ -208,7 +241,9 @@ def _call(function: Any, values: dict[str, Any]) -> Any:
     parameters = inspect.signature(function).parameters.values()
     return function(
         **{
-            p.name: _call(p.annotation, values) if is_dataclass(p.annotation) else values[p.name]
+            p.name: _call(p.annotation, values)
+            if is_dataclass(p.annotation)
+            else values.get(p.name, p.default)
             for p in parameters
         }
     )

@@ -62,7 +62,7 @@ def run_outliers(
             note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
         with in_terms_of_options([*params, "support_fraction", "radius"], 0, _OPTIONS):
             model.fit(loaded.rows)
-        census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
+        census = Census(dataset, model, loaded.steps, job.backend, job.out)
         census.sample = EvenSample() if job.save and census.measured else None
         if loaded.sampled:
             require_labelling_time(model, loaded.n_whole)

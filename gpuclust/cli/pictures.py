@@ -34,7 +34,7 @@ def palette_for(census: Census) -> np.ndarray:
         return plots.map_colors(census.clusterer.shape_)
     centers = getattr(census.clusterer, "cluster_centers_", None)
     if len(census.dataset.shape) == 2 and len(census.shown_bands) == 3 and centers is not None:
-        return plots.natural_colors(np.asarray(centers)[:, census.shown_bands])
+        return plots.natural_colors(census.restore(centers)[:, census.shown_bands])
     return plots.colors(census.k)
 
 
@@ -54,7 +54,9 @@ def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
             census.transform(np.concatenate(_shown_rows(census))),
             np.concatenate(census.shown_labels),
         )
-        result = [partial(plots.ellipses, clusterer, rows, labels, dataset.features, sizes=census.sizes)]
+        result = [
+            partial(plots.ellipses, clusterer, rows, labels, census.clustered_features, sizes=census.sizes)
+        ]
     else:
         result = [partial(plots.clusters, *points_of(census), **counts, palette=palette)]
     if census.measured and census.k and (image or len(dataset.chosen) > 2):
@@ -97,11 +99,9 @@ def points_of(census: Census) -> tuple[Any, np.ndarray, list[str] | None]:
     rows = np.concatenate(shown)
     if census.on_sphere:  # As on a map.
         return rows[:, ::-1], labels, features[::-1]
-    return (
-        census.transform(rows) if rows.shape[1] > 2 else rows,
-        labels,
-        features,
-    )  # Project what was clustered.
+    if rows.shape[1] <= 2:
+        return rows, labels, features
+    return census.transform(rows), labels, census.clustered_features  # Project what was clustered.
 
 
 def _shown_rows(census: Census) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,20 @@ import numpy as np
 import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.advice import note_dominant_feature
+from gpuclust.cli.class_report import FORMATS as REPORTS
 from gpuclust.cli.labelling import Census, as_fitted, require_labelling_time
-from gpuclust.cli.loading import Loaded, cells_for, load, open_input
+from gpuclust.cli.loading import Loaded, cells_for, files_of, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import Writers, check_labels_output, report, write_results
+from gpuclust.cli.results import Writers, check_labels_output, check_report, report, write_results
 from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
+from gpuclust.cluster.numbering import dark_to_bright
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
@@ -45,7 +48,7 @@ def cluster(
     """Run the estimator of this name, with these parameters, as `job` says."""
     check_job(job, params, tree, scheduler, probabilities)
     estimator = getattr(gpuclust, algorithm)
-    if estimator._by_feature and job.features != Features():
+    if estimator._by_feature and replace(job.features, pca=None) != Features():
         raise ValueError(
             f"{algorithm} cuts each feature on its own, and takes no --scale, --weights or --binarize."
         )
@@ -69,9 +72,12 @@ def cluster(
                 if loaded.sampled and isinstance(model, ByNearestRow):
                     require_labelling_time(model, loaded.n_whole, loaded.rows)
                 model.fit(loaded.rows)
+            if len(dataset.shape) == 2:
+                dark_to_bright(model, loaded.rows, loaded.restore)
             if loaded.sampled:
                 require_labelling_time(model, loaded.n_whole)
-        census = Census(dataset, model, loaded.steps, job.backend, preview=bool(job.out.plot))
+        census = Census(dataset, model, loaded.steps, job.backend, job.out)
+        check_report(job.out, census)
         census.sample = EvenSample() if job.save and census.measured else None
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
@@ -97,17 +103,27 @@ def check_job(
 ) -> None:
     """All that can be refused before the input is read."""
     check_outputs(
-        [job.out.output, job.out.plot, job.save, tree, probabilities, params.get("checkpoint")],
-        job.input.files,
+        [
+            job.out.output,
+            job.out.plot,
+            job.out.report,
+            job.save,
+            tree,
+            probabilities,
+            params.get("checkpoint"),
+        ],
+        files_of(job.input),
     )
     check_plot(job.out.plot)
+    if job.out.report is not None:
+        check_suffix(job.out.report, REPORTS, "a report")
     check_metric(params.get("metric", "euclidean"), params.get("metric_params"))
     if job.save is not None:  # --save out.csv is most likely meant for -o.
         check_suffix(job.save, (".npz",), "a model")
     if tree is not None:
         check_suffix(tree, (".npy", ".csv"), "a tree")
     if params.get("metric") == "precomputed" and (job.sample or job.features != Features()):
-        raise ValueError("A precomputed matrix cannot be sampled, scaled, weighted or binarised.")
+        raise ValueError("A precomputed matrix cannot be sampled, scaled, weighted, binarised or reduced.")
     if scheduler and job.sample:
         raise ValueError("Give --scheduler or --sample, not both: a sample is fitted on this machine.")
     if not scheduler:

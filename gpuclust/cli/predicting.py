@@ -10,19 +10,20 @@ import numpy as np
 from gpuclust.backend.jobs import Rows
 from gpuclust.cli.labelling import Census, require_labelling_time
 from gpuclust.cli.likeness import check_bands, check_values
-from gpuclust.cli.loading import cells_for, reading_for
+from gpuclust.cli.loading import cells_for, files_of, reading_for
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Classifying, Features, Input, Output, given
 from gpuclust.cli.outliers import Scoring, check_scores_output
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import Writers, report, write_results
+from gpuclust.cli.results import Writers, check_report, report, write_results
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import BySignature
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.inputs import is_table, open_dataset
+from gpuclust.io.legends import LAST_CLASS
 from gpuclust.io.models import Saved, read_model
 from gpuclust.io.outputs import check_outputs
 from gpuclust.io.ranges import EvenSample
@@ -30,9 +31,6 @@ from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
 from gpuclust.measures.signatures import Signatures
 from gpuclust.outliers.base import Detector
-
-#: Classes keep their own numbers up to this one, the last that a class map has a colour for.
-_LAST_CLASS = 65535
 
 
 def run_predict(
@@ -44,7 +42,7 @@ def run_predict(
     probabilities: Path | None,
     backend: str,
 ) -> None:
-    check_outputs([out.output, out.plot, probabilities], [path, *source.files])
+    check_outputs([out.output, out.plot, out.report, probabilities], [path, *files_of(source)])
     check_plot(out.plot)
     saved = read_model(path, backend)
     *steps, (_, stored) = getattr(saved.model, "steps", [("model", saved.model)])
@@ -65,7 +63,8 @@ def run_predict(
             vars(part).pop("feature_names_in_", None)  # They have been matched; the rows come without them.
         model._choose_once(Rows(dataset.n_rows, len(dataset.chosen)))
         require_labelling_time(model, dataset.n_rows)
-        census = Census(dataset, model, steps, backend, preview=bool(out.plot))
+        census = Census(dataset, model, steps, backend, out)
+        check_report(out, census)
         if not force and saved.version > 1:  # A model of version 1 labels all that it did.
             census.sample = EvenSample()
             if not source.columns:
@@ -150,7 +149,7 @@ def _by_signatures(
 ) -> BySignature:
     """Classes keep their numbers where the output can hold them. Others are numbered in their order."""
     classes, first = stored.classes, dataset.first_label
-    if classes.dtype.kind in "iuf" and np.isin(classes, np.arange(_LAST_CLASS + 1)).all():
+    if classes.dtype.kind in "iuf" and np.isin(classes, np.arange(LAST_CLASS + 1)).all():
         labels = classes.astype(np.int64) - min(first, int(classes.min()))  # A map has no class 0.
     else:
         labels = np.arange(len(classes))
@@ -171,6 +170,8 @@ def _own_classes(summary: dict[str, Any], labels: np.ndarray, classes: np.ndarra
         "n_clusters": len(labels),
         "labels": (labels + summary["first_label"]).tolist(),
         "classes": classes.tolist(),
-        "sizes": [summary["sizes"][label] for label in labels],
-        "centers": [summary["centers"][label] for label in labels],
+        **{
+            key: summary[key] and [summary[key][label] for label in labels]
+            for key in ("sizes", "areas_km2", "centers", "deviations")
+        },
     }

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from gpuclust import plots
+from gpuclust.cli.class_report import FORMATS as REPORTS
+from gpuclust.cli.class_report import ClassReport
 from gpuclust.cli.labelling import Census, Labeller
 from gpuclust.cli.options import Output
 from gpuclust.cli.pictures import palette_for, panels
 from gpuclust.cli.summary import print_json, print_summary
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.outputs import check_suffix, staged
+from gpuclust.outliers.base import Detector
 
 #: Further outputs, each with what writes it. None is one that was not asked for.
 Writers = dict[Path | None, Callable[[Path], object]]
@@ -21,6 +24,13 @@ def check_labels_output(out: Output, dataset: Dataset, n_clusters: int) -> None:
     if out.output is not None:
         check_suffix(out.output, dataset.suffixes, f"the labels of {dataset.name}")
         dataset.check_output(out.output, n_clusters)
+
+
+def check_report(out: Output, census: Census) -> None:
+    if out.report is not None:
+        check_suffix(out.report, REPORTS, "a report")
+        if not census.measured or isinstance(census.model, Detector):
+            raise ValueError("--report describes clusters of measurements, and there are none here.")
 
 
 def write_results(
@@ -45,6 +55,8 @@ def write_results(
         for path, write in writers.items():
             if path is not None:
                 put(path, write)
+        if out.report is not None:
+            put(out.report, ClassReport.of(census).write)
         if out.plot is not None:
             title = f"{type(census.clusterer).__name__} on {dataset.name}"
             put(out.plot, lambda draft: plots.save(draft, panels(census, palette, fitted), title))
@@ -55,4 +67,4 @@ def report(summary: dict[str, Any], dataset: Dataset, out: Output, others: list[
         print_json(summary)
     else:
         unit = "pixel" if len(dataset.shape) == 2 else "row"
-        print_summary(summary, dataset.name, unit, [out.output, out.plot, *others])
+        print_summary(summary, dataset.name, unit, [out.output, out.plot, out.report, *others])

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.likeness import is_free_of_units
+from gpuclust.cli.loading import reading_for
 from gpuclust.cli.options import Input
 from gpuclust.cli.summary import counted
 from gpuclust.io.models import Saved, write_model
@@ -50,14 +51,7 @@ def save_for_predict(census: Census, scaling: Sequence[tuple[str, Any]], given: 
     steps = [*((name, copy.copy(step)) for name, step in scaling), ("model", _for_predict(census.model))]
     if dataset.named and len(dataset.shape) == 1:  # So that Python checks a DataFrame's columns too.
         steps[0][1].feature_names_in_ = np.array(dataset.features, object)
-    origin = Origin(
-        nodata=list(given.nodata or ()),
-        values=given.values,
-        palette=given.palette,
-        n_columns=dataset.n_columns,
-        bad_bands=list(dataset.bad_bands),
-        image=len(dataset.shape) == 2,
-    )
+    origin = Origin.of(dataset, reading_for(given))
     ranges = None
     if census.sample is not None and not is_free_of_units(census.model, scaling):
         varied = census.spreads.squares.any(axis=1)  # The mean of equal rows would be a row of the data.

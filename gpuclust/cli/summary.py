@@ -52,6 +52,7 @@ def describe_data(dataset: Dataset, n_whole: int, backend: str) -> dict[str, Any
 
 def summarize(census: Census, backend: str) -> dict[str, Any]:
     dataset = census.dataset
+    areas = census.areas.total(census.sizes)
     centers: Any = census.modes or None
     if census.measured:
         centers = [
@@ -68,7 +69,9 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
         "n_wild": census.n_wild,
         "first_label": dataset.first_label,
         "sizes": census.sizes.tolist(),
+        "areas_km2": None if areas is None else areas.tolist(),
         "centers": centers,
+        "deviations": census.spreads.deviations.tolist() if census.measured else None,
         "sse": float(census.scaled.squares.sum()) if census.measured else None,
     }
 
@@ -89,7 +92,7 @@ def describe_fit(census: Census) -> dict[str, Any]:
     if hasattr(clusterer, "shape_"):
         found["shape"] = list(clusterer.shape_)
     if hasattr(clusterer, "subspaces_"):
-        features = census.dataset.features
+        features = census.clustered_features
         found["subspaces"] = [[features[at] for at in subspace] for subspace in clusterer.subspaces_]
         found |= {"descriptions": clusterer.describe(features), "members": clusterer.sizes_.tolist()}
     if hasattr(clusterer, "medoid_indices_"):
@@ -169,18 +172,21 @@ def _print_clusters(summary: dict[str, Any], unit: str) -> int:
         [label, f"{size:,}", f"{size / max(summary['n_rows'], 1):.1%}"]
         for label, size in zip(labels, summary["sizes"][:_MOST_CLUSTERS], strict=False)
     ]
+    if summary.get("areas_km2"):
+        header.append("km²")
+        rows = [[*row, area] for row, area in zip(rows, aligned(summary["areas_km2"]), strict=False)]
     if "center_names" in summary:
         header.append("centre")
         rows = [[*row, name] for row, name in zip(rows, summary["center_names"], strict=False)]
     fixed = len(header)
     if centers and summary["features"]:
         header += summary["features"][:80]
-        columns = [_aligned(column) for column in list(zip(*centers[:_MOST_CLUSTERS], strict=True))[:80]]
+        columns = [aligned(column) for column in list(zip(*centers[:_MOST_CLUSTERS], strict=True))[:80]]
         rows = [[*row, *cells] for row, cells in zip(rows, zip(*columns, strict=True), strict=True)]
     return print_table(header, rows, fixed) - fixed
 
 
-def _aligned(column: Sequence[Any]) -> list[str]:
+def aligned(column: Sequence[Any]) -> list[str]:
     """Numbers with one count of decimals, enough to show three digits of how they differ."""
     values = [value for value in column if isinstance(value, float)]
     if not values:
@@ -195,7 +201,7 @@ def _aligned(column: Sequence[Any]) -> list[str]:
         if all(value.is_integer() for value in values)
         else max(int(peak < 1000), 2 - math.floor(math.log10(spread)))
     )
-    form = ".6g" if decimals > 8 else f".{decimals}f"
+    form = ".6g" if decimals > 8 else f"z.{decimals}f"
     return ["" if value is None else format(value, ".6g" if abs(value) >= 1e12 else form) for value in column]
 
 

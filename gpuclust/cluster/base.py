@@ -16,7 +16,7 @@ from gpuclust.backend.jobs import Job, Rows, one_pass
 from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_not_vanishing
 from gpuclust.data.inputs import as_source, header, in_memory
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import ArraySource, Block, Deferred, Source
 from gpuclust.data.wild import Fence
 
 
@@ -75,7 +75,7 @@ class Estimator(BaseEstimator):
             validate_data(self, header(X), reset=fitting, skip_check_array=True, ensure_2d=False)
         if fitting:
             check_not_vanishing(source.extent)
-            self._check_rows = None
+            self._check_rows = X.memory if isinstance(X, Deferred) else None
             self.n_features_in_, self.backend_ = source.n_features, source.backend_name
         elif source.n_features != self.n_features_in_:
             raise ValueError(
@@ -83,6 +83,8 @@ class Estimator(BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         elif self._check_rows:
+            if isinstance(X, Deferred):
+                X.check_features(getattr(self._check_rows, "features", None) or [])
             self._check_rows(source)
 
 

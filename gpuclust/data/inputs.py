@@ -13,7 +13,7 @@ from gpuclust.backend.jobs import Rows
 from gpuclust.backend.portable import Backend
 from gpuclust.data import pieces
 from gpuclust.data.checks import check_values, host_rows, native_rows, stored_type
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import ArraySource, Block, Source, opened
 from gpuclust.data.spill import Spill, map_behind
 from gpuclust.data.stream_source import StreamSource, checked
 from gpuclust.data.vectors import spread_vectors, with_feature_names
@@ -108,6 +108,7 @@ def is_dask(X: Any) -> bool:
 
 def header(X: Any) -> Any:
     """What scikit-learn can read the names of X's columns from."""
+    X = opened(X)
     if isinstance(X, StreamSource) and X.header is not None:
         return X.header
     return X._meta if is_dask(X) else with_feature_names(X)
@@ -115,7 +116,7 @@ def header(X: Any) -> Any:
 
 def _as_table(X: Any, name: str) -> Any:
     """X with a shape from which the size of the job can be read."""
-    return spread_vectors(with_dlpack(X), name)
+    return spread_vectors(with_dlpack(opened(X)), name)
 
 
 def _rows_of(source: Source) -> Rows:

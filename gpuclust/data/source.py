@@ -211,3 +211,23 @@ def unmasked(values: Array, kept: np.ndarray | None, fill: float) -> Array:
 def check_one_per_row(name: str, shape: tuple[Any, ...], n_given: int) -> None:
     if shape != (n_given,):
         raise ValueError(f"{name} must have shape ({n_given},), one for each row, not {shape}.")
+
+
+class Deferred(ABC):
+    """An X whose rows are read when they are first needed, and that knows where they come from."""
+
+    #: What a model that is fitted to it keeps as its `_check_rows`, and `save` then writes.
+    memory: Any
+
+    @property
+    @abstractmethod
+    def source(self) -> Source: ...
+
+    @abstractmethod
+    def check_features(self, features: list[str]) -> None:
+        """Refuse a model that was fitted to plainly other features than its own."""
+
+
+def opened(X: Any) -> Any:
+    """X or, if that is deferred, its rows."""
+    return X.source if isinstance(X, Deferred) else X

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from gpuclust.io import dataset, gdal
 from gpuclust.io.grids import Grid
+from gpuclust.io.imaging import Imaging
 from gpuclust.io.reading import Reading
 
 #: Drivers of pictures. Where those have no place on the ground, their alpha is opacity and nothing else.
@@ -22,6 +24,7 @@ _OPAQUE = (1, 255, 32767, 65535)
 #: Of the pixels that are not 0, a mask has at least the first share opaque: the rest are its soft edges. A
 #: measured band has at most the second at that value, where it is saturated.
 _MASK_SHARE, _SATURATED_SHARE = 3 / 4, 1 / 3
+_WAVELENGTH_TAGS = ("wavelength", "central_wavelength_um", "central_wavelength", "netcdf_dim_wavelength")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,10 @@ class Layer:
     alpha: int | None
     #: Whether that band could as well be a measured one.
     alpha_in_doubt: bool
+
+    def opened(self) -> AbstractContextManager[Any]:
+        """What has rasterio's `read`."""
+        return gdal.reading(self.source)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ class Band:
     offset: float
     #: Whether the file lists it as bad.
     bad: bool
+    #: Its middle, in nanometres, if the file tells.
+    wavelength: float | None = None
     #: For a palette, the colour's value at each index; -1 where the entry is transparent.
     lookup: np.ndarray | None = None
 
@@ -81,7 +90,44 @@ def find_bands(path: Path, reading: Reading, alone: bool) -> list[Band]:
             return bands + _further_pages(sources[1:] if has_pages else [], bands[0].layer, reading)
     if not sources:
         raise ValueError(f"{path.name} has no bands.")
-    return [band for source in sources for band in _variable(source, path, reading)]
+    if "SENTINEL2" in sources[0].partition(":")[0]:
+        return _spectral_bands(sources, path, reading)
+    maps = [source for source in sources if _is_map(source)]  # Not the bounds of a time, or the like.
+    return [band for source in maps or sources for band in _variable(source, path, reading)]
+
+
+def _is_map(source: str) -> bool:
+    with gdal.reading(source) as file:
+        return file.count > 0 and Grid.of(file).georeferenced
+
+
+def _spectral_bands(sources: Sequence[str], path: Path, reading: Reading) -> list[Band]:
+    """Those of a Sentinel-2 product, from blue up: without its picture, its aerosols and its classes."""
+    bands: dict[float, Band] = {}
+    for source in sources:
+        if ":TCI:" not in source and ":PREVIEW:" not in source:
+            with gdal.reading(source) as file:
+                found = _bands(
+                    file, path.name, replace(reading, imaging=Imaging(palette="indices")), alone=False
+                )
+            for band in (band for band in found if band.wavelength):
+                bands.setdefault(
+                    band.wavelength or 0, replace(band, description=band.description.partition(",")[0])
+                )
+    return [bands[wavelength] for wavelength in sorted(bands)]
+
+
+def nanometres(wavelength: Any) -> float | None:
+    """No band is under 100 nm, so a lesser number is in micrometres."""
+    found = re.match(r"\s*(\d+\.?\d*)", str(wavelength))
+    return float(found[1]) * (1000 if float(found[1]) < 100 else 1) if found else None
+
+
+def _wavelength(file: Any, number: int) -> float | None:
+    tags = {
+        key.lower(): value for key, value in (file.tags(number) | file.tags(number, ns="IMAGERY")).items()
+    }
+    return nanometres(next((tags[key] for key in _WAVELENGTH_TAGS if key in tags), None))
 
 
 def _further_pages(sources: Sequence[str], first: Layer, reading: Reading) -> list[Band]:
@@ -133,6 +179,7 @@ def _bands(file: Any, name: str, reading: Reading, alone: bool, grid: Grid | Non
         band = Band(
             layer, number, description or "", role, dtype, nodata, mask, *units[index], not good[index]
         )
+        band = replace(band, wavelength=_wavelength(file, number))
         if role == "palette" and _stands_for_colors(file, band, reading, alone):
             bands += _colors(band, _palette(file, number))
         else:

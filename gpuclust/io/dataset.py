@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.data.checks import LARGEST_VALUE
-from gpuclust.io.reading import Reading, select
+from gpuclust.io.reading import Reading, listing, select
 
 #: The size that readers give their blocks.
 BLOCK_BYTES = 32 << 20
@@ -100,6 +100,13 @@ class Dataset(ABC):
 
     def check_output(self, path: Path, n_clusters: int) -> None:  # noqa: B027  (Most have nothing to refuse.)
         """Refuse an output that cannot hold this input's labels."""
+
+    def why_empty(self) -> str:
+        """The refusal of a dataset in which no row is whole."""
+        return (
+            f"Every row of {self.name} lacks a value in one of {listing(self.features)}. "
+            "Leave out those that are mostly empty with --exclude."
+        )
 
     def use(self, chosen: list[int]) -> None:
         """Take these columns for the features, whatever was chosen before."""

@@ -26,6 +26,7 @@ _SETTINGS = {
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # Otherwise a cut-off JPEG ends in grey.
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # That path does not notice a cut-off PNG.
     "GDAL_ONE_BIG_READ": False,  # Nor that one a cut-off file of raw pixels.
+    "GDAL_NETCDF_ASSUME_LONGLAT": True,  # Most files of latitudes and longitudes name no CRS.
     "CPL_VSIL_GZIP_WRITE_PROPERTIES": False,  # Or reading a .gz leaves a file beside it.
 }
 
@@ -53,6 +54,10 @@ def _rasterio() -> ModuleType:
     return require("rasterio", "geo", "Reading or writing a raster")
 
 
+def settings() -> Any:
+    return _rasterio().Env(**_SETTINGS)
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """Without the warning that a photo has no place. Filters are the process's: enter this in one thread."""
@@ -67,7 +72,7 @@ def opened(source: str | Path, mode: str = "r", drivers: Sequence[str] = (), **o
     if str(source).lower().endswith((".jpg", ".jpeg", ".jpe", ".jfif")):
         options["APPLY_ORIENTATION"] = "YES"  # A photo's map should stand as viewers show the photo.
     try:
-        with rasterio.Env(**_SETTINGS) as environment:
+        with settings() as environment:
             if mode == "r":
                 drivers = list(drivers or environment.drivers().keys() - {"XYZ"})
                 file = rasterio.io.DatasetReader(str(source), driver=drivers, **options)

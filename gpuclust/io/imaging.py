@@ -1,8 +1,11 @@
 """What a user, or a model, can say about how to read a raster or an image in an array."""
 
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 #: A name that only says where a feature is.
 POSITION = re.compile(r"(band|column) \d+", re.IGNORECASE)
@@ -25,6 +28,61 @@ class Imaging:
     #: Read as for the models of format 1, whose maps must not change: a band that is marked as alpha masks,
     #: a TIFF's palette and a list of bad bands are not used, and an array has its bands last.
     version_1: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Framing:
+    """Which pixels of a scene are wanted, and on what grid."""
+
+    resolution: float | None = None
+    #: A file; in Python also an array. It hides its pixels other than 0, or those with these values or bits.
+    mask: Any = None
+    mask_values: tuple[int, ...] = ()
+    mask_bits: tuple[int, ...] = ()
+    #: Polygons, as `shapes.read_shapes` takes them.
+    aoi: Any = None
+
+    @classmethod
+    def of(cls, resolution: float | None, mask: Any, values: Any, bits: Any, aoi: Any) -> "Framing":
+        """`values` and `bits` are as the user gave them."""
+        if mask is None and (values is not None or bits is not None):
+            raise ValueError("The values or bits of a mask are given, but no mask.")
+        numbers = whole_numbers("A mask's values", values, 2**32), whole_numbers("A mask's bits", bits, 63, 0)
+        return cls(resolution, Path(mask) if isinstance(mask, str | os.PathLike) else mask, *numbers, aoi)
+
+    @property
+    def asked(self) -> bool:
+        return any(each is not None for each in (self.resolution, self.mask, self.aoi))
+
+    @property
+    def files(self) -> list[Path]:
+        return [
+            file_and_layer(each)[0] for each in (self.mask, self.aoi) if isinstance(each, str | os.PathLike)
+        ]
+
+
+def file_and_layer(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """A layer of a file that has several is named as in farms.gpkg:fields."""
+    file, _, layer = str(given).rpartition(":")
+    return (Path(file), layer) if not Path(given).exists() and Path(file).is_file() else (Path(given), None)
+
+
+def whole_numbers(what: str, given: Any, most: int, least: int | None = None) -> tuple[int, ...]:
+    """From nothing, a number, a list, or text such as "3,8-10"."""
+    if isinstance(given, str):
+        items: Iterable[Any] = re.split(r"[,;\s]+", given.strip())
+    else:
+        items = given if isinstance(given, Iterable) else [] if given is None else [given]
+    least, numbers = -most if least is None else least, list[int]()
+    for item in items:
+        span = re.fullmatch(r"(-?\d{1,10})(?:\.0)?(?:[-–](\d{1,5}))?", str(item))
+        first, last = (int(span[1]), int(span[2] or span[1])) if span else (1, 0)
+        if not least <= first <= last <= min(most, first + 65535):
+            raise ValueError(
+                f"{what} must be whole numbers up to {most:,}, or ranges as in 3,8-10; not {given!r}."
+            )
+        numbers += range(first, last + 1)
+    return tuple(numbers)
 
 
 def band_code(name: str) -> str | None:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuclust.io import gdal, xarrays
 from gpuclust.io.arrays import ArrayFile
+from gpuclust.io.bands import Band, find_bands
 from gpuclust.io.dataset import Dataset
-from gpuclust.io.gdal import find_raster
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading
 from gpuclust.io.tables import open_table
@@ -20,9 +21,14 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
     for path in paths:
         if not path.exists():
             raise ValueError(f"There is no file {path}.")
-    rasters = [find_raster(path) for path in paths]
+    # A pattern such as *.jp2 names the mask too.
+    paths = [
+        path for path in paths if not any(map(path.samefile, filter(Path.exists, reading.framing.files)))
+    ] or paths
+    rasters = [path if xarrays.is_zarr(path) else gdal.find_raster(path) for path in paths]
     if all(rasters):
-        return Raster(list(dict.fromkeys(filter(None, rasters))), reading)
+        files = list(dict.fromkeys(filter(None, rasters)))
+        return Raster({file: _bands_of(file, reading, alone=len(files) == 1) for file in files}, reading)
     path = paths[rasters.index(None)]
     if path.is_dir():
         raise ValueError(f"{path} is a folder; name the file, or the band files, in it.")
@@ -31,6 +37,8 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
             f"Several inputs must all be rasters, the bands of one scene, and {path.name} is none. Give "
             "tables one at a time."
         )
+    if reading.framing.asked:
+        raise ValueError(f"--mask, --aoi and --resolution are for rasters, and {path.name} is none.")
     suffix = path.suffix.lower()
     if suffix in _UNREAD:
         raise ValueError(
@@ -39,6 +47,13 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
     return ArrayFile(path, reading) if suffix == ".npy" else open_table(path, reading)
 
 
+def _bands_of(path: Path, reading: Reading, alone: bool) -> list[Band]:
+    if xarrays.is_zarr(path):
+        return xarrays.bands_of_zarr(path)
+    with gdal.quiet():
+        return find_bands(path, reading, alone)
+
+
 def is_table(path: Path) -> bool:
     """Whether `open_dataset` would take it for a table, and not for an array or a raster."""
-    return path.suffix.lower() != ".npy" and find_raster(path) is None
+    return path.suffix.lower() != ".npy" and not xarrays.is_zarr(path) and gdal.find_raster(path) is None

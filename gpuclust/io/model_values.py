@@ -22,6 +22,7 @@ HOMES = {
     **{name: f"gpuclust.{home}" for name, home in gpuclust.public.HOMES.items() if name[0].isupper()},
     **dict.fromkeys(["BySignature", "ByNearestRow"], "gpuclust.cluster.labellers"),
     "Scaling": "gpuclust.stats.scaling",
+    "PrincipalComponents": "gpuclust.stats.components",
     "Pipeline": "sklearn.pipeline",
     **dict.fromkeys(
         ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"], "sklearn.preprocessing"

@@ -7,8 +7,9 @@ import pandas as pd
 
 from gpuclust.data.sampling import even_sample
 from gpuclust.data.source import Source
-from gpuclust.io.dataset import marked
+from gpuclust.io.dataset import Dataset, marked
 from gpuclust.io.ranges import Ranges, finding, strangers
+from gpuclust.io.reading import Reading
 
 #: A 5% end is placed well by this many rows, and each call of `predict` pays for them.
 _SAMPLE_ROWS = 2000
@@ -27,6 +28,18 @@ class Origin(NamedTuple):
     bad_bands: list[str]
     #: Whether the rows were the pixels of an image.
     image: bool
+
+    @classmethod
+    def of(cls, dataset: Dataset, reading: Reading) -> "Origin":
+        imaging, image = reading.imaging, len(dataset.shape) == 2
+        return cls(
+            list(reading.nodata),
+            imaging.values,
+            imaging.palette,
+            dataset.n_columns,
+            list(dataset.bad_bands),
+            image,
+        )
 
     @property
     def nodata_numbers(self) -> list[str]:

@@ -1,45 +1,45 @@
 """GeoTIFFs, photos and whatever else GDAL reads, in strips of whole lines."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gpuclust.data.checks import stored_type
 from gpuclust.io import class_maps, gdal
-from gpuclust.io.bands import Band, Layer, find_bands
-from gpuclust.io.dataset import marked, write_labels_npy, write_values_npy
+from gpuclust.io.bands import Band, Layer
+from gpuclust.io.dataset import write_labels_npy, write_values_npy
+from gpuclust.io.frames import Frame, misfit
 from gpuclust.io.grids import Grid
 from gpuclust.io.imaging import POSITION, band_code
+from gpuclust.io.legends import Legend
+from gpuclust.io.pixels import read_pixels
 from gpuclust.io.reading import Reading, distinct, listing
 from gpuclust.io.strips import Strip, StripDataset
-from gpuclust_cpu import threads
 
-#: A thread opens the file anew, which pays from about this many values on.
-_VALUES_PER_THREAD = 1 << 19
-
-#: The first and last line of a window, and its first and last column; the last are not part of it.
-Window = tuple[tuple[int, int], tuple[int, int]]
+#: The middles of red, green and blue in nanometres, and how far from one a band may be to stand for it.
+_COLORS, _COLOR_WIDTH = {"red": 650, "green": 550, "blue": 470}, 50
 
 
 class Raster(StripDataset):
-    """One file with all bands, or several on one grid."""
+    """One file with all bands, or several of one scene.
+
+    Bands of other resolutions are aligned as they are read.
+    """
 
     suffixes = (*class_maps.FORMATS, ".npy")
     first_label = 1
 
-    def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
-        self.name = paths[0].name + f" and {len(paths) - 1} more" * (len(paths) > 1)
+    def __init__(self, files: Mapping[Path, list[Band]], reading: Reading) -> None:
+        self.name = next(iter(files)).name + f" and {len(files) - 1} more" * (len(files) > 1)
         self.notes = []
         #: What the numbers in a class map stand for, where that is not the number itself.
         self.legend: dict[int, object] = {}
-        self._nodata = reading.nodata_numbers(self.name)
+        self._nodata, self._framing = reading.nodata_numbers(self.name), reading.framing
         self._complete_rows = reading.complete_rows
-        with gdal.quiet():
-            files = {path: find_bands(path, reading, alone=len(paths) == 1) for path in paths}
+        self._frames: dict[tuple[Layer, ...], Frame] = {}
         self.bands = [band for bands in files.values() for band in bands]
         self.columns = distinct([name for path in files for name in _names(path, files[path], len(files))])
         self.named = len(files) == 1 and not any(map(POSITION.fullmatch, self.columns))
@@ -47,13 +47,31 @@ class Raster(StripDataset):
         if not reading.columns:
             self._leave_out_marked(ask=reading.imaging.band_count is None)
         self._note_units(stored=reading.imaging.values == "stored")
-        # Of bands on several grids, a model may yet choose some that share one.
-        if not (reading.columns or reading.imaging.version_1 or self._misfit()):
+        # Of bands that make no scene together, a model may yet choose some that do.
+        if not (reading.columns or reading.imaging.version_1 or misfit(self.layers, self._framing)):
             self._leave_out_empty()
 
     @property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(dict.fromkeys(self.bands[index].layer for index in self.chosen))
+
+    @property
+    def frame(self) -> Frame:
+        """It follows the chosen bands, which a model may change."""
+        if (layers := self.layers) not in self._frames:
+            if fault := misfit(layers, self._framing):
+                raise ValueError(
+                    f"{fault}. Resample it, as with gdalwarp, or choose among {listing(self.columns)} "
+                    "with --bands."
+                )
+            self._frames[layers] = frame = Frame.of(layers, self._framing, self.name)
+            earlier = [note for each in self._frames.values() for note in each.notes]
+            self.notes[:] = [note for note in self.notes if note not in earlier] + frame.notes
+        return self._frames[layers]
+
+    @property
     def grid(self) -> Grid:
-        return self.bands[self.chosen[0]].layer.grid
+        return self.frame.grid
 
     @property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -66,7 +84,14 @@ class Raster(StripDataset):
 
     @property
     def roles(self) -> Sequence[str]:  # type: ignore[override]
-        return [self.bands[index].role for index in self.chosen]
+        """Wavelengths win, since GDAL marks the first three bands of many files as red to blue."""
+        bands = [self.bands[index] for index in self.chosen]
+        wavelengths = np.array([band.wavelength or np.inf for band in bands])
+        gaps = np.abs(wavelengths - np.array(list(_COLORS.values()))[:, None])
+        colors = dict(zip(gaps.argmin(axis=1).tolist(), _COLORS, strict=True))
+        if len(colors) == 3 and gaps.min(axis=1).max() <= _COLOR_WIDTH:
+            return [colors.get(place, "undefined") for place in range(len(bands))]
+        return [band.role for band in bands]
 
     @property
     def bad_bands(self) -> Sequence[str]:  # type: ignore[override]
@@ -90,21 +115,11 @@ class Raster(StripDataset):
         if not self.chosen:
             raise ValueError(f"Every band of {self.name} is alpha, or listed as bad. Name some with --bands.")
 
-    def _misfit(self) -> str | None:
-        """What keeps the chosen bands from forming one scene, if anything does."""
-        first, *others = dict.fromkeys(self.bands[index].layer for index in self.chosen)
-        for layer in others:
-            if difference := first.grid.difference(layer.grid):
-                return (
-                    f"{layer.name} is not on the grid of {first.name}: {difference}. Resample it, as with "
-                    f"gdalwarp, or choose among {listing(self.columns)} with --bands."
-                )
-        return None
-
-    def _spans(self) -> list[tuple[int, int]]:
-        if misfit := self._misfit():
-            raise ValueError(misfit)
-        return super()._spans()
+    def why_empty(self) -> str:
+        if not self.frame.hiders:
+            return super().why_empty()
+        hiders = " and ".join(each.name for each in self.frame.hiders)
+        return f"No pixel of {self.name} that has all its values is left by {hiders}."
 
     def _note_units(self, stored: bool) -> None:
         if any(self.bands[index].scaled for index in self.chosen):
@@ -116,46 +131,36 @@ class Raster(StripDataset):
             self.bands = [replace(band, scale=1.0, offset=0.0) for band in self.bands]
 
     def _lines_per_strip(self) -> int:
-        step, block = super()._lines_per_strip(), self.bands[self.chosen[0]].layer.block[0]
+        step, first = super()._lines_per_strip(), self.frame.finest
+        if (under := self.frame.pixels_under) > 1:
+            return max(1, int(step / under))
         # A block is decoded for each strip that meets it, so strips grow up to fourfold to hold whole ones.
+        block = first.block[0]
         lines = math.ceil(block / math.ceil(block / (4 * step)))
         return max(1, step // lines) * lines
 
     def _strip(self, features: Sequence[int], top: int, bottom: int) -> Strip:
-        width = self.shape[1]
-        pixels = np.empty((bottom - top, width, len(features)), self.dtype)
-        lacking = np.zeros((len(features), bottom - top, width), bool)
-        layers: dict[Layer, dict[int, Band]] = {}
-        for place, index in enumerate(features):
-            layers.setdefault(self.bands[index].layer, {})[place] = self.bands[index]
-        jobs = [(layer, window) for layer in layers for window in _windows(layer, top, bottom, pixels.size)]
-
-        def read(worker: int, job: int, stop: int) -> None:
-            layer, window = jobs[job]
-            lines, columns = slice(window[0][0] - top, window[0][1] - top), slice(*window[1])
-            with gdal.reading(layer.source) as file:
-                _read_values(file, layers[layer], window, pixels[lines, columns])
-                _read_masks(file, layers[layer], window, lacking[:, lines, columns])
-            for place, band in layers[layer].items():
-                _decode(band, self._nodata, pixels[lines, columns, place], lacking[place, lines, columns])
-
+        grid = self.grid.lines(top, bottom)
         with gdal.quiet():
-            threads.run(read, len(jobs), 1, workers=None if all(layer.divisible for layer in layers) else 1)
+            pixels, lacking = read_pixels(
+                [self.bands[index] for index in features], grid, self.dtype, self._nodata
+            )
+            for hider in self.frame.hiders:
+                lacking |= hider.hides(grid)
         return Strip(pixels.reshape(-1, len(features)), lacking.reshape(len(features), -1))
 
     def check_output(self, path: Path, n_clusters: int) -> None:
-        if path.suffix.lower() != ".png":
-            return
-        if n_clusters > 255:
-            raise ValueError(f"A PNG holds 255 classes, not {n_clusters:,}; write a .tif.")
-        if self.grid.geolocation and self.grid.transform.is_identity:
-            raise ValueError(f"A PNG cannot hold the geolocation of the swath {self.name}; write a .tif.")
+        class_maps.check_format(path, self.grid, n_clusters, self.name)
 
     def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
         if path.suffix.lower() == ".npy":
             write_labels_npy(path, self, labels)
             return
-        class_maps.write_class_map(path, self.grid, labels, colors, self.legend)
+        dtype = np.min_scalar_type(len(colors))
+        names = {number: str(name) for number, name in self.legend.items()}
+        legend = Legend(dict(enumerate(map(tuple, colors.tolist()), 1)), names)
+        classes = ((np.maximum(block, -1) + 1).astype(dtype) for block in labels)
+        class_maps.write_class_map(path, self.grid, classes, legend, dtype)
 
     def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
         if path.suffix.lower() == ".npy":
@@ -174,70 +179,3 @@ def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:
         f"{path.stem} {name if band.lookup is None else band.role}"
         for name, band in zip(names, bands, strict=True)
     ]
-
-
-def _windows(layer: Layer, top: int, bottom: int, n_values: int) -> list[Window]:
-    """A strip in pieces of whole blocks, one for each thread: side by side if the blocks are tiles."""
-    (block_height, block_width), width = layer.block, layer.grid.shape[1]
-    count = min(threads.thread_count(), 1 + n_values // _VALUES_PER_THREAD) if layer.divisible else 1
-    if block_width < width:
-        return [((top, bottom), columns) for columns in _cut(0, width, block_width, count)]
-    return [(lines, (0, width)) for lines in _cut(top, bottom, block_height, count)]
-
-
-def _cut(start: int, stop: int, block: int, count: int) -> list[tuple[int, int]]:
-    step = math.ceil((stop - start) / block / count) * block
-    return [(first, min(first + step, stop)) for first in range(start, stop, step)]
-
-
-def _read_values(file: Any, bands: dict[int, Band], window: Window, pixels: np.ndarray) -> None:
-    """Fill the places of one layer's bands in `pixels`, which is (lines, columns, features)."""
-    places, numbers = list(bands), [band.number for band in bands.values()]
-    if len({band.dtype for band in bands.values()}) > 1:
-        for place, number in zip(places, numbers, strict=True):
-            pixels[..., place] = file.read(number, window=window)
-    elif len(bands) == pixels.shape[2]:
-        file.read(numbers, out=pixels.transpose(2, 0, 1), window=window)  # GDAL interleaves; no copy is made.
-    else:
-        pixels[..., places] = file.read(numbers, window=window).transpose(1, 2, 0)
-
-
-def _read_masks(file: Any, bands: dict[int, Band], window: Window, lacking: np.ndarray) -> None:
-    """Mark what a layer's masks hide. Its alpha is a mask unless it is one of the features."""
-    alpha = next(iter(bands.values())).layer.alpha
-    if alpha and all(band.number != alpha for band in bands.values()):
-        lacking[list(bands)] |= file.read(alpha, window=window) == 0
-    for mask in {band.mask for band in bands.values()} - {None}:
-        places = [place for place, band in bands.items() if band.mask == mask]
-        lacking[places] |= file.read_masks(mask, window=window) == 0
-
-
-def _decode(band: Band, nodata: Sequence[float], values: np.ndarray, lacking: np.ndarray) -> None:
-    """Turn a band's stored values into what they stand for, and mark the missing ones; both in place."""
-    floating = np.dtype(band.dtype).kind == "f"
-    if band.nodata is not None and not math.isnan(band.nodata):
-        lacking |= _near(values, band) if floating else marked(values, band.nodata)
-    if band.lookup is not None:
-        colors = band.lookup.take(values.astype(np.intp), mode="clip")
-        lacking |= colors < 0
-        values[...] = colors
-    for value in nodata:
-        lacking |= marked(values.astype(band.dtype, copy=False) if floating else values, value)
-    if band.scaled:
-        with np.errstate(over="ignore", invalid="ignore"):
-            values *= band.scale
-            values += band.offset
-    if floating or band.scaled:
-        lacking |= ~np.isfinite(values)
-
-
-def _near(values: np.ndarray, band: Band) -> np.ndarray:
-    """GDAL's nodata mask of a floating band, without decoding the file again as GDAL would.
-
-    It allows a few last digits of float32, and its sum overflows for a nodata near the type's extreme. So
-    -3.4e38, as files state it, covers the least float32, which they hold.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        stored, nodata = values.astype(band.dtype, copy=False), np.dtype(band.dtype).type(band.nodata)
-        close = np.abs(stored - nodata) < 2 * np.finfo(np.float32).eps * np.abs(stored + nodata)
-    return close | marked(stored, float(nodata))

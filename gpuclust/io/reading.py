@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gpuclust.io.imaging import Imaging
+from gpuclust.io.imaging import Framing, Imaging
 
 _NUMERALS = re.compile(r"[-+.,]*\d[-+.,e\d]*")
 
@@ -31,6 +31,7 @@ class Reading:
     complete_rows: bool = False
     sheet: str | None = None
     imaging: Imaging = field(default_factory=Imaging)
+    framing: Framing = field(default_factory=Framing)
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"
     #: no column of numbers is left out. "series" are numbers, in rows that may be padded with missing values.
     cells: Literal["numbers", "categories", "either", "matrix", "series"] = "numbers"

@@ -7,7 +7,7 @@ where it is taken, is an RGB row from 0 to 255 for each cluster; by default `col
 from gpuclust.plots.canvas import colors, natural_colors, save
 from gpuclust.plots.curves import elbow, history, profiles
 from gpuclust.plots.density import condensed_tree, k_distances, reachability, scores
-from gpuclust.plots.images import anomaly_map, class_map, distances, scene
+from gpuclust.plots.images import anomaly_map, class_map, confusion, distances, scene
 from gpuclust.plots.models import bic, ellipses, map_colors, u_matrix
 from gpuclust.plots.points import clusters, outliers
 from gpuclust.plots.trees import dendrogram
@@ -19,6 +19,7 @@ __all__ = [
     "clusters",
     "colors",
     "condensed_tree",
+    "confusion",
     "dendrogram",
     "distances",
     "elbow",

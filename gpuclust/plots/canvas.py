@@ -72,12 +72,22 @@ def literal(text: Any, most: int = 28) -> str:
     return (shown if len(shown) <= most else shown[: most - 1] + "…").replace("$", r"\$")
 
 
-def legend(ax: Any, sizes: np.ndarray, first_label: int, palette: np.ndarray, n_noise: int = 0) -> None:
-    """The clusters' numbers and sizes, beside the axes."""
+def legend(
+    ax: Any,
+    sizes: np.ndarray,
+    first_label: int,
+    palette: np.ndarray,
+    n_noise: int = 0,
+    names: Sequence[str] | None = None,
+) -> None:
+    """The clusters' numbers or names, and sizes, beside the axes."""
     if len(sizes) <= MOST_LISTED and (len(sizes) or n_noise):
         patch = require("matplotlib.patches", "plot", "Drawing").Patch
         handles = [
-            patch(color=color / 255, label=f"{first_label + label}  ({size:,})")
+            patch(
+                color=color / 255,
+                label=f"{first_label + label if names is None else literal(names[label])}  ({size:,})",
+            )
             for label, (color, size) in enumerate(zip(palette, sizes, strict=True))
         ]
         if n_noise:

@@ -51,9 +51,12 @@ def class_map(
     n_noise: int = 0,
     first_label: int = 0,
     palette: Any = None,
+    names: Sequence[str] | None = None,
     ax: Any = None,
 ) -> Any:
-    """(height, width) labels from 0; negative ones are clear. The legend counts from `first_label`.
+    """(height, width) labels from 0; negative ones are clear.
+
+    The legend has `names`, or counts from `first_label`.
 
     With `n_noise`, the count of the pixels that are noise, those labelled -1 are grey.
     """
@@ -69,7 +72,7 @@ def class_map(
     if n_noise:
         table[-1] = *bytes.fromhex(GREY[1:]), 255
     ax = _show(axes(ax, "Classes"), table[shown])
-    legend(ax, sizes, first_label, palette, n_noise)
+    legend(ax, sizes, first_label, palette, n_noise, names)
     return ax
 
 
@@ -98,6 +101,32 @@ def distances(matrix: Any, names: Sequence[str] | None = None, *, shape: Any = N
     if names is not None and height == width == len(names) <= MOST_NAMED:
         ax.set_xticks(range(width), map(literal, names), rotation=90)
         ax.set_yticks(range(height), map(literal, names))
+    return ax
+
+
+def confusion(agreement: Any, *, ax: Any = None) -> Any:
+    """What `compare` returns. The shade is a cell's share of its line, a class of the reference."""
+    counts, k = agreement.confusion, len(agreement.classes)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax = axes(ax, f"Accuracy {agreement.accuracy:.1%}, kappa {agreement.kappa:.3f}")
+    ax.imshow(shares, "Blues", vmin=0, vmax=1, interpolation="nearest")
+    ax.set(xlabel="labelled", ylabel="reference")
+    if k <= MOST_NAMED:
+        ax.set_xticks(
+            range(k), map(literal, agreement.classes), rotation=40, ha="right", rotation_mode="anchor"
+        )
+        ax.set_yticks(range(k), map(literal, agreement.classes))
+    for line, column in np.argwhere(counts) if k <= 15 else ():
+        color = "white" if shares[line, column] > 0.55 else "black"
+        ax.text(
+            column,
+            line,
+            f"{counts[line, column]:,}",
+            ha="center",
+            va="center",
+            color=color,
+            size=min(9, 90 / k),
+        )
     return ax
 
 

@@ -70,20 +70,24 @@ class Moments:
         return cls(counts, means, unpack(_centered(sums, products), d), 2.0**-23 if singles else 0.0)
 
     @classmethod
-    def none(cls, k: int, d: int) -> "Moments":
-        """The diagonal moments of no rows."""
-        return cls(np.zeros(k), np.zeros((k, d)), np.zeros((k, d)))
+    def none(cls, k: int, d: int, *, diagonal: bool = True) -> "Moments":
+        """The moments of no rows."""
+        return cls(np.zeros(k), np.zeros((k, d)), np.zeros((k, d) if diagonal else (k, d, d)))
 
     def __getitem__(self, labels: slice | np.ndarray) -> "Moments":
         return Moments(self.counts[labels], self.means[labels], self.scatter[labels], self.precision)
 
     def __add__(self, other: "Moments") -> "Moments":
-        """The diagonal moments of the rows of both, by Chan's update, which never cancels."""
+        """The moments of the rows of both, by Chan's update, which never cancels. Full ones need two such."""
         counts = self.counts + other.counts
         share = (other.counts / np.where(counts > 0, counts, 1))[:, None]
         gaps = other.means - self.means
-        between = gaps**2 * share * self.counts[:, None]
-        return Moments(counts, self.means + gaps * share, self.squares + other.squares + between)
+        pulls, means = gaps * share * self.counts[:, None], self.means + gaps * share
+        if self.scatter.ndim == other.scatter.ndim == 3:
+            between = pulls[:, :, None] * gaps[:, None, :]
+            between = (between + between.mT) / 2
+            return Moments(counts, means, self.scatter + other.scatter + between, other.precision)
+        return Moments(counts, means, self.squares + other.squares + pulls * gaps)
 
     @property
     def squares(self) -> np.ndarray:

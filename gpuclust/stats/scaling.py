@@ -15,14 +15,48 @@ from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.inputs import as_source
 from gpuclust.data.sampling import even_sample
-from gpuclust.data.source import Block, Source
+from gpuclust.data.source import Block, Source, opened
 from gpuclust.data.wild import MIDDLE_ROWS, Fence, may_be_wild
-from gpuclust.stats.means import one_cluster
+from gpuclust.stats.means import Labeller, one_cluster
 from gpuclust.stats.moments import Moments, column_ends
 
 
-class Scaling(TransformerMixin, BaseEstimator):
-    """Binarise, then scale, then weigh each feature. It takes masked arrays and any `Source`.
+class Step(TransformerMixin, BaseEstimator):
+    """A change of each row on its own. It takes masked arrays and any `Source`."""
+
+    backend: str | Backend
+    #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
+    _check_rows: Callable[[Source], None] | None = None
+
+    def transform(self, X: Any) -> Any:
+        """A `Source` gives a `Source`, and a masked array a masked array."""
+        check_is_fitted(self)
+        source = as_source(X, self.backend)
+        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        if source.n_features != self.n_features_in_:
+            raise ValueError(
+                f"X has {source.n_features} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        if self._check_rows:
+            self._check_rows(source)
+        if isinstance(opened(X), Source):
+            return source.transformed(self._apply)
+        rows = source.map(self._apply, fill=math.nan)
+        return np.ma.masked_invalid(rows) if np.ma.is_masked(X) else rows
+
+    def _fitting(self, X: Any) -> Source:
+        source = as_source(X, self.backend)
+        validate_data(self, X, skip_check_array=True, ensure_2d=False)
+        self._check_rows, self.n_features_in_ = None, source.n_features
+        return source
+
+    def _apply(self, block: Block) -> Array:
+        raise NotImplementedError
+
+
+class Scaling(Step):
+    """Binarise, then scale, then weigh each feature.
 
     Parameters
     ----------
@@ -40,9 +74,6 @@ class Scaling(TransformerMixin, BaseEstimator):
         A value x, once binarised, becomes (x − offset) × factor.
     """
 
-    #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
-    _check_rows: Callable[[Source], None] | None = None
-
     def __init__(
         self,
         method: str | None = None,
@@ -57,10 +88,8 @@ class Scaling(TransformerMixin, BaseEstimator):
         self.backend = backend
 
     def fit(self, X: Any, y: Any = None) -> "Scaling":
-        self._check_rows = None
-        source = as_source(X, self.backend)
-        validate_data(self, X, skip_check_array=True, ensure_2d=False)
-        d = self.n_features_in_ = source.n_features
+        source = self._fitting(X)
+        d = source.n_features
         weights = np.ones(d) if self.weights is None else np.asarray(self.weights, np.float64)
         if weights.shape != (d,) or not (np.all(weights >= 0) and np.all(weights < 1e30) and weights.any()):
             raise ValueError(f"weights must be {d} numbers, one for each feature, from 0 up and not all 0.")
@@ -74,22 +103,9 @@ class Scaling(TransformerMixin, BaseEstimator):
         self.factor_ = weights / np.where(span > 0, span, 1)
         return self
 
-    def transform(self, X: Any) -> Any:
-        """A `Source` gives a `Source`, and a masked array a masked array."""
-        check_is_fitted(self)
-        source = as_source(X, self.backend)
-        validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        if source.n_features != self.n_features_in_:
-            raise ValueError(
-                f"X has {source.n_features} features, but Scaling is expecting {self.n_features_in_} "
-                "features as input."
-            )
-        if self._check_rows:
-            self._check_rows(source)
-        if isinstance(X, Source):
-            return source.transformed(self._apply)
-        rows = source.map(self._apply, fill=math.nan)
-        return np.ma.masked_invalid(rows) if np.ma.is_masked(X) else rows
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """On the host, and but for `binarize`. A feature of weight 0 comes back as its offset."""
+        return np.asarray(X) / np.where(self.factor_ > 0, self.factor_, 1) + self.offset_
 
     def _binary(self, block: Block) -> Array:
         xp = block.backend.xp
@@ -146,11 +162,12 @@ def _range(source: Source) -> tuple[np.ndarray, np.ndarray]:
 
 def _moments(source: Source, fence: Fence | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Means and standard deviations of the rows inside the fence."""
-
-    def outside(block: Block) -> Array:
-        """A label for each row: 0 inside, and 1 outside."""
-        xp = block.backend.xp
-        return one_cluster(block) if fence is None else xp.astype(~fence.holds(block), xp.int32)
-
-    found = Moments.of(source, outside, 2, diagonal=True)
+    found = Moments.of(source, outside_of(fence), 2, diagonal=True)
     return found.means[0], found.deviations[0]
+
+
+def outside_of(fence: Fence | None) -> Labeller:
+    """Labels a row 0 inside the fence, and 1 outside."""
+    if fence is None:
+        return one_cluster
+    return lambda block: block.backend.xp.astype(~fence.holds(block), block.backend.xp.int32)

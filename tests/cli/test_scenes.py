@@ -35,7 +35,7 @@ def scene(run):
 @pytest.fixture
 def in_blocks(monkeypatch):
     def start():
-        monkeypatch.setattr(loading, "MEMORY_BYTES", 0)
+        monkeypatch.setattr("gpuclust.io.rows.MEMORY_BYTES", 0)
         monkeypatch.setattr(dataset, "BLOCK_BYTES", 9000)
         monkeypatch.setattr("gpuclust.data.pieces.PIECE_ROWS", 1000)
 

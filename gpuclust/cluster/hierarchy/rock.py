@@ -16,7 +16,7 @@ from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
 from gpuclust.data.inputs import is_dask
-from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.source import ArraySource, Block, Source, opened
 from gpuclust.errors import InputError, Parameter, Row
 from gpuclust.graph.components import components
 from gpuclust.graph.greedy import merge_greedily
@@ -250,7 +250,7 @@ class ROCK(Clusterer):
         k = check_count("n_clusters", self.n_clusters)
         min_size = None if self.min_size is None else check_count("min_size", self.min_size)
         theta = check_number("theta", self.theta, 0, 1, above=True)
-        if isinstance(X, ArraySource):
+        if isinstance(X := opened(X), ArraySource):
             self.labels_ = X.per_row(self.fit(X.backend.to_host(X.rows)).labels_)
             return self
         X = with_dlpack(X)
@@ -283,7 +283,7 @@ class ROCK(Clusterer):
     def predict(self, X: Any) -> Any:
         """Label rows as `fit` labels those outside the sample. A sampled row may so get another label."""
         check_is_fitted(self)
-        X = with_dlpack(X)
+        X = with_dlpack(opened(X))
         with showing(self.verbose):
             if isinstance(X, Source) or is_dask(X):
                 label = partial(_label_block, self._voters(), self.kind_, self.missing_values)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import Reading
 from gpuclust.io.tables.arff import ArffCells
 from gpuclust.io.tables.parquet import ParquetTable
 from gpuclust.io.tables.sheet import SheetTable
+from gpuclust.io.tables.table import Table
 from gpuclust.io.tables.text import TextCells
 from gpuclust.io.tables.workbook import WorkbookCells
 
@@ -16,7 +16,7 @@ _PARQUET, _WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls", ".xlsb", 
 ENDINGS = (".csv", ".tsv", ".txt", ".arff", *_PARQUET, *_WORKBOOKS)
 
 
-def open_table(path: Path, reading: Reading) -> Dataset:
+def open_table(path: Path, reading: Reading) -> Table:
     """With the reader that its name calls for. An unknown ending is taken for text."""
     if path.suffix.lower() in _PARQUET:
         return ParquetTable(path, reading)

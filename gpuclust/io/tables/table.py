@@ -15,6 +15,7 @@ from gpuclust.io.dataset import UNUSED, Dataset, marked, write_labels_npy, write
 from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
+from gpuclust.io.tables.gaps import too_few_rows
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
 from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, value_columns
@@ -143,6 +144,9 @@ class Table(Dataset):
     def use(self, chosen: list[int]) -> None:
         super().use(chosen)
         self._question = None
+
+    def why_empty(self) -> str:
+        return super().why_empty() if self.reading.cells == "matrix" else too_few_rows(self, 0)
 
     def _sources(self) -> list[int]:
         """The file's columns that hold the features."""

@@ -1,0 +1,170 @@
+"""Counts a class map against what is known of the ground: a raster, points or polygons."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpuclust.io import aligning, gdal, shapes, tables
+from gpuclust.io.dataset import present
+from gpuclust.io.imaging import file_and_layer
+from gpuclust.io.map_files import ClassMap
+from gpuclust.io.reading import Reading, listing, plain, position
+from gpuclust.io.tables.numbers import NO_VALUE
+from gpuclust.measures.agreement import count_pairs
+from gpuclust.progress import task
+
+#: What the field of the classes is often called.
+_FIELDS = (
+    "class",
+    "class_name",
+    "classname",
+    "label",
+    "cover",
+    "landcover",
+    "land_cover",
+    "reference",
+    "truth",
+)
+#: The columns of a table of points. x and y are in the map's CRS.
+_COORDINATES = (
+    ("lon", "lat", "EPSG:4326"),
+    ("longitude", "latitude", "EPSG:4326"),
+    ("lng", "lat", "EPSG:4326"),
+    ("long", "lat", "EPSG:4326"),
+    ("x", "y", None),
+    ("easting", "northing", None),
+)
+_NONE = np.empty(0, int)
+
+
+class Counted(NamedTuple):
+    #: As `count_pairs` gives it, with a line for each class of the reference.
+    table: np.ndarray
+    #: Their numbers or texts; and their names, where a raster has those too.
+    classes: list[Any]
+    names: dict[int, str]
+    unit: str
+    notes: list[str]
+
+
+def count_against(classes: ClassMap, reference: Path, field: str | None) -> Counted:
+    path = file_and_layer(reference)[0]
+    if not path.exists():
+        raise ValueError(f"There is no file {path}.")
+    if field is None and path == reference and gdal.find_raster(path):
+        return _against_raster(classes, ClassMap(path))
+    found = _table_of_points(path) if path.suffix.lower() in tables.ENDINGS else shapes.read_shapes(reference)
+    codes, labels = label_codes(found.fields[_field(found, field)])
+    geometries = shapes.on_grid(found, classes.grid, classes.name)
+    (points, of_points), (polygons, of_polygons) = (shapes.parts_of(geometries, count) for count in (0, 2))
+    table, notes = count_pairs(_NONE, _NONE, len(labels), len(classes.classes)), list[str]()
+    if len(points):
+        table += count_pairs(codes[of_points], _codes_at(classes, points), len(labels), len(classes.classes))
+    for truth, mapped, contested in _under_polygons(classes, polygons, codes[of_polygons]):
+        table += count_pairs(truth, mapped, len(labels), len(classes.classes))
+        notes += ["Pixels in polygons of two classes are left out."] * (contested and not notes)
+    # Points far beyond the map were cut off before they could be counted.
+    table[-1, 0] += len(shapes.parts_of(found.geometries, 0)[0]) - len(points)
+    if not table[1:, 1:].any():
+        raise ValueError(
+            f"{found.name} misses {classes.name}: none of its points or polygons lies on a class. "
+            "Check its CRS."
+        )
+    return Counted(table, labels, {}, "pixel" if len(polygons) else "point", notes)
+
+
+def _against_raster(classes: ClassMap, reference: ClassMap) -> Counted:
+    reference.lay_over(classes.grid, classes.name)
+    sizes = len(reference.classes), len(classes.classes)
+    table = count_pairs(_NONE, _NONE, *sizes)
+    with task("Comparing", classes.grid.shape[0]) as advance:
+        for top, bottom in classes.grid.strips(8 * aligning.pixels_under(reference.grid, classes.grid)):
+            table += count_pairs(
+                reference.on(classes.grid.lines(top, bottom)), classes.lines(top, bottom), *sizes
+            )
+            advance(bottom - top)
+    notes = [f"{reference.name} is resampled to the map's grid, by the nearest pixel."] * (
+        not reference.grid.window_of(classes.grid)
+    )
+    if reference.classes[0] == 0:
+        notes.append(
+            f"0 counts as a class of {reference.name}. If it marks unlabelled pixels, pass --nodata 0."
+        )
+    return Counted(table, reference.classes.tolist(), dict(reference.legend.names), "pixel", notes)
+
+
+def label_codes(cells: Any) -> tuple[np.ndarray, list[Any]]:
+    """Each cell's place among the labels, from 1, or 0 if it is empty; and those: numbers if all are whole."""
+    texts = pd.Series(cells, dtype=object).fillna("").astype(str).str.strip()
+    texts = texts.mask(texts.isin(NO_VALUE))
+    numbers = pd.to_numeric(texts, errors="coerce")
+    if numbers.count() == texts.count() and (numbers.dropna() % 1 == 0).all():
+        codes, labels = pd.factorize(numbers.astype("Int64"), sort=True)
+    else:  # Water and water are one class, under its first spelling.
+        codes, labels = pd.factorize(
+            texts.groupby(texts.map(plain, na_action="ignore")).transform("first"), sort=True
+        )
+    return codes + 1, labels.tolist()
+
+
+def _field(found: shapes.Shapes, asked: str | None) -> str:
+    names = list(found.fields)
+    if asked is not None:
+        likely = [] if (at := position(asked, names)) is None else [names[at]]
+    else:
+        likely = [name for name in names if plain(name) in _FIELDS] or names
+    if len(likely) != 1:
+        raise ValueError(
+            f"{found.name} has the fields {listing(names, 20) or '(none)'}. "
+            "Name that of the classes with --field."
+        )
+    return likely[0]
+
+
+def _table_of_points(path: Path) -> shapes.Shapes:
+    table = tables.open_table(path, Reading(columns=["1"]))
+    for *names, crs in _COORDINATES:
+        places = [at for name in names if (at := position(str(name), table.columns)) is not None]
+        if len(places) == 2:
+            table.use(places)
+            rows, whole = map(np.concatenate, zip(*map(present, table.blocks()), strict=True))
+            others = [at for at in range(len(table.columns)) if at not in places]
+            fields = {
+                table.columns[at]: cells.to_numpy()[whole]
+                for at, cells in (table.texts(others).items() if others else ())
+            }
+            return shapes.Shapes(path.name, shapes.points_at(*rows.T), crs, fields)
+    raise ValueError(
+        "A table of points has the columns lon and lat, or x and y; "
+        f"{path.name} has {listing(table.columns)}."
+    )
+
+
+def _codes_at(classes: ClassMap, points: np.ndarray) -> np.ndarray:
+    """0 for a point outside the map."""
+    columns, lines = np.floor(~classes.grid.transform * shapes.coordinates(points))
+    codes = np.zeros(len(points), classes.code_type)
+    for top, bottom in classes.grid.strips():
+        here = (top <= lines) & (lines < bottom) & (columns >= 0) & (columns < classes.grid.shape[1])
+        if here.any():
+            codes[here] = classes.lines(top, bottom)[lines[here].astype(int) - top, columns[here].astype(int)]
+    return codes
+
+
+def _under_polygons(
+    classes: ClassMap, polygons: np.ndarray, codes: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+    """By strip: the reference's and the map's codes under the polygons, and whether any are contested."""
+    rising = np.argsort(codes, kind="stable")[np.count_nonzero(codes == 0) :]
+    for top, bottom in classes.grid.strips() if len(rising) else ():
+        grid = classes.grid.lines(top, bottom)
+        highest, lowest = (
+            shapes.burn(polygons[order], codes[order].astype(np.uint16), grid)
+            for order in (rising, rising[::-1])
+        )
+        if highest.any():
+            sure = (highest == lowest) & (highest > 0)
+            yield highest[sure], classes.lines(top, bottom)[sure], bool((highest != lowest).any())
