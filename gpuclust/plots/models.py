@@ -30,7 +30,9 @@ def ellipses(
     With one feature, each component's density is drawn over the histogram.
     """
     labels = to_numpy(model.predict(X) if labels is None else labels)
-    weights, means, palette = to_numpy(model.weights_), to_numpy(model.means_), colors(model.n_clusters_)
+    weights = to_numpy(model.weights_)
+    means = to_numpy(model.means_)
+    palette = colors(model.n_clusters_)
     covariances = for_each_component(to_numpy(model.covariances_), model.covariance_type, *means.shape)
     ax, origin, plane = draw_points(X, labels, features, palette, "Components", ax, tagged=True)
     ax.autoscale_view()
@@ -39,7 +41,8 @@ def ellipses(
     for weight, mean, covariance, color in zip(weights, means, covariances, palette / 255, strict=True):
         seen = (plane * covariance if covariance.ndim == 1 else plane @ covariance) @ plane.T
         if len(mean) == 1:
-            steps, deviation = np.linspace(-4, 4, 200), seen[0, 0] ** 0.5
+            steps = np.linspace(-4, 4, 200)
+            deviation = seen[0, 0] ** 0.5
             area = sum(bar.get_width() * bar.get_height() for bar in ax.patches)
             heights = area * weight * np.exp(-(steps**2) / 2) / (deviation * (2 * np.pi) ** 0.5)
             ax.plot(mean + deviation * steps, heights, color=color * 0.6, linewidth=1.2)
@@ -64,7 +67,8 @@ def bic(model: Any, *, ax: Any = None) -> Any:
 
 def u_matrix(model: Any, *, ax: Any = None) -> Any:
     """A fitted `SOM`'s distances between neighbouring nodes. A dot has each node's colour in `map_colors`."""
-    (height, width), ax = model.shape_, axes(ax, "U-matrix: dark ridges part clusters")
+    height, width = model.shape_
+    ax = axes(ax, "U-matrix: dark ridges part clusters")
     aspect = "equal" if max(height, width) <= 8 * min(height, width) else "auto"
     image = ax.imshow(model.u_matrix_, "Greys", aspect=aspect, interpolation="nearest")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="distance to the neighbours")

@@ -19,7 +19,9 @@ _LEAST_WORK, _MOST_WORK = 2e6, 1e9
 
 class CpuMemberships(Soft):
     def soft_sums(self, X: Array, weights: Array | None, model: Components, origins: Array) -> SoftSums:
-        (k, d), n, packed = model.means.shape, len(X), _packed(model)
+        k, d = model.means.shape
+        n = len(X)
+        packed = _packed(model)
         width = padded(d + 1, LANES64)
         shifts = np.zeros((k, width))
         shifts[:, 1 : d + 1] = origins
@@ -27,11 +29,13 @@ class CpuMemberships(Soft):
         size = _chunk_rows(n, packed)
         wave = size * int(np.clip(_CHUNK_BYTES // total.nbytes, 2, _CHUNKS))
         scratches = [kernels.Scratch.of(k, d, width) for _ in threads.workers_for(min(n, wave), size)]
-        X, ones, score = read_only(X), read_only(np.ones(min(size, n))), 0.0
+        X = read_only(X)
+        ones = read_only(np.ones(min(size, n)))
 
         def add_wave(first: int) -> float:
             count = -(-min(wave, n - first) // size)
-            sums, scores = aligned((count, *total.shape), np.float64), np.zeros(count)
+            sums = aligned((count, *total.shape), np.float64)
+            scores = np.zeros(count)
 
             def work(worker: int, chunk: int, _stop: int) -> None:
                 rows = slice(first + chunk * size, first + (chunk + 1) * size)
@@ -44,6 +48,7 @@ class CpuMemberships(Soft):
             total[...] += sums.sum(axis=0)
             return float(scores.sum())
 
+        score = 0.0
         for first in range(0, n, wave):
             score += add_wave(first)
         if not model.full:
@@ -53,7 +58,9 @@ class CpuMemberships(Soft):
         return SoftSums(total[:, 0, 0], total[:, 1 : d + 1, 0], seconds, np.array([score]))
 
     def memberships(self, X: Array, model: Components, wanted: bool) -> Memberships:
-        (k, d), n, packed = model.means.shape, len(X), _packed(model)
+        k, d = model.means.shape
+        n = len(X)
+        packed = _packed(model)
         found = Memberships(np.empty(n, np.int32), np.empty(n), np.empty((n, k * wanted)))
 
         def work(_worker: int, start: int, stop: int) -> None:

@@ -58,13 +58,15 @@ class Soft(Scatter):
     """The two halves of an EM step in one pass, and memberships."""
 
     def soft_sums(self, X: Array, weights: Array | None, model: Components, origins: Array) -> SoftSums:
-        xp, (k, d) = self.xp, model.means.shape
+        xp = self.xp
+        k, d = model.means.shape
         sums = [self.zeros(shape, xp.float64) for shape in (k, (k, d), model.whiteners.shape, 1)]
         for piece in self.pieces(X.shape[0], k * d * (d if model.full else 1)):
             _, scores, shares = self.memberships(X[piece, :], model, True)
             shares = shares**model.fuzziness if model.fuzziness else shares
             if weights is not None:
-                shares, scores = shares * weights[piece][:, None], scores * weights[piece]
+                shares = shares * weights[piece][:, None]
+                scores = scores * weights[piece]
             gaps = xp.astype(X[piece, :], xp.float64)[:, None, :] - origins
             weighted = gaps * shares[..., None]
             products = weighted[..., None] * gaps[:, :, None, :] if model.full else weighted * gaps
@@ -74,7 +76,9 @@ class Soft(Scatter):
 
     def memberships(self, X: Array, model: Components, wanted: bool) -> Memberships:
         """With `wanted` false, only the labels and the scores."""
-        xp, (k, d), parts = self.xp, model.means.shape, []
+        xp = self.xp
+        k, d = model.means.shape
+        parts = []
         for piece in self.pieces(X.shape[0], k * d):
             if model.full:
                 squares = self.squared_mahalanobis(X[piece, :], model.means, model.whiteners)
