@@ -14,7 +14,7 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.cells import Axis
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.grid.axes import closer_look, edges, plain_axes
+from gpuclust.cluster.grid.axes import closer_look, edges, feature_ends, plain_axes
 from gpuclust.cluster.grid.subspaces import Items, connected_sets, covering_boxes, dense_units
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.data.source import ArraySource, Block
@@ -27,9 +27,14 @@ _MOST_INTERVALS = 10_000
 
 def dense_items(source: ArraySource, intervals: int, least: int) -> tuple[list[Axis], Items]:
     """Each feature's axis, and the intervals that hold at least so many rows. A constant feature has none."""
-    backend, axes = source.backend, []
-    features, found, bits = [], [], [np.empty((0, -(-source.n_rows // 32)), np.uint32)]
-    for plain in plain_axes(source, [intervals] * source.n_features):
+    backend = source.backend
+    words = -(-source.n_rows // 32)
+    axes = []
+    features: list[int] = []
+    found: list[int] = []
+    bits = [np.empty((0, words), np.uint32)]
+    free_bytes = free_host_memory()
+    for plain in plain_axes(feature_ends(source), [intervals] * source.n_features):
         keys = backend.cell_keys(source.rows, [plain])
         axis = closer_look(source, plain, backend.histogram(keys, plain.size), apart=1, snap=False)
         keys = keys if axis is plain else backend.cell_keys(source.rows, [axis])
@@ -38,12 +43,18 @@ def dense_items(source: ArraySource, intervals: int, least: int) -> tuple[list[A
         cells = backend.to_host(keys) if dense else np.empty(0)
         features += [axis.feature] * len(dense)
         found += dense
+        what = f"Marking {source.n_rows:,} rows in {len(found):,} dense intervals"
+        require_memory(8 * words * len(found), free_bytes, what, "Use fewer intervals, or raise density.")
         bits += [_packed(cells == interval)[None] for interval in dense]
     return axes, Items(np.array(features, int), np.array(found, int), np.concatenate(bits))
 
 
 def _packed(marks: np.ndarray) -> np.ndarray:
     return np.packbits(np.pad(marks, (0, -len(marks) % 32)), bitorder="little").view(np.uint32)
+
+
+def _unpacked(bits: np.ndarray, count: int) -> np.ndarray:
+    return np.unpackbits(bits.view(np.uint8), count=count, bitorder="little").view(bool)
 
 
 class CLIQUE(Clusterer):
@@ -140,7 +151,7 @@ class CLIQUE(Clusterer):
         def of_block(block: Block) -> Array:
             held = np.zeros((block.rows.shape[0], self.n_clusters_), bool)
             for label, bits in enumerate(self._rows_held(block)):
-                held[:, label] = np.unpackbits(bits.view(np.uint8), count=len(held), bitorder="little")
+                held[:, label] = _unpacked(bits, len(held))
             return block.backend.asarray(held)
 
         return source.map(of_block, False)
@@ -148,15 +159,13 @@ class CLIQUE(Clusterer):
     @property
     def boxes_(self) -> list[np.ndarray]:
         axes = self._axes()
-        return [
-            np.array(
-                [
-                    [edges(axes[feature], *ends) for feature, ends in zip(subspace, box, strict=True)]
-                    for box in boxes
-                ]
-            )
-            for subspace, boxes in zip(self.subspaces_, self.cell_boxes_, strict=True)
-        ]
+        found = []
+        for subspace, boxes in zip(self.subspaces_, self.cell_boxes_, strict=True):
+            ranges = np.empty(boxes.shape)
+            for box, side in np.ndindex(boxes.shape[:2]):
+                ranges[box, side] = edges(axes[subspace[side]], *boxes[box, side])
+            found.append(ranges)
+        return found
 
     def describe(self, names: Sequence[str] | None = None) -> list[str]:
         """Each cluster as ranges of named features."""
@@ -169,22 +178,26 @@ class CLIQUE(Clusterer):
             raise ValueError(f"names must have one entry for each of the {self.n_features_in_} features.")
         texts = []
         for subspace, cells, ranges in zip(self.subspaces_, self.cell_boxes_, self.boxes_, strict=True):
-            parts = [
-                " and ".join(
-                    _in_words(names[feature], low, high, closed=last in self.stretches_[feature][:, 4])
-                    for feature, (low, high), (_, last) in zip(subspace, box.tolist(), box_cells, strict=True)
-                )
-                for box, box_cells in zip(ranges, cells, strict=True)
-            ]
+            parts = [self._box_in_words(names, subspace, *box) for box in zip(cells, ranges, strict=True)]
             texts.append(parts[0] if len(parts) == 1 else " or ".join(f"({part})" for part in parts))
         return texts
+
+    def _box_in_words(
+        self, names: Sequence[str], subspace: tuple[int, ...], cells: np.ndarray, ranges: np.ndarray
+    ) -> str:
+        sides = []
+        for feature, last, (low, high) in zip(subspace, cells[:, 1], ranges.tolist(), strict=True):
+            ends_a_stretch = last in self.stretches_[feature][:, 4]
+            sides.append(_in_words(names[feature], low, high, closed=ends_a_stretch))
+        return " and ".join(sides)
 
     def _axes(self) -> list[Axis]:
         return [Axis(*each) for each in enumerate(self.stretches_)]
 
     def _rows_held(self, block: Block) -> Iterator[np.ndarray]:
         """The block's rows in each cluster, as bits."""
-        axes, backend = self._axes(), block.backend
+        axes = self._axes()
+        backend = block.backend
 
         @cache
         def cells(feature: int) -> np.ndarray:
@@ -206,9 +219,7 @@ class CLIQUE(Clusterer):
         free = _packed(labels < 0)
         for label, bits in enumerate(self._rows_held(block)):
             if (won := bits & free).any():
-                labels[np.unpackbits(won.view(np.uint8), count=len(labels), bitorder="little").view(bool)] = (
-                    label
-                )
+                labels[_unpacked(won, len(labels))] = label
                 free ^= won
         return block.backend.asarray(labels)
 
@@ -221,7 +232,8 @@ def _by_precedence(items: Items, clusters: list[np.ndarray]) -> tuple[list[np.nd
 
     sizes = np.array([np.bitwise_count(rows_in(units)).sum() for units in clusters], np.int64)
     order = sorted(range(len(clusters)), key=lambda number: (-clusters[number].shape[1], -sizes[number]))
-    taken, is_idle = np.zeros(items.bits.shape[1], np.uint32), {}
+    taken = np.zeros(items.bits.shape[1], np.uint32)
+    is_idle = {}
     for number in order:
         rows = rows_in(clusters[number])
         is_idle[number] = not (rows & ~taken).any()
@@ -233,7 +245,8 @@ def _by_precedence(items: Items, clusters: list[np.ndarray]) -> tuple[list[np.nd
 def _in_words(name: str, low: float, high: float, closed: bool) -> str:
     """With three digits of the range's own length."""
     if low == high:
-        return f"{name} = {low:.7g}"
-    digits = max(math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))), 0) + 3
-    low_text, high_text = (f"{float(f'{end:.{digits}g}'):.15g}" for end in (low, high))
+        digits = 15 if abs(low) >= 1e6 else 7  # Seven would hide a float32's rounding, but cut a time stamp.
+        return f"{name} = {low:.{digits}g}"
+    decimals = 2 - math.floor(math.log10(high - low))
+    low_text, high_text = (f"{round(end, decimals) + 0:.15g}" for end in (low, high))  # −0 + 0 is 0.
     return f"{low_text} ≤ {name} {'≤' if closed else '<'} {high_text}"

@@ -40,7 +40,8 @@ class Items(NamedTuple):
 def dense_units(backend: Backend, items: Items, least: int) -> Iterator[np.ndarray]:
     """For q = 1, 2 and so on, the (u, q) units with at least so many rows. Only a dense unit can grow one."""
     _refuse_deep_units(items, least)
-    units, total = np.arange(len(items.bits))[:, None], 0
+    units = np.arange(len(items.bits))[:, None]
+    total = 0
     bits = backend.asarray(items.bits)
     with task("Subspaces") as advance:
         while len(units):
@@ -50,7 +51,8 @@ def dense_units(backend: Backend, items: Items, least: int) -> Iterator[np.ndarr
             for piece in backend.pieces(len(units), max(items.bits.shape)):
                 some = units[piece]
                 counts = backend.to_host(backend.overlaps(backend.asarray(items.rows_in(some)), bits))
-                lines, added = np.nonzero((counts >= least) & (items.features > items.features[some[:, -1:]]))
+                is_later = items.features > items.features[some[:, -1:]]
+                lines, added = np.nonzero((counts >= least) & is_later)
                 grown.append(np.column_stack([some[lines], added]))
                 if total + sum(map(len, grown)) > MOST_UNITS:
                     raise _too_many()
@@ -60,7 +62,8 @@ def dense_units(backend: Backend, items: Items, least: int) -> Iterator[np.ndarr
 
 def _refuse_deep_units(items: Items, least: int) -> None:
     """Every part of a dense unit is dense, so one deep unit, grown greedily, shows too many."""
-    rows, free = np.full(items.bits.shape[1], 2**32 - 1, np.uint32), np.ones(len(items.bits), bool)
+    rows = np.full(items.bits.shape[1], 2**32 - 1, np.uint32)
+    free = np.ones(len(items.bits), bool)
     for _ in range(MOST_UNITS.bit_length()):
         counts = np.bitwise_count(items.bits & rows).sum(axis=1) * free
         if counts.max(initial=0) < least:
@@ -102,7 +105,8 @@ def covering_boxes(cells: np.ndarray) -> np.ndarray:
     Each grows from a cell that is not yet covered, as far as it can. One that others cover is dropped.
     """
     inside = set(map(tuple, cells.tolist()))
-    boxes, covers = [], defaultdict[Unit, int](int)
+    boxes = []
+    covers = defaultdict[Unit, int](int)
     for cell in sorted(inside):
         if covers[cell]:
             continue

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from gpuclust.backend.arrays import Array
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.cells import Axis
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.grid.axes import closer_look, plain_axes
+from gpuclust.cluster.grid.axes import closer_look, feature_ends, plain_axes
 from gpuclust.data.checks import check_choice, check_count, check_number
 from gpuclust.data.source import ArraySource, Block
 from gpuclust.errors import InputError, Parameter
@@ -21,9 +21,14 @@ from gpuclust.errors import InputError, Parameter
 #: Low-pass filters, with the place of the tap that lies on the first cell of each pair.
 WAVELETS = {"spline": ((1, 4, 6, 4, 1), 2), "haar": ((1, 1), 0)}
 #: The default grid has about 4n cells, up to so many; any grid has at most so many, which take 1.5 GB.
-_USUAL_CELLS, _MOST_CELLS = 1 << 20, 1 << 26
-#: A default axis has at least so many cells, so that two are left after halving.
-_FEWEST = 4
+_USUAL_CELLS = 1 << 20
+_MOST_CELLS = 1 << 26
+#: A default axis has at least so many cells if they fit. With 5, the two groups of iris run together.
+_FEWEST = 16
+#: And always so many, so that two are left after halving.
+_FEWEST_OF_ALL = 4
+#: The default grid takes at most so many features that vary. More would each have fewer.
+_MOST_FEATURES = 10
 
 
 def low_pass(counts: np.ndarray, wavelet: str) -> np.ndarray:
@@ -34,11 +39,11 @@ def low_pass(counts: np.ndarray, wavelet: str) -> np.ndarray:
     taps, middle = WAVELETS[wavelet]
     for axis in np.flatnonzero(np.array(counts.shape) > 1):
         lines = np.moveaxis(counts, axis, 0)
-        ends = [(middle, len(taps))] + [(0, 0)] * (counts.ndim - 1)
+        ends = [(middle, len(taps) - middle - 1)] + [(0, 0)] * (counts.ndim - 1)
         padded = np.pad(lines, ends, "symmetric" if middle else "constant")
-        filtered = reduce(
-            np.add, (tap * padded[place : place + len(lines) : 2] for place, tap in enumerate(taps))
-        )
+        filtered = np.zeros_like(lines[::2])
+        for place, tap in enumerate(taps):
+            filtered += tap * padded[place : place + len(lines) : 2]
         counts = np.moveaxis(filtered, 0, axis)
     return counts
 
@@ -64,7 +69,8 @@ class WaveCluster(Clusterer):
     Parameters
     ----------
     cells : int or sequence of int, optional
-        Along each feature. By default about 4n in all, up to a million, which is 2√n a side in the plane.
+        Along each feature. By default about 4n in all, or 16 a side if that is more; but at most 2√n a
+        side and a million in all.
     wavelet : {"spline", "haar"}, default="spline"
         The filter (1, 4, 6, 4, 1), or plain sums of pairs.
     levels : int, default=1
@@ -112,22 +118,19 @@ class WaveCluster(Clusterer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster X. `y` is ignored."""
         check_choice("wavelet", self.wavelet, WAVELETS)
-        levels, threshold = check_count("levels", self.levels), check_number("threshold", self.threshold)
+        levels = check_count("levels", self.levels)
+        threshold = check_number("threshold", self.threshold)
         source = self._in_memory(X, fitting=True)
-        size = (
-            math.ceil(math.sqrt(source.n_rows) / 4)
-            if self.min_cluster_size is None
-            else self.min_cluster_size
-        )
+        size = self.min_cluster_size
+        if size is None:
+            size = math.ceil(math.sqrt(source.n_rows) / 4)
         self.min_cluster_size_ = check_count("min_cluster_size", size)
-        axes = plain_axes(source, self._cells(source))
+        ends = feature_ends(source)
+        axes = plain_axes(ends, self._cells(source.n_rows, ends))
         keys, counts = self._count(source, axes)
-        looked = [
-            closer_look(
-                source, axis, _marginal(counts, axis.feature), 6 << min(levels, 8), self.cells is None
-            )
-            for axis in axes
-        ]
+        apart = 6 << min(levels, 8)  # So that the filter does not reach across a gap.
+        snap = self.cells is None
+        looked = [closer_look(source, axis, _marginal(counts, axis.feature), apart, snap) for axis in axes]
         if any(new is not old for new, old in zip(looked, axes, strict=True)):
             keys, counts = self._count(source, looked)
         self.stretches_ = [axis.stretches for axis in looked]
@@ -142,14 +145,14 @@ class WaveCluster(Clusterer):
     def predict(self, X: Any) -> Any:
         """The label of each row's cell; -1 for noise, for a row outside the grid and for a masked row."""
         source = self._source(X, fitting=False)
-        return source.map(
-            partial(_labels, [Axis(*each) for each in enumerate(self.stretches_)], self.cell_labels_)
-        )
+        axes = [Axis(*each) for each in enumerate(self.stretches_)]
+        return source.map(partial(_labels, axes, self.cell_labels_))
 
-    def _cells(self, source: ArraySource) -> list[int]:
-        d = source.n_features
+    def _cells(self, n_rows: int, ends: np.ndarray) -> list[int]:
+        d = len(ends)
         if self.cells is None:
-            return [max(round(min(4 * source.n_rows, _USUAL_CELLS) ** (1 / d)), _FEWEST)] * d
+            n_varying = int(np.count_nonzero(ends[:, 0] < ends[:, 1]))
+            return [_default_cells(n_rows, n_varying)] * d
         if np.shape(self.cells) not in ((), (d,)):
             raise InputError(Parameter("cells"), f" must be one number, or one for each of the {d} features.")
         return [check_count("cells", count) for count in np.broadcast_to(self.cells, d).tolist()]
@@ -171,11 +174,25 @@ class WaveCluster(Clusterer):
         smooth = counts.astype(np.float64)  # It holds whole numbers exactly, and cannot overflow.
         for _ in range(levels):
             smooth = low_pass(smooth, self.wavelet)
-        parts = ndimage.label(smooth > threshold * smooth.mean())[0]
+        is_dense = (smooth > threshold * smooth.mean()) | (counts.size == 1)  # Equal rows are one cluster.
+        parts = ndimage.label(is_dense)[0]
         parts = parts[np.ix_(*(np.arange(length) >> levels for length in counts.shape))]
         kept = np.bincount(parts.ravel(), counts.ravel()) >= self.min_cluster_size_
         kept[0] = False
         return np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)[parts]
+
+
+def _default_cells(n_rows: int, n_varying: int) -> int:
+    """Along each feature that is not constant."""
+    if n_varying > _MOST_FEATURES:
+        raise ValueError(
+            f"A grid over {n_varying:,} features is too coarse to part clusters, or too large to hold. "
+            "Choose two to four features, or use CLIQUE or HDBSCAN."
+        )
+    root = 1 / max(n_varying, 1)
+    wanted = max((4 * n_rows) ** root, _FEWEST)
+    # More than 2√n a side would break a cluster at each chance gap.
+    return round(min(wanted, _USUAL_CELLS**root, max(2 * math.sqrt(n_rows), _FEWEST_OF_ALL)))
 
 
 def _marginal(counts: np.ndarray, feature: int) -> np.ndarray:

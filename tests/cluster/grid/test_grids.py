@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import ndimage
+from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import CLIQUE, WaveCluster
@@ -105,6 +106,59 @@ def test_what_would_explode_is_refused():
         CLIQUE().fit(np.tile(X, 20))
 
 
+def test_intervals_that_would_not_fit_are_refused(monkeypatch):
+    monkeypatch.setattr("gpuclust.cluster.grid.clique.free_host_memory", lambda: 1000)
+    with pytest.raises(ValueError, match="fewer intervals"):
+        CLIQUE(100).fit(X)
+
+
 def test_all_noise_comes_with_a_hint():
     with pytest.warns(Warning, match="Lower density"):
         assert set(CLIQUE(density=0.9).fit_predict(X)) == {-1}
+
+
+@BOTH
+def test_scattered_wild_rows_leave_the_groups(model):
+    wild = 1e6 * np.random.default_rng(1).normal(size=(60, 2))
+    labels = model.fit_predict(np.vstack([X, wild]))
+    assert adjusted_rand_score(TRUTH, labels[: len(X)]) > 0.8
+
+
+def test_a_small_far_group_is_a_cluster():
+    labels = WaveCluster().fit_predict(np.vstack([X, X[:60:4] / 10 + 1e4]))
+    assert set(labels[len(X) :]) == {4}
+
+
+def test_a_tiny_table_is_not_cut_at_every_gap():
+    truth = np.arange(12) % 3
+    rows = np.array([[0, 0], [10, 0], [0, 10]])[truth] + np.random.default_rng(0).normal(size=(12, 2))
+    model = WaveCluster().fit(rows)
+    assert max(map(len, model.stretches_)) <= 2
+    assert adjusted_rand_score(truth, model.labels_) > 0.6
+
+
+def test_the_default_grid_suits_one_feature_and_four():
+    assert WaveCluster().fit(X[:, :1]).n_clusters_ == 2
+    assert WaveCluster().fit(load_iris().data).n_clusters_ == 2
+
+
+def test_constant_columns_take_no_cells():
+    padded = np.column_stack([X, np.ones((len(X), 12))])
+    np.testing.assert_array_equal(WaveCluster().fit_predict(padded), WaveCluster().fit_predict(X))
+    assert WaveCluster().fit_predict(np.ones((5, 2))).tolist() == [0] * 5
+
+
+def test_a_default_grid_over_many_features_is_refused():
+    with pytest.raises(ValueError, match="over 12 features is too coarse"):
+        WaveCluster().fit(np.tile(X, 6))
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ([-0.3, -0.25, -0.15, *[-0.05] * 20, 0.05, 0.15, 0.25, 0.7], "-0.1 ≤ x0 < 0"),
+        ([1.7e9, *[1.7e9 + 1] * 20], "x0 = 1700000001"),
+    ],
+)
+def test_a_description_shows_no_rounding(values, text):
+    assert CLIQUE().fit(np.array(values)[:, None]).describe() == [text]
