@@ -41,11 +41,14 @@ def alternate(
     max_iter: int,
 ) -> Run[Model]:
     """Refit until `settled(score before, score after)`. Each iteration is one pass over the rows."""
-    model, n_iter, converged = start, 0, False
+    model = start
+    n_iter = 0
+    converged = False
     with task("Iterations", max_iter) as advance:
         moments, score = soft_moments(source, components(model))
         while n_iter < max_iter and not converged:
-            model, before = refit(moments), score
+            before = score
+            model = refit(moments)
             moments, score = soft_moments(source, components(model))
             n_iter += 1
             converged = settled(before, score)
@@ -61,13 +64,13 @@ def soft_moments(source: Source, model: Components) -> tuple[Moments, float]:
     """
     origins = model.means
     for _ in range(_MOST_PASSES):
-        counts, firsts, seconds, score = map(
-            source.backend.to_host, source.reduce(partial(_sums, model, origins))
-        )
+        sums = source.reduce(partial(_sums, model, origins))
+        counts, firsts, seconds, score = map(source.backend.to_host, sums)
         moves = firsts / np.where(counts > 0, counts, 1)[:, None]
-        scatter = seconds - (firsts[:, :, None] * moves[:, None, :] if model.full else firsts * moves)
-        moments = Moments(counts, origins + moves, scatter)
-        if not ((firsts * moves > _FAR_MOVE * moments.squares) & (moments.means != origins)).any():
+        excess = firsts[:, :, None] * moves[:, None, :] if model.full else firsts * moves
+        moments = Moments(counts, origins + moves, seconds - excess)
+        has_cancelled = firsts * moves > _FAR_MOVE * moments.squares
+        if not (has_cancelled & (moments.means != origins)).any():
             break
         origins = moments.means
     return moments, float(score[0])

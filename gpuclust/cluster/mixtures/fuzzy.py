@@ -17,8 +17,9 @@ from gpuclust.cluster.centroids.isodata_far import Fenced
 from gpuclust.cluster.centroids.lloyd import Fit
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.mixtures.alternation import alternate, memberships_of, summed_scores
-from gpuclust.cluster.mixtures.starting import FEW_WILD, fence_of_few, kmeans_centers
+from gpuclust.cluster.mixtures.starting import fence_of_few, kmeans_centers
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
+from gpuclust.data.sampling import counting_rows
 from gpuclust.data.source import Source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
@@ -95,7 +96,8 @@ class FuzzyCMeans(Fencing, CentroidClusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times."""
-        k, max_iter = check_count("n_clusters", self.n_clusters), check_count("max_iter", self.max_iter)
+        k = check_count("n_clusters", self.n_clusters)
+        max_iter = check_count("max_iter", self.max_iter)
         check_number("m", self.m, 1, 50, above=True)
         tol = check_number("tol", self.tol)
         with showing(self.verbose):
@@ -107,7 +109,7 @@ class FuzzyCMeans(Fencing, CentroidClusterer):
             fence = None
             if isinstance(self.init, str):
                 check_choice("init", self.init, ["k-means"])
-                fence = fence_of_few(whole, FEW_WILD, fills_count=True)
+                fence = fence_of_few(counting_rows(whole), fills_count=True)
                 source = fence.inside(whole) if fence else whole
                 start = kmeans_centers(source, k, generator(self.random_state))
             else:
@@ -131,9 +133,8 @@ class FuzzyCMeans(Fencing, CentroidClusterer):
 
     def predict_proba(self, X: Any) -> Any:
         """The (n, k) memberships, float32 for float32 rows; NaN for a masked row."""
-        return memberships_of(
-            self._source(X, fitting=False), self._components(to_numpy(self.cluster_centers_))
-        )
+        source = self._source(X, fitting=False)
+        return memberships_of(source, self._components(to_numpy(self.cluster_centers_)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the objective of these rows under the fitted centres, so that higher is better."""

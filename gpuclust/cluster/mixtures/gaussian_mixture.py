@@ -16,7 +16,6 @@ from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.memberships import Components
 from gpuclust.cluster.base import Fencing
-from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.mixtures.alternation import (
     Run,
     alternate,
@@ -25,11 +24,13 @@ from gpuclust.cluster.mixtures.alternation import (
     scores_of,
     summed_scores,
 )
+from gpuclust.cluster.mixtures.choice import Candidate, comparable, least_bic, warn_of_flags
+from gpuclust.cluster.mixtures.first_clusters import first_clusters
 from gpuclust.cluster.mixtures.gaussians import KINDS, Family, Gaussians, for_each_component, n_parameters
-from gpuclust.cluster.mixtures.given import given_labels, given_parameters
-from gpuclust.cluster.mixtures.starting import FEW_WILD, fence_of_few, kmeans_centers
+from gpuclust.cluster.mixtures.given import given_parameters
+from gpuclust.cluster.mixtures.starting import fence_of_few
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
-from gpuclust.data.sampling import total_weight
+from gpuclust.data.sampling import counting_rows, even_sample, total_weight
 from gpuclust.data.source import Source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
@@ -38,6 +39,8 @@ from gpuclust.stats.moments import Moments
 
 #: Few fits settle in fewer iterations.
 _FEWEST_ITERATIONS = 20
+#: The rows that show which features are on a grid.
+_SAMPLE_ROWS = 2000
 
 
 class GaussianMixture(DensityMixin, Fencing):
@@ -79,7 +82,8 @@ class GaussianMixture(DensityMixin, Fencing):
     log_likelihood_, bic_ : float
         Of the fitted rows. `lower_bound_` is the log-likelihood for one row.
     ks_, bics_ : arrays
-        Each number of components that was tried, and its BIC.
+        Each number of components that was compared, and its BIC. One with too few rows for a component's
+        covariance is passed over.
     n_iter_ : int
     converged_ : bool
     fence_centers_, fence_radii_, fence_reach_
@@ -128,20 +132,29 @@ class GaussianMixture(DensityMixin, Fencing):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times."""
-        ks, rng = self._check_parameters(), generator(self.random_state)
+        ks = self._check_parameters()
+        rng = generator(self.random_state)
         with showing(self.verbose):
-            whole = self._source(X, sample_weight, fitting=True)
-            check_enough_rows(whole.n_rows, max(ks), "n_components")
-            self._require_time(whole, sum(ks))
-            fence = fence_of_few(whole, FEW_WILD, fills_count=True) if self._draws_start else None
+            whole = counting_rows(self._source(X, sample_weight, fitting=True))
+            check_enough_rows(whole.n_rows, ks[0], "n_components")
+            self._require_time(whole, sum(k for k in ks if k <= whole.n_rows))
+            fence = fence_of_few(whole, fills_count=True) if self._draws_start else None
             source = fence.inside(whole) if fence else whole
-            total = total_weight(source)[0]
-            runs = [self._likeliest(source, total, k, rng) for k in ks]
-            bics = [self._criterion(run.score, len(run.model.means), math.log(total)) for run in runs]
-            best = runs[int(np.argmin(bics))]
+            total, n_counted = total_weight(source)
+            ks = [k for k in ks if k <= n_counted] or ks[:1]
+            starts = first_clusters(self, source, ks, self.n_init if self._draws_start else 1, rng)
+            sample = even_sample(source, _SAMPLE_ROWS)
+            # BICs compare only under one ridge. The most clusters show best what varies within one.
+            family = Family.of(self.covariance_type, self.reg_covar, sample, starts[-1][0])
+            if len(starts) > 1 and self.reg_covar is None:
+                warn_of_flags(family, sample)
+            candidates = [self._likeliest(source, total, family, each) for each in starts]
+            candidates = comparable(candidates, self.covariance_type, source, total)
+            best, self.bic_ = least_bic(candidates)
+            self.ks_ = np.array([each.k for each in candidates])
+            self.bics_ = np.array([each.bic for each in candidates])
             self._keep(whole, best, total)
             self._keep_fence(fence)
-            self.ks_, self.bics_, self.bic_ = np.array(ks), np.array(bics), min(bics)
             self.labels_ = whole.map(partial(labels_of, best.model.components()))
         if self.tol != 0 and self.max_iter and not best.converged:
             message = f"The mixture has not settled after max_iter={self.max_iter} iterations."
@@ -172,7 +185,8 @@ class GaussianMixture(DensityMixin, Fencing):
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """So many rows drawn from the mixture, on the host, and the component of each."""
-        model, rng = self._components(), generator(self.random_state)
+        model = self._components()
+        rng = generator(self.random_state)
         counts = rng.multinomial(check_count("n_samples", n_samples), to_numpy(self.weights_))
         whiteners = model.whiteners if model.full else map(np.diag, model.whiteners)
         draws = (
@@ -204,7 +218,7 @@ class GaussianMixture(DensityMixin, Fencing):
         return jobs.memberships(rows, k, self.covariance_type in ("full", "tied"), passes)
 
     def _check_parameters(self) -> list[int]:
-        """Returns the numbers of components to try."""
+        """Returns the numbers of components to try, rising."""
         check_choice("covariance_type", self.covariance_type, KINDS)
         if self.tol is not None:
             check_number("tol", self.tol)
@@ -218,10 +232,11 @@ class GaussianMixture(DensityMixin, Fencing):
         ks = [check_count("n_components", k) for k in (self.n_components if several else [self.n_components])]
         if not ks or (len(ks) > 1 and not self._draws_start):
             raise ValueError("n_components must be one number, or with no start given one or more.")
-        return ks
+        return sorted(set(ks))
 
     def _require_time(self, source: Source, k: int) -> None:
-        d, what = source.n_features, f"A mixture of {k:,} components on {source.n_rows:,} rows"
+        d = source.n_features
+        what = f"A mixture of {k:,} components on {source.n_rows:,} rows"
         full = self.covariance_type in ("full", "tied")
         pairs = min(self.max_iter + 1, _FEWEST_ITERATIONS) * self.n_init * k * source.n_rows
         advice = "Fit a sample, or use fewer components or diagonal covariances."
@@ -230,11 +245,9 @@ class GaussianMixture(DensityMixin, Fencing):
             what = f"A mixture of {k:,} covariances of {d:,} × {d:,}"
             require_memory(80 * k * d * d, free_host_memory(), what, advice)
 
-    def _likeliest(self, source: Source, total: float, k: int, rng: np.random.Generator) -> Run[Gaussians]:
+    def _likeliest(self, source: Source, total: float, family: Family, starts: list[Moments]) -> Candidate:
+        k = len(starts[0].counts)
         given = given_parameters(self, k, source.n_features)
-        count = self.n_init if self._draws_start else 1
-        starts = [self._start(source, k, given, rng, first=number == 0) for number in range(count)]
-        family = Family.of(self.covariance_type, self.reg_covar, source, starts[0])
         tol = _default_tol(total) if self.tol is None else self.tol
 
         def run(moments: Moments) -> Run[Gaussians]:
@@ -247,26 +260,21 @@ class GaussianMixture(DensityMixin, Fencing):
                 self.max_iter,
             )
 
-        return max(map(run, starts), key=lambda each: each.score)
-
-    def _start(
-        self, source: Source, k: int, given: dict[str, Any], rng: np.random.Generator, first: bool
-    ) -> Moments:
-        """The moments of the first clusters."""
-        if not isinstance(self.init, str):
-            source, labeller = given_labels(source, self.init, k)
-        else:
-            centers = given["means"] if "means" in given else kmeans_centers(source, k, rng, thorough=first)
-            labeller, k = Assignment(centers).labels, len(centers)
-        return Moments.of(source, labeller, k, diagonal=self.covariance_type in ("diag", "spherical"))
+        best = max(map(run, starts), key=lambda each: each.score)
+        return Candidate(best, self._criterion(best.score, k, math.log(total)))
 
     def _keep(self, source: Source, run: Run[Gaussians], total: float) -> None:
         model = run.model
         own: Any = {"tied": np.s_[0], "spherical": np.s_[:, 0]}.get(self.covariance_type, np.s_[:])
-        self.weights_, self.means_ = map(source.export, model[:2])
-        self.covariances_, self.precisions_cholesky_ = (source.export(each[own].copy()) for each in model[2:])
-        self.log_likelihood_, self.lower_bound_ = run.score, run.score / total
-        self.n_clusters_, self.n_iter_, self.converged_ = len(model.means), run.n_iter, run.converged
+        self.weights_ = source.export(model.weights)
+        self.means_ = source.export(model.means)
+        self.covariances_ = source.export(model.covariances[own].copy())
+        self.precisions_cholesky_ = source.export(model.whiteners[own].copy())
+        self.log_likelihood_ = run.score
+        self.lower_bound_ = run.score / total
+        self.n_clusters_ = len(model.means)
+        self.n_iter_ = run.n_iter
+        self.converged_ = run.converged
 
     def _components(self) -> Components:
         check_is_fitted(self)
@@ -276,7 +284,7 @@ class GaussianMixture(DensityMixin, Fencing):
 
     def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         """And the rows' total weight."""
-        source = self._source(X, sample_weight, fitting=False)
+        source = counting_rows(self._source(X, sample_weight, fitting=False))
         return summed_scores(source, self._components()), total_weight(source)[0]
 
     def _criterion(self, log_likelihood: float, k: int, price: float) -> float:
@@ -292,4 +300,5 @@ def _overridden(family: Family, moments: Moments, given: dict[str, Any]) -> Gaus
     """The estimate from the first clusters, with what the user gave in its place."""
     if "covariances" not in given:
         return family.estimate(moments)._replace(**given)
-    return Gaussians.of(**{"weights": moments.counts / moments.counts.sum(), "means": moments.means} | given)
+    estimated = {"weights": moments.counts / moments.counts.sum(), "means": moments.means}
+    return Gaussians.of(**estimated | given)

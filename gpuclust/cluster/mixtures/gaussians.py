@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.backend.portable.memberships import Components
-from gpuclust.data.sampling import even_sample
-from gpuclust.data.source import Source
 from gpuclust.errors import InputError, Parameter
 from gpuclust.stats.moments import Moments
 from gpuclust.stats.whitening import one_blas_thread
@@ -17,8 +15,10 @@ KINDS = ("full", "tied", "diag", "spherical")
 _RIDGE = 1e-6
 #: The weight of a component that has lost all its rows.
 _LEAST_WEIGHT = 1e-300
-#: A feature is on a grid if a sample of so many rows has this many values or more, on multiples of one step.
-_GRID_ROWS, _GRID_VALUES = 2000, 5
+#: A feature with so many values or more may be on a grid. One with fewer, but over one, is a *flag*.
+_GRID_VALUES = 5
+#: A flag has so many rows for each value. In a tiny table, any rounded feature has few values.
+_FLAG_ROWS = 10
 
 
 class Gaussians(NamedTuple):
@@ -46,9 +46,8 @@ class Gaussians(NamedTuple):
             self.whiteners if self.whiteners.ndim == 2 else np.diagonal(self.whiteners, axis1=1, axis2=2)
         )
         log_peaks = np.log(diagonals / math.sqrt(2 * math.pi)).sum(axis=1)
-        return Components(
-            self.means, self.whiteners, -2 * (np.log(np.maximum(self.weights, _LEAST_WEIGHT)) + log_peaks)
-        )
+        log_weights = np.log(np.maximum(self.weights, _LEAST_WEIGHT))
+        return Components(self.means, self.whiteners, -2 * (log_weights + log_peaks))
 
 
 class Family(NamedTuple):
@@ -56,19 +55,26 @@ class Family(NamedTuple):
 
     kind: str
     ridge: np.ndarray
-    #: No variance is less, in any direction. It is 0 for a feature that is not on a grid.
+    #: No variance is less, in any direction. It is 0 for a feature that is not on a grid, and no flag.
     floor: np.ndarray
 
     @classmethod
-    def of(cls, kind: str, reg_covar: float | None, source: Source, start: Moments) -> "Family":
+    def of(cls, kind: str, reg_covar: float | None, sample: np.ndarray, start: Moments) -> "Family":
+        """From a sample of the rows, and the first clusters."""
+        d = sample.shape[1]
         if reg_covar is not None:
-            return cls(kind, np.full(source.n_features, reg_covar), np.zeros(source.n_features))
-        variances = _usual_variances(start, kind == "spherical")
-        return cls(kind, _RIDGE * variances, _grid_steps(even_sample(source, _GRID_ROWS)) ** 2 / 12)
+            return cls(kind, np.full(d, reg_covar), np.zeros(d))
+        ridge = _RIDGE * _usual_variances(start, kind == "spherical")
+        # Rounding alone has this variance. A narrower component would be fitting that.
+        rounding = _grid_steps(sample) ** 2 / 12
+        # Under a fair coin's variance, a cluster gains nothing by falling apart into a flag's two values.
+        coin = flag_steps(sample) ** 2 / 4
+        return cls(kind, ridge, rounding + coin * _cuts_across(start))
 
     def estimate(self, moments: Moments) -> Gaussians:
         """The M-step."""
-        counts, scatter = moments.counts, moments.scatter
+        counts = moments.counts
+        scatter = moments.scatter
         if self.kind == "tied":
             covariances = scatter.sum(axis=0, keepdims=True) / counts.sum()
         else:
@@ -79,7 +85,10 @@ class Family(NamedTuple):
                 found = Gaussians.of(counts / counts.sum(), moments.means, self._regular(covariances, slack))
             except np.linalg.LinAlgError:
                 continue
-            return Gaussians(*found[:2], *(np.broadcast_to(each, scatter.shape).copy() for each in found[2:]))
+            return found._replace(
+                covariances=np.broadcast_to(found.covariances, scatter.shape).copy(),
+                whiteners=np.broadcast_to(found.whiteners, scatter.shape).copy(),
+            )
         raise InputError(
             "A component has collapsed onto too few distinct rows to have a covariance. Leave ",
             Parameter("reg_covar"),
@@ -93,12 +102,16 @@ class Family(NamedTuple):
         own = np.arange(len(self.ridge))
         result = covariances.copy()
         result[:, own, own] = np.maximum(result[:, own, own], 0) * (1 + slack) + self.ridge
-        if len(gridded := np.flatnonzero(self.floor)):
-            block, units = np.ix_(np.arange(len(result)), gridded, gridded), np.sqrt(self.floor[gridded])
+        floored = np.flatnonzero(self.floor)
+        if len(floored):
+            # In units of the floor, add what each principal axis lacks of a variance of 1.
+            block = np.ix_(np.arange(len(result)), floored, floored)
+            units = np.sqrt(self.floor[floored])
             with one_blas_thread():
-                values, axes = np.linalg.eigh(result[block] / np.outer(units, units))
-                axes = axes * units[:, None] * np.sqrt(np.clip(1 - values, 0, 1))[:, None, :]
-                result[block] += axes @ axes.transpose(0, 2, 1)
+                variances, axes = np.linalg.eigh(result[block] / np.outer(units, units))
+                lacking = np.clip(1 - variances, 0, 1)
+                roots = axes * units[:, None] * np.sqrt(lacking)[:, None, :]
+                result[block] += roots @ roots.mT
         return result
 
 
@@ -120,7 +133,8 @@ def _usual_variances(start: Moments, pooled: bool) -> np.ndarray:
     """
     usual = np.zeros(start.means.shape[1])
     for feature, variances in enumerate(start.deviations.T**2):
-        varies, gaps = variances > 0, np.diff(np.unique(start.means[start.counts > 0, feature]))
+        varies = variances > 0
+        gaps = np.diff(np.unique(start.means[start.counts > 0, feature]))
         if varies.any():
             usual[feature] = np.quantile(
                 variances[varies], 0.5, weights=start.counts[varies], method="inverted_cdf"
@@ -130,11 +144,27 @@ def _usual_variances(start: Moments, pooled: bool) -> np.ndarray:
     return np.where(usual > 0, usual, usual[usual > 0].min() if usual.any() else 1.0)
 
 
-def _grid_steps(sample: np.ndarray) -> np.ndarray:
-    """The step to which each feature has been rounded, such as 1 for pixels; 0 if it shows none.
+def _cuts_across(start: Moments) -> np.ndarray:
+    """Whether most of each feature's variance lies within the clusters. One cluster cannot tell."""
+    if len(start.counts) == 1:
+        return np.zeros(start.means.shape[1], bool)
+    mean = np.average(start.means, axis=0, weights=start.counts)
+    between = start.counts @ (start.means - mean) ** 2
+    return start.squares.sum(axis=0) > between
 
-    Rounding alone has a variance of a twelfth of its square. A narrower component would be fitting that.
-    """
+
+def flag_steps(sample: np.ndarray) -> np.ndarray:
+    """The least gap between the values of each flag; 0 for any other feature."""
+    steps = np.zeros(sample.shape[1])
+    for feature, column in enumerate(sample.T):
+        values = np.unique(column)
+        if 1 < len(values) < _GRID_VALUES and len(column) >= _FLAG_ROWS * len(values):
+            steps[feature] = np.diff(values).min()
+    return steps
+
+
+def _grid_steps(sample: np.ndarray) -> np.ndarray:
+    """The step to which each feature has been rounded, such as 1 for pixels; 0 if it shows none."""
     steps = np.zeros(sample.shape[1])
     for feature, values in enumerate(sample.T):
         gaps = np.diff(np.unique(values))

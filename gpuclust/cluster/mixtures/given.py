@@ -24,7 +24,8 @@ def given_labels(source: Source, init: Any, k: int) -> tuple[Source, Labeller]:
 
 def given_parameters(model: Any, k: int, d: int) -> dict[str, np.ndarray]:
     """Those fields of `Gaussians` that a `GaussianMixture`'s parameters give."""
-    kind, given = model.covariance_type, {}
+    kind = model.covariance_type
+    given = {}
     if model.means_init is not None:
         given["means"] = _array("means_init", model.means_init, (k, d))
     if model.weights_init is not None:

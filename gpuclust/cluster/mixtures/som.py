@@ -13,7 +13,7 @@ from gpuclust.cluster.centroids.passes import Assignment, costs_by_label, tally
 from gpuclust.cluster.centroids.seeding import given_centers
 from gpuclust.cluster.mixtures.starting import fence_of_few
 from gpuclust.data.checks import check_count, check_number
-from gpuclust.data.sampling import even_sample, total_weight
+from gpuclust.data.sampling import counting_rows, even_sample, total_weight
 from gpuclust.data.source import Source
 from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_euclidean_time
@@ -24,9 +24,8 @@ from gpuclust.stats.whitening import one_blas_thread
 #: The rows that the principal axes are taken from.
 _SAMPLE_ROWS = 2000
 #: The default map has at most so many nodes, and is at most so many times as long as it is wide.
-_MOST_NODES, _LONGEST = 4096, 4
-#: Up to this share of wild rows has no part. Smoothing would spread a fill value over the whole map.
-_MOST_WILD = 0.5
+_MOST_NODES = 4096
+_LONGEST = 4
 
 
 def organize(source: Source, nodes: np.ndarray, radii: np.ndarray) -> Assignment:
@@ -34,16 +33,20 @@ def organize(source: Source, nodes: np.ndarray, radii: np.ndarray) -> Assignment
 
     An epoch is K-means' step, with each node's sums spread over its neighbours by a Gaussian of the radius.
     """
-    backend, shape = source.backend, nodes.shape
-    assignment = Assignment(backend.asarray(nodes.reshape(-1, shape[2])))
+    backend = source.backend
+    height, width, d = nodes.shape
+    assignment = Assignment(backend.asarray(nodes.reshape(-1, d)))
     with task("Epochs", len(radii)) as advance:
         for radius in radii:
-            sums = backend.to_host(tally(source, assignment).sums.values(backend)).reshape(*shape[:2], -1)
-            down, across = (_neighborhoods(length, radius) for length in shape[:2])
+            sums = backend.to_host(tally(source, assignment).sums.values(backend))
+            sums = sums.reshape(height, width, d + 1)
             with one_blas_thread():
-                sums = across @ np.tensordot(down, sums, 1)
-            nodes = np.divide(sums[..., :-1], sums[..., -1:], out=nodes.copy(), where=sums[..., -1:] > 1e-200)
-            assignment = assignment.then(backend.asarray(nodes.reshape(-1, shape[2])))
+                sums = np.tensordot(_neighborhoods(height, radius), sums, 1)
+                sums = _neighborhoods(width, radius) @ sums
+            weights = sums[..., d:]
+            # A node that no row reaches stays where it is.
+            nodes = np.divide(sums[..., :d], weights, out=nodes.copy(), where=weights > 1e-200)
+            assignment = assignment.then(backend.asarray(nodes.reshape(-1, d)))
             advance()
     tally(source, assignment)
     return assignment
@@ -59,12 +62,15 @@ def _neighborhoods(length: int, radius: float) -> np.ndarray:
 
 def principal_plane(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and the two principal axes at the length of a standard deviation."""
-    mean, axes = sample.mean(axis=0), np.zeros((2, sample.shape[1]))
+    mean = sample.mean(axis=0)
+    axes = np.zeros((2, sample.shape[1]))
     with one_blas_thread():
         _, sizes, directions = np.linalg.svd(sample - mean, full_matrices=False)
     found = directions[:2] * sizes[:2, None] / math.sqrt(len(sample))
     axes[: len(found)] = found
-    return mean, axes * np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    # An axis has either sign. Make its greatest entry positive.
+    greatest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
+    return mean, axes * np.sign(greatest)
 
 
 def default_shape(n_rows: float, axes: np.ndarray) -> tuple[int, int]:
@@ -144,17 +150,19 @@ class SOM(Fencing):
         self.n_iter_ = check_count("max_iter", self.max_iter)
         with showing(self.verbose):
             whole = self._source(X, sample_weight, fitting=True)
-            fence = fence_of_few(whole, _MOST_WILD, fills_count=False) if self.init is None else None
+            # Smoothing would spread a fill value over the whole map.
+            fence = fence_of_few(counting_rows(whole), fills_count=False) if self.init is None else None
             source = fence.inside(whole) if fence else whole
             self._keep_fence(fence)
-            start = self._start(source)
+            start = self._start(counting_rows(source))
             self.shape_ = start.shape[:2]
             assignment = organize(source, start, self._radii())
             nodes = to_numpy(assignment.centers)
             self.cluster_centers_ = whole.export(nodes)
             self.u_matrix_ = _u_matrix(nodes.reshape(start.shape))
             self.inertia_ = float(costs_by_label(source, assignment.measure, len(nodes)).sum())
-            self.labels_, self.n_clusters_ = whole.map(assignment.labels), len(nodes)
+            self.labels_ = whole.map(assignment.labels)
+            self.n_clusters_ = len(nodes)
         return self
 
     def _labeller(self) -> Labeller:
@@ -175,14 +183,11 @@ class SOM(Fencing):
 
     def _start(self, source: Source) -> np.ndarray:
         mean, axes = principal_plane(even_sample(source, _SAMPLE_ROWS))
-        height, width = (
-            default_shape(max(total_weight(source)), axes) if self.shape is None else self._shape()
-        )
-        count, d = height * width, source.n_features
-        what, advice = (
-            f"A map of {count:,} nodes on {source.n_rows:,} rows",
-            "Fit a sample, or use a smaller map.",
-        )
+        height, width = default_shape(total_weight(source)[0], axes) if self.shape is None else self._shape()
+        count = height * width
+        d = source.n_features
+        what = f"A map of {count:,} nodes on {source.n_rows:,} rows"
+        advice = "Fit a sample, or use a smaller map."
         require_euclidean_time(source.backend, self.max_iter * count * source.n_rows / 24, d, what, advice)
         require_memory(256 * count * d + 24 * max(height, width) ** 2, free_host_memory(), what, advice)
         if self.init is not None:
@@ -200,7 +205,8 @@ class SOM(Fencing):
         if len(ends) not in (1, 2):
             raise InputError(Parameter("radius"), f" must be one number or two, not {self.radius!r}.")
         first, last = (check_number("radius", ends[end], 0, 1e6) for end in (0, -1))
-        return (np.geomspace if first and last else np.linspace)(last, first, self.max_iter)[::-1]
+        spaced = np.geomspace if first and last else np.linspace
+        return spaced(last, first, self.max_iter)[::-1]  # A single epoch has the last radius.
 
 
 def _u_matrix(nodes: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def test_mclusts_steps_and_result(data):
         np.testing.assert_array_equal(model.labels_, expected["labels"])
 
 
-@pytest.mark.filterwarnings("ignore:.*far beyond")
+@pytest.mark.filterwarnings("ignore:.*far beyond", "ignore:.*passed over")
 def test_the_choice_by_bic_reaches_mclusts(data):
     for X, case in family_cases(data, "gmm_select"):
         if case["id"].endswith("four"):
