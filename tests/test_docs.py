@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -42,6 +43,26 @@ def test_commands_on_the_example_scene(workplace):
     assert commands
     for command in sorted(commands, key=lambda line: " predict " in line):
         assert main(shlex.split(command, comments=True)[1:]) == 0, command
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem.startswith("tutorial")], ids=lambda page: page.name
+)
+def test_tutorials(page, workplace, capsys):
+    """Its commands run in order, and print the lines that it shows."""
+    text, printed = page.read_text(encoding="utf-8"), ""
+    for name, content in re.findall(r"`(\w+\.csv)`:\n\n```csv\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        Path(name).write_text(content, encoding="utf-8")
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "python":
+            runpy.run_path(arguments[0], run_name="__main__")
+        else:
+            assert main(arguments) == 0, line
+            printed += capsys.readouterr().out
+    shown = "".join(blocks(page, "text")).splitlines()
+    assert shown
+    assert [line for line in shown if line not in printed] == []
 
 
 def docstring_faults(public):

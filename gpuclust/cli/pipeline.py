@@ -26,6 +26,7 @@ from gpuclust.cli.terminal import progress
 from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
 from gpuclust.cluster.numbering import dark_to_bright
+from gpuclust.data.source import Source
 from gpuclust.extras import require
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
@@ -71,9 +72,7 @@ def cluster(
             with in_terms_of_options(params, dataset.first_label):
                 if loaded.sampled and isinstance(model, ByNearestRow):
                     require_labelling_time(model, loaded.n_whole, loaded.rows)
-                model.fit(loaded.rows)
-            if len(dataset.shape) == 2:
-                dark_to_bright(model, loaded.rows, loaded.restore)
+                _fit(model, loaded, image=len(dataset.shape) == 2)
             if loaded.sampled:
                 require_labelling_time(model, loaded.n_whole)
         census = Census(dataset, model, loaded.steps, job.backend, job.out)
@@ -151,6 +150,17 @@ def _build(job: Job, estimator: type, params: dict[str, Any], classifying: Class
     if not hasattr(model, "predict") and (job.sample or job.save):
         return ByNearestRow(model, backend=job.backend)
     return model
+
+
+def _fit(model: Any, loaded: Loaded, image: bool) -> None:
+    """The classes of an image are numbered from dark to bright."""
+    number = partial(dark_to_bright, source=loaded.rows, restore=loaded.restore)
+    if not image or not isinstance(loaded.rows, Source):
+        model.fit(loaded.rows)
+    elif isinstance(model, BySignature):
+        model.fit(loaded.rows, number=number)
+    else:
+        number(model.fit(loaded.rows))
 
 
 def _name_rows(census: Census, loaded: Loaded, names: Sequence[str] | None, drawn: bool) -> None:

@@ -1,5 +1,6 @@
 """A clusterer together with another way to label rows, as the command line builds and model files hold."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,12 @@ class BySignature(Clusterer):
         model.n_features_in_ = signatures.means.shape[1]
         return model
 
-    def fit(self, X: Any, y: Any = None) -> "BySignature":
+    def fit(self, X: Any, y: Any = None, number: Callable[[Any], None] | None = None) -> "BySignature":
+        """`number` may give the fitted clusterer's clusters other numbers, before they become classes."""
         source = self._source(X, fitting=True)
         self.clusterer_ = clone(self.clusterer).fit(source)
+        if number:
+            number(self.clusterer_)
         self.signatures_ = Signatures.from_labels(source, self.clusterer_, backend=self.backend)
         self.n_clusters_ = self.clusterer_.n_clusters_
         self.labels_ = self._classify(source)

@@ -11,7 +11,6 @@ from gpuclust.cluster.centroids.kmeans import KMeans
 from gpuclust.cluster.threshold.leader import Leader
 from gpuclust.data.source import Block, Source
 from gpuclust.measures.labels import read_labels
-from gpuclust.measures.signatures import Signatures
 from gpuclust.stats.means import means_by_label
 
 #: The fitted attributes that have an entry for each cluster, and those whose values are labels.
@@ -68,18 +67,5 @@ def renumber(model: Any, order: np.ndarray, new_labels: np.ndarray) -> None:
             fitted[name] = to_numpy(fitted[name])[order]
     for name in fitted.keys() & set(_OF_LABELS):
         fitted[name] = new_labels[to_numpy(fitted[name])]
-    if "signatures_" in fitted:
-        old = model.signatures_
-        classes = new_labels[old.classes]
-        at = np.argsort(classes)
-        model.signatures_ = Signatures(
-            old.counts[at], old.means[at], old.covariances[at], classes[at], old.noise[at], old.features
-        )
-    if inner := fitted.get("clusterer_"):
-        renumber(inner, order, new_labels)
-        if hasattr(
-            inner, "linkage_matrix_"
-        ):  # Its tree is coloured by them. Others may be as long as a scene.
-            inner.labels_ = new_labels[to_numpy(inner.labels_)]
-        else:
-            del inner.labels_
+    if inner := fitted.get("clusterer_"):  # Its tree is coloured by its labels.
+        inner.labels_ = new_labels[to_numpy(inner.labels_)]

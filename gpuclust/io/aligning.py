@@ -29,7 +29,7 @@ def at_resolution(grid: Grid, size: float) -> Grid:
             f"A resolution of {size:g} would give {width:,} × {height:,} pixels. Give it in the units of the "
             f"scene's CRS, in which a pixel now measures {grid.pixel_size[0]:g}."
         )
-    return Grid.plain((height, width), grid.crs, grid.transform * grid.transform.scale(across, down))
+    return Grid.plain((height, width), grid.crs, grid.transform @ grid.transform.scale(across, down))
 
 
 def window_over(source: Grid, target: Grid, margin: int = 0) -> Window | None:
@@ -39,7 +39,7 @@ def window_over(source: Grid, target: Grid, margin: int = 0) -> Window | None:
     height, width = target.shape
     # Straight lines bend in another CRS, so a net of points is taken there, and not just the corners.
     net = np.meshgrid(np.linspace(0, width, 21), np.linspace(0, height, 21))
-    xs, ys = target.transform * (net[0].ravel(), net[1].ravel())
+    xs, ys = target.transform @ (net[0].ravel(), net[1].ravel())
     if source.crs and target.crs and source.crs != target.crs:
         xs, ys = map(np.array, transform(target.crs, source.crs, xs, ys))
     return window_around(source, xs, ys, margin)
@@ -50,7 +50,7 @@ def window_around(grid: Grid, xs: np.ndarray, ys: np.ndarray, margin: int = 0) -
     finite = np.isfinite(xs) & np.isfinite(ys)
     if not finite.any():
         return None
-    columns, lines = ~grid.transform * (xs[finite], ys[finite])
+    columns, lines = ~grid.transform @ (xs[finite], ys[finite])
     spans = []
     for places, length in zip((lines, columns), grid.shape, strict=True):
         first, last = math.floor(places.min() + 1e-6), math.ceil(places.max() - 1e-6)

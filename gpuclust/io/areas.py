@@ -32,7 +32,7 @@ def _true_areas(grid: Grid) -> np.ndarray | None:
     columns, lines = np.meshgrid([middle, middle + 1], np.arange(height + 1))
     try:
         longitudes, latitudes = transform(
-            grid.crs, "EPSG:4326", *grid.transform * (columns.ravel(), lines.ravel())
+            grid.crs, "EPSG:4326", *grid.transform @ (columns.ravel(), lines.ravel())
         )
         centre = f"+proj=laea +datum=WGS84 +lon_0={longitudes[height]} +lat_0={latitudes[height]}"
         places = transform("EPSG:4326", centre, longitudes, np.clip(latitudes, -90, 90))

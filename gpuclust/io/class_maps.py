@@ -101,6 +101,8 @@ def _cloud_optimised(path: Path, **profile: Any) -> Iterator[Any]:
             yield file
         with gdal.opened(plain) as file:
             options = {"compress": "deflate", "level": 1, "resampling": "nearest", "bigtiff": "if_safer"}
+            if file.tags(ns="GEOLOCATION"):  # With this, GDAL copies those tags but not the band's own.
+                options["copy_src_mdd"] = "yes"
             copy(file, Path(folder, "tiled.tif"), driver="COG", blocksize=tile, **options)
         Path(folder, "tiled.tif").replace(path)
 

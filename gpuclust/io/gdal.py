@@ -104,6 +104,8 @@ def find_raster(path: Path) -> Path | None:
     """The raster that `path` is, or is the header of. None if it is neither."""
     if not (path.is_file() or path.is_dir()):  # A pipe can be read only once.
         return None
+    if path.is_dir() and (products := sorted(path.glob("MTD_MSIL*.xml"))):  # A .SAFE of Sentinel-2.
+        return products[0]
     if Path(path.name.lower().removesuffix(".gz")).suffix in _NEVER_RASTERS:
         return None
     if path.is_file() and _ENDINGS.fullmatch(path.suffix.lower()):

@@ -61,7 +61,7 @@ class Grid(NamedTuple):
     def bounds(self) -> tuple[float, float, float, float]:
         """The least x and y, and the greatest."""
         height, width = self.shape
-        xs, ys = self.transform * np.array([[0, width, 0, width], [0, 0, height, height]])
+        xs, ys = self.transform @ (np.array([0, width, 0, width]), np.array([0, 0, height, height]))
         return xs.min(), ys.min(), xs.max(), ys.max()
 
     def cut(self, window: Window) -> "Grid":
@@ -69,7 +69,7 @@ class Grid(NamedTuple):
         if (bottom - top, right - left) == self.shape:
             return self
         return Grid.plain(
-            (bottom - top, right - left), self.crs, self.transform * self.transform.translation(left, top)
+            (bottom - top, right - left), self.crs, self.transform @ self.transform.translation(left, top)
         )
 
     def lines(self, top: int, bottom: int) -> "Grid":
@@ -86,7 +86,7 @@ class Grid(NamedTuple):
         if part.transform == self.transform:
             left = top = 0
         else:
-            left, top = map(round, ~self.transform * (part.transform.c, part.transform.f))
+            left, top = map(round, ~self.transform @ (part.transform.c, part.transform.f))
         window = (top, top + part.shape[0]), (left, left + part.shape[1])
         inside = all(
             first >= 0 and last <= length for (first, last), length in zip(window, self.shape, strict=True)

@@ -48,8 +48,8 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
 
 
 def _bands_of(path: Path, reading: Reading, alone: bool) -> list[Band]:
-    if xarrays.is_zarr(path):
-        return xarrays.bands_of_zarr(path)
+    if xarrays.is_for_xarray(path):
+        return xarrays.bands_of_store(path)
     with gdal.quiet():
         return find_bands(path, reading, alone)
 

@@ -47,7 +47,7 @@ def read_entries(path: Path) -> list[Entry]:
     entries = []
     for row, line in cells.to_dict("index").items():
         if any(line.values()):
-            where = f"row {row} of {path.name}"
+            where = f"row {row + 2} of {path.name}"
             classes = whole_numbers(f"The classes in {where}", line["class"], 2**31)
             new = whole_numbers(
                 f"The new number in {where}", [line["new"]] if line.get("new") else None, LAST_CLASS, 0

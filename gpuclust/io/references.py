@@ -97,7 +97,7 @@ def _against_raster(classes: ClassMap, reference: ClassMap) -> Counted:
 
 
 def label_codes(cells: Any) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's place among the labels, from 1, or 0 if it is empty; and those: numbers if all are whole."""
+    """Each cell's place among the labels, from 1, or 0 if it is empty; and those, as numbers if whole."""
     texts = pd.Series(cells, dtype=object).fillna("").astype(str).str.strip()
     texts = texts.mask(texts.isin(NO_VALUE))
     numbers = pd.to_numeric(texts, errors="coerce")
@@ -145,7 +145,7 @@ def _table_of_points(path: Path) -> shapes.Shapes:
 
 def _codes_at(classes: ClassMap, points: np.ndarray) -> np.ndarray:
     """0 for a point outside the map."""
-    columns, lines = np.floor(~classes.grid.transform * shapes.coordinates(points))
+    columns, lines = np.floor(~classes.grid.transform @ tuple(shapes.coordinates(points)))
     codes = np.zeros(len(points), classes.code_type)
     for top, bottom in classes.grid.strips():
         here = (top <= lines) & (lines < bottom) & (columns >= 0) & (columns < classes.grid.shape[1])

@@ -48,12 +48,15 @@ def read_shapes(given: Any) -> Shapes:
 def _read(source: str | bytes, layer: str | None, name: str) -> Shapes:
     pyogrio = require("pyogrio", "geo", "Reading points or polygons")
     try:
-        layers = [title for title, kind in pyogrio.list_layers(source) if kind]
+        every = pyogrio.list_layers(source)
+        layers = [title for title, kind in every if kind]
         if not layers:
             raise ValueError(f"{name} holds no points or polygons.")
         if layer not in layers and (layer or len(layers) > 1):
             raise ValueError(f"{name} has the layers {listing(layers)}. Name one, as in {name}:{layers[0]}.")
-        about, _, stored, columns = pyogrio.raw.read(source, layer=layer or layers[0], force_2d=True)
+        about, _, stored, columns = pyogrio.raw.read(
+            source, layer=layer or (layers[0] if len(every) > 1 else None), force_2d=True
+        )
     except RuntimeError as error:  # The base of all of pyogrio's.
         raise ValueError(f"{name} is damaged, or holds no points or polygons: {error}") from error
     return Shapes(
@@ -62,7 +65,7 @@ def _read(source: str | bytes, layer: str | None, name: str) -> Shapes:
 
 
 def on_grid(shapes: Shapes, grid: Grid, raster: str) -> np.ndarray:
-    """The geometries in the grid's CRS. What lies far beyond the grid is cut off, as it may have no place there."""
+    """The geometries in the grid's CRS, less what lies far beyond the grid and may have no place there."""
     from rasterio.crs import CRS
     from rasterio.warp import transform, transform_bounds
 

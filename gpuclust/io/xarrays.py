@@ -1,6 +1,7 @@
-"""The bands of xarray's arrays, lazy or backed by Dask, and so of Zarr stores. rioxarray says where they lie."""
+"""The bands of xarray's arrays, lazy or backed by Dask, and so of Zarr stores."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.extras import require
+from gpuclust.io import gdal
 from gpuclust.io.bands import Band, Layer, nanometres
 from gpuclust.io.grids import Grid, Window
 
@@ -45,24 +47,44 @@ class ArrayLayer(Layer):
 
 
 def xarray() -> Any:
-    require("rioxarray", "xarray", "Reading Zarr or an xarray object")  # It gives arrays their `rio`.
-    return require("xarray", "xarray", "Reading Zarr or an xarray object")
+    require("rioxarray", "xarray", "Reading what xarray made")  # It gives arrays their `rio`.
+    return require("xarray", "xarray", "Reading what xarray made")
 
 
 def is_zarr(path: Path) -> bool:
     return any((path / name).is_file() for name in _STORE_FILES)
 
 
-def bands_of_zarr(path: Path) -> list[Band]:
-    """GDAL misses the CRS that xarray writes, and does not decode all that it does."""
-    require("zarr", "xarray", "Reading Zarr")
-    options = {"chunks": None, "mask_and_scale": False, "decode_coords": "all", "consolidated": False}
+def is_for_xarray(path: Path) -> bool:
+    """Whether it is a store that GDAL would misread.
+
+    In Zarr, GDAL misses the CRS that xarray writes. In NetCDF it trusts a GeoTransform over the coordinates,
+    and xarray leaves that as it was when an array is cut or thinned.
+    """
+    if is_zarr(path):
+        return True
+    with gdal.quiet(), gdal.reading(gdal.source_of(path)) as file:
+        if file.driver not in ("netCDF", "HDF5") or "NC_GLOBAL#GDAL" in file.tags():
+            return False
+        sources = [*file.subdatasets] or [file.name]
+    for source in sources:
+        with gdal.quiet(), gdal.reading(source) as file:
+            if any(key.endswith("#GeoTransform") for key in file.tags()):
+                return True
+    return False
+
+
+def bands_of_store(path: Path) -> list[Band]:
+    """The variables come in the order of their names, since a Zarr store has none of its own."""
+    engine = {"engine": "zarr", "consolidated": False} if is_zarr(path) else {"engine": "netcdf4"}
+    require("zarr" if is_zarr(path) else "netCDF4", "xarray", f"Reading {path.name}")
     try:
-        store = xarray().open_dataset(path.absolute(), engine="zarr", **options)
+        store = xarray().open_dataset(
+            path.absolute(), chunks=None, mask_and_scale=False, decode_coords="all", **engine
+        )
     except (KeyError, ValueError, OSError) as error:
-        raise ValueError(
-            f"{path.name} is damaged, or is no Zarr group with named dimensions: {error}"
-        ) from error
+        raise ValueError(f"{path.name} is damaged, or has no named dimensions: {error}") from error
+    store = store[sorted(store.data_vars, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(9), name))]
     for name in store.sizes.keys() & store.coords.keys():
         if name.lower() in _DOWN and store[name][0] < store[name][-1]:  # North is up, as GDAL has it.
             store = store.isel({name: slice(None, None, -1)})

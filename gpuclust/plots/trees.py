@@ -34,6 +34,9 @@ def dendrogram(
     children, first = Z[:, :2].astype(np.int64), max(n - max_leaves, 0)  # The first merge drawn.
     leaves = _leaves(children, first)
     labels, palette = cut(Z, n_clusters=k), (colors(k) if palette is None else np.asarray(palette)) / 255
+    if k == getattr(tree, "n_clusters_", None) and hasattr(tree, "labels_"):  # They may be numbered anew.
+        own = to_numpy(tree.labels_)
+        labels = own[own >= 0] if np.count_nonzero(own >= 0) == n else labels
     members = list(range(n))  # A row of each node.
     for left in children[:, 0].tolist():
         members.append(members[left])

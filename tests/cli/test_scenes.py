@@ -13,6 +13,7 @@ import gpuclust
 from gpuclust.cli import loading
 from gpuclust.io import dataset
 from tests.io.helpers import write_raster
+from tests.reference import same_partition
 
 OLINDA = Path(__file__).parents[2] / "examples" / "olinda.tif"
 
@@ -47,6 +48,7 @@ def test_olinda(run):
     summary = run.json("isodata olinda.tif -k 8 -o classes.tif --plot classes.png")
     with rasterio.open(OLINDA) as scene, rasterio.open("classes.tif") as written:
         model = gpuclust.ISODATA(8, random_state=0).fit(scene.read().reshape(6, -1).T)
+        gpuclust.open_scene(OLINDA).dark_to_bright(model)
         assert_array_equal(written.read(1).ravel(), model.labels_ + 1)
         assert (written.crs, written.transform, written.nodata) == (scene.crs, scene.transform, 0)
         assert len({written.colormap(1)[n + 1] for n in range(model.n_clusters_)}) == model.n_clusters_
@@ -62,7 +64,8 @@ def test_real_nodata(run, data):
 
 def test_likelihood_is_signatures_of_the_clusters(run, scene):
     run("kmeans scene.tif -k 4 --classify likelihood --reject 0.05 -o classes.tif --backend portable")
-    labels = gpuclust.KMeans(4, random_state=0, backend="portable").fit(scene).labels_
+    model = gpuclust.KMeans(4, random_state=0, backend="portable").fit(scene)
+    labels = gpuclust.open_scene("scene.tif").dark_to_bright(model).labels_
     signatures = gpuclust.Signatures.from_labels(scene, labels, backend="portable")
     assert_array_equal(
         classes("classes.tif").ravel(), signatures.classify(scene, reject=0.05, backend="portable") + 1
@@ -78,7 +81,8 @@ def test_blocks_change_nothing(run, scene, in_blocks, command):
     streamed = run.json(f"{command} scene.tif -o streamed.tif")
     assert_array_equal(classes("streamed.tif"), classes("whole.tif"))
     assert_array_equal(classes("whole.tif").ravel() == 0, scene.mask.any(axis=1))
-    assert_allclose(streamed.pop("centers"), whole.pop("centers"))
+    for key in "centers", "deviations":
+        assert_allclose(streamed.pop(key), whole.pop(key))
     assert streamed.pop("sse") == pytest.approx(whole.pop("sse"))
     assert streamed == whole
 
@@ -90,7 +94,7 @@ def test_every_format_streams_to_the_same_labels(run, scene, in_blocks):
     in_blocks()
     for name in ("scene.npy", "scene.parquet"):
         run(f"kmeans {name} -k 4 --nodata 0 -o labels.npy")
-        assert_array_equal(np.load("labels.npy") + 1, np.load("expected.npy").ravel())
+        assert same_partition(np.load("labels.npy"), np.load("expected.npy").ravel())
 
 
 def test_a_model_finds_its_bands_in_a_stack_or_in_band_files(run, scene):
@@ -99,7 +103,7 @@ def test_a_model_finds_its_bands_in_a_stack_or_in_band_files(run, scene):
         write_raster(f"B{band + 1}.tif", scene.data[:, band].reshape(1, 100, 80), nodata=0)
     for inputs in ("scene.tif", "B4.tif B2.tif"):
         run(f"predict model.npz {inputs} -o predicted.tif")
-        assert Path("predicted.tif").read_bytes() == Path("expected.tif").read_bytes()
+        assert_array_equal(classes("predicted.tif"), classes("expected.tif"))
     assert "2 features are needed" in run.refusal("predict model.npz B2.tif")
 
 
@@ -142,6 +146,6 @@ def test_scheduler(run, scene, in_blocks, monkeypatch):
     with LocalCluster(
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
-        monkeypatch.setattr(loading, "stream", None)
+        monkeypatch.setattr(loading, "read_rows", None)
         run(f"kmeans scene.tif -k 4 --max-iter 5 -o dask.tif --scheduler {cluster.scheduler_address}")
     assert_array_equal(classes("dask.tif"), classes("local.tif"))

@@ -14,7 +14,6 @@ from rasterio.crs import CRS
 from rasterio.rpc import RPC
 
 from gpuclust.extras import MissingExtraError
-from gpuclust.io import rasters
 from tests.io.helpers import GRID, read, write_numbered, write_raster
 from tests.io.test_rasters import BANDS, pixels
 
@@ -132,7 +131,7 @@ def test_without_rasterio_a_grid_is_no_table(tmp_path, monkeypatch):
 @pytest.mark.parametrize("layout", [{"blockysize": 3}, {"tiled": True, "blockxsize": 16, "blockysize": 16}])
 def test_threads_share_a_strip(tmp_path, monkeypatch, layout):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
-    monkeypatch.setattr(rasters, "_VALUES_PER_THREAD", 100)
+    monkeypatch.setattr("gpuclust.io.pixels._VALUES_PER_THREAD", 100)
     path = write_raster(tmp_path / "a.tif", BANDS, compress="deflate", nodata=7, **layout)
     assert_array_equal(read(path)[1], pixels(BANDS, np.flatnonzero((BANDS == 7).any(axis=0))))
 

@@ -1,0 +1,258 @@
+"""Scenes of mixed resolution, masks, areas, NetCDF, Zarr and xarray, against rasterio on whole arrays."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pyogrio
+import pytest
+import rasterio
+import rioxarray
+import shapely
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from rasterio.features import geometry_mask
+from rasterio.warp import Resampling, reproject, transform_geom
+
+import gpuclust
+from gpuclust import open_scene
+from gpuclust.io import dataset
+from tests.io.helpers import GRID, write_raster
+from tests.reference import same_partition
+
+RNG = np.random.default_rng(0)
+FINE = RNG.integers(1, 9000, (2, 60, 48), dtype=np.uint16)
+COARSE = RNG.integers(1, 9000, (1, 30, 24), dtype=np.uint16)
+CLASSES = RNG.integers(12, size=(1, 30, 24), dtype=np.uint8)
+TRIANGLE = shapely.Polygon([(500_052, 4_999_911), (500_403, 4_999_804), (500_121, 4_999_507)])
+
+
+def at(size):
+    return {"transform": rasterio.Affine(size, 0, 500_000, 0, -size, 5_000_000)}
+
+
+def doubled(bands):
+    return bands.repeat(2, -1).repeat(2, -2)
+
+
+def bands_of(scene):
+    """(bands, height, width), with NaN for a pixel that is left out."""
+    rows = scene.source.map(lambda block: block.rows.astype(float), np.nan)
+    return rows.T.reshape(-1, *scene.shape)
+
+
+@pytest.fixture(autouse=True, params=[32 << 20, 2000], ids=["whole", "in strips"])
+def files(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(dataset, "BLOCK_BYTES", request.param)
+    write_raster("fine.tif", FINE)
+    write_raster("B11.tif", COARSE, **at(20))
+    write_raster("SCL.tif", CLASSES, **at(20))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_bands_are_aligned_to_the_finest(order):
+    scene = open_scene(["fine.tif", "B11.tif"][::order])
+    assert scene.transform == GRID["transform"]
+    assert_array_equal(bands_of(scene), np.concatenate([FINE, doubled(COARSE)][::order]))
+
+
+@pytest.mark.parametrize("size", [20, 30, 45, 7])
+def test_a_resolution(size):
+    scene = open_scene("fine.tif", resolution=size)
+    assert scene.shape == (-(-600 // size), -(-480 // size))
+    expected = np.zeros((2, *scene.shape), np.uint16)
+    places = {"src_transform": GRID["transform"], "dst_transform": scene.transform}
+    method = Resampling.average if size > 10 else Resampling.nearest
+    reproject(FINE, expected, **places, src_crs=scene.crs, dst_crs=scene.crs, resampling=method)
+    assert_allclose(bands_of(scene)[:, :-1, :-1], expected[:, :-1, :-1], atol=size == 45)
+
+
+def test_a_missing_value_is_in_no_mean():
+    found = bands_of(open_scene("fine.tif", bands=1, resolution=20, nodata=int(FINE[0, 3, 5])))
+    assert_array_equal(np.isnan(found[0]), (FINE[0] == FINE[0, 3, 5]).reshape(30, 2, 24, 2).any(axis=(1, 3)))
+
+
+@pytest.mark.parametrize(
+    ("options", "hidden"),
+    [
+        ({"mask_values": "3,8-10"}, np.isin(CLASSES, [3, 8, 9, 10])),
+        ({"mask_values": [0]}, CLASSES == 0),
+        ({"mask_bits": [0, 3]}, CLASSES & 9 > 0),
+    ],
+)
+def test_masks_by_values_and_bits(options, hidden):
+    assert_array_equal(
+        np.isnan(bands_of(open_scene("fine.tif", mask="SCL.tif", **options))[0]), doubled(hidden)[0]
+    )
+
+
+def test_a_mask_as_a_file_an_array_and_in_another_crs():
+    hidden = np.zeros((1, 60, 48), np.uint8)
+    hidden[:, 10:30, 5:40] = 7
+    array = rioxarray.open_rasterio(write_raster("cloud.tif", hidden, nodata=0))
+    array.rio.reproject("EPSG:4326", shape=(900, 900)).rio.to_raster("degrees.tif")
+    for mask in "cloud.tif", array, hidden[0] > 0, "degrees.tif":
+        assert_array_equal(np.isnan(bands_of(open_scene("fine.tif", mask=mask))[0]), hidden[0] > 0)
+
+
+def test_beyond_a_mask_nothing_is_hidden():
+    scene = open_scene(
+        "fine.tif", mask=write_raster("part.tif", np.zeros((1, 20, 48), np.uint8)), mask_values=0
+    )
+    assert np.isnan(bands_of(scene)[0]).any(axis=1).tolist() == [True] * 20 + [False] * 40
+    assert "covers only a part" in scene.notes[-1]
+
+
+def write_shapes(name, geometries, crs="EPSG:32633", **options):
+    moved = [shapely.geometry.shape(transform_geom(GRID["crs"], crs, each)) for each in geometries]
+    pyogrio.raw.write(
+        name, shapely.to_wkb(moved), [], [], crs=crs, geometry_type=moved[0].geom_type, **options
+    )
+    return name
+
+
+@pytest.mark.parametrize(
+    ("name", "crs"), [("a.geojson", "EPSG:4326"), ("a.gpkg", "EPSG:3857"), ("a.shp", "EPSG:32633")]
+)
+def test_an_area(name, crs):
+    scene = open_scene(["fine.tif", "B11.tif"], aoi=write_shapes(name, [TRIANGLE], crs))
+    assert (scene.shape, scene.transform.c, scene.transform.f) == ((42, 36), 500_050, 4_999_920)
+    outside = geometry_mask([TRIANGLE], (60, 48), GRID["transform"])
+    expected = np.where(outside, np.nan, np.concatenate([FINE, doubled(COARSE)]))
+    assert_array_equal(bands_of(scene), expected[:, 8:50, 5:41])
+
+
+def test_an_area_as_geojson_a_geometry_a_layer_and_the_world():
+    expected = bands_of(open_scene("fine.tif", aoi=TRIANGLE))
+    write_shapes("two.gpkg", [TRIANGLE.buffer(99)], layer="other")
+    write_shapes("two.gpkg", [TRIANGLE], layer="farm", append=True)
+    for aoi in transform_geom(GRID["crs"], "EPSG:4326", TRIANGLE), "two.gpkg:farm":
+        assert_array_equal(bands_of(open_scene("fine.tif", aoi=aoi)), expected)
+    with pytest.raises(ValueError, match="has the layers other, farm"):
+        open_scene("fine.tif", aoi="two.gpkg")
+    world = json.loads(shapely.to_geojson(shapely.box(-180, -90, 180, 90)))
+    assert_array_equal(bands_of(open_scene("fine.tif", aoi=world)), FINE)
+
+
+def test_refusals():
+    write_raster("far.tif", CLASSES, transform=rasterio.Affine(20, 0, 600_000, 0, -20, 5_000_000))
+    for options, message in [
+        ({"mask": "far.tif"}, "misses fine.tif"),
+        ({"mask": "SCL.tif"}, "--mask-values 0,1,3,8-10"),
+        ({"mask": "fine.tif"}, "one band"),
+        ({"mask": "SCL.tif", "mask_bits": 8}, "no bit 8"),
+        ({"mask_values": 3}, "no mask"),
+        ({"mask": np.zeros((3, 3))}, "not on the grid"),
+        ({"aoi": shapely.box(0, 0, 9, 9)}, "misses fine.tif"),
+        ({"aoi": shapely.box(500_001, 4_999_901, 500_002, 4_999_902)}, "centre of no pixel"),
+        ({"aoi": TRIANGLE.centroid}, "has none"),
+        ({"aoi": json.loads(shapely.to_geojson(TRIANGLE))}, "marked as in degrees"),
+        ({"resolution": 0.0001}, "units of the scene's CRS"),
+        ({"resolution": 0}, "above 0"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            open_scene("fine.tif", **options)
+    with pytest.raises(ValueError, match="do not overlap"):
+        open_scene(["fine.tif", "far.tif"])
+    with pytest.raises(ValueError, match="values is left by B11"):
+        gpuclust.KMeans().fit(open_scene("fine.tif", mask="B11.tif"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("flip", [1, -1])
+@pytest.mark.parametrize("name", ["a.nc", "v2.zarr", "v3.zarr"])
+def test_the_variables_of_a_store_are_bands(name, flip):
+    array = rioxarray.open_rasterio("fine.tif").isel(y=slice(None, None, flip)) / 4
+    array[0, 0 if flip == 1 else -1, 0] = np.nan
+    store = array.assign_coords(band=["nir", "red"]).to_dataset("band")
+    store["time_bnds"] = ("time", "ends"), [[0.0, 1.0], [1.0, 2.0]]
+    packed = {"dtype": "int16", "scale_factor": 0.25, "_FillValue": -1, "grid_mapping": "spatial_ref"}
+    for variable in "nir", "red":
+        store[variable].encoding = dict(packed)
+    store.to_netcdf(name) if name == "a.nc" else store.to_zarr(name, zarr_format=int(name[1]))
+    scene, expected = open_scene(name), FINE / 4
+    expected[:, 0, 0] = np.nan
+    assert (scene.bands, scene.crs, scene.transform) == (["nir", "red"], *GRID.values())
+    assert_array_equal(bands_of(scene), expected)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda a: a, lambda a: a.chunk({"y": 7}), lambda a: a.transpose("x", "band", "y")]
+)
+def test_a_data_array_goes_in_and_comes_out(change):
+    array = rioxarray.open_rasterio(write_raster("holed.tif", FINE, nodata=int(FINE[0, 0, 0])))
+    scene = open_scene(change(array))
+    assert_array_equal(bands_of(scene), bands_of(open_scene("holed.tif")))
+    labels = gpuclust.KMeans(3, random_state=0).fit_predict(pickle.loads(pickle.dumps(scene)))
+    classes = scene.to_xarray(labels)
+    xr.align(classes, array, join="exact")
+    scene.write(labels, "classes.tif")
+    with rasterio.open("classes.tif") as file:
+        assert (
+            (file.crs, file.transform) == (classes.rio.crs, classes.rio.transform()) == tuple(GRID.values())
+        )
+        assert_array_equal(file.read(1), labels.reshape(60, 48) + 1)
+        assert_array_equal(file.read(1), classes)
+
+
+def test_a_sentinel_2_product():
+    folder = Path("S2.SAFE/GRANULE/L1C_T33UUP/IMG_DATA")
+    folder.mkdir(parents=True)
+    sizes = {"B02": 10, "B03": 10, "B04": 10, "B11": 20}
+    for name, values in zip(sizes, [FINE[:1], FINE[1:], FINE[:1] // 2, COARSE], strict=True):
+        lossless = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
+        write_raster(folder / f"T33UUP_{name}.jp2", values, **at(sizes[name]), **lossless)
+    images = "".join(f"<IMAGE_FILE>GRANULE/L1C_T33UUP/IMG_DATA/T33UUP_{name}</IMAGE_FILE>" for name in sizes)
+    Path("S2.SAFE/MTD_MSIL1C.xml").write_text(
+        '<n1:Level-1C_User_Product xmlns:n1="User_Product_Level-1C.xsd"><n1:General_Info><Product_Info>'
+        "<Query_Options><PRODUCT_FORMAT>SAFE_COMPACT</PRODUCT_FORMAT></Query_Options>"
+        f"<Product_Organisation><Granule_List><Granule>{images}</Granule></Granule_List>"
+        "</Product_Organisation></Product_Info></n1:General_Info></n1:Level-1C_User_Product>\n"
+    )
+    grids = "".join(
+        f'<Size resolution="{size}"><NROWS>{600 // size}</NROWS><NCOLS>{480 // size}</NCOLS></Size>'
+        f'<Geoposition resolution="{size}"><ULX>500000</ULX><ULY>5000000</ULY></Geoposition>'
+        for size in (10, 20, 60)
+    )
+    (folder.parent / "MTD_TL.xml").write_text(
+        "<Level-1C_Tile_ID><Geometric_Info><Tile_Geocoding><HORIZONTAL_CS_CODE>EPSG:32633"
+        f"</HORIZONTAL_CS_CODE>{grids}</Tile_Geocoding></Geometric_Info></Level-1C_Tile_ID>"
+    )
+    for path in "S2.SAFE/MTD_MSIL1C.xml", "S2.SAFE":
+        scene = open_scene(path, bands=["B2", "B11"])
+        assert_array_equal(bands_of(scene), [FINE[0], doubled(COARSE)[0]])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "name", [name for name in gpuclust.__all__ if hasattr(getattr(gpuclust, name), "fit")]
+)
+def test_a_scene_is_x_for_every_estimator(name):
+    values = (CLASSES[:, :12, :12] // 4 * 50 + FINE[:, :12, :12] % 7).astype(np.uint8)
+    scene = open_scene(write_raster("small.tif", values, nodata=int(values[0, 0, 0])))
+    rows = np.ma.masked_equal(values.reshape(2, -1).T, values[0, 0, 0])
+    model = getattr(gpuclust, name)()
+    model.set_params(**{"random_state": 0} if "random_state" in model.get_params() else {})
+    expected = model.fit_predict(rows)
+    assert_array_equal(model.fit_predict(scene), expected)
+    if hasattr(model, "labels_") and name not in ("SOM", "CLIQUE"):
+        labels = scene.dark_to_bright(model).labels_
+        brightness = [rows[labels == label].mean() for label in range(model.n_clusters_)]
+        assert np.diff(brightness).min(initial=0) > -0.5
+        assert same_partition(labels, expected) or hasattr(model, "cluster_centers_")
+        if hasattr(model, "predict") and name not in ("Leader", "ROCK"):
+            assert_array_equal(model.predict(scene), labels)
+
+
+def test_a_model_knows_the_bands_of_its_scene():
+    paths = [write_raster(f"B0{number}.tif", FINE[number, None]) for number in range(2)]
+    model = gpuclust.KMeans(2).fit(open_scene(paths))
+    gpuclust.save(model, "model.npz")
+    for each in model, gpuclust.load("model.npz"):
+        assert_array_equal(each.predict(open_scene(paths)), model.labels_)
+        with pytest.raises(ValueError, match="same bands in the same order"):
+            each.predict(open_scene(paths[::-1]))
+    with pytest.raises(ValueError, match="is an input"):
+        open_scene(paths).write(model.labels_, paths[0])
