@@ -56,7 +56,9 @@ def as_fitted(values: Any, dataset: Dataset) -> Labeller:
     if dataset.categorical or dataset.uneven:  # It was given the whole rows alone.
         left = iter(values.tolist())
         return lambda rows, kept, start: list(islice(left, len(rows)))
-    return lambda rows, kept, start: values[start : start + len(kept)][kept]
+    return lambda rows, kept, start: values[start : start + len(kept)][
+        slice(None) if len(rows) == len(kept) else kept
+    ]
 
 
 def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> None:
@@ -113,6 +115,8 @@ class Census:
         self.shown_labels: list[np.ndarray] = []
         #: Set this to have it filled with rows from all over the data.
         self.sample: EvenSample | None = None
+        #: Set this to what `held_blocks` gives, and the dataset is not read again.
+        self.held: Any = None
         self.leaf_names: list[str] | None = None
         self.watch(np.empty(0, np.int64), [])
 
@@ -163,28 +167,30 @@ class Census:
         """The labels of each block of the dataset."""
         start = 0
         with task("Labelling", self.dataset.n_rows) as advance:
-            for block in self.dataset.blocks():
-                labels = self._label(block, labeller, start)
-                del block  # Or it would stay while the next is read.
+            for rows, kept in self.held or map(present, self.dataset.blocks()):
+                labels = self._label(
+                    rows, np.ones(len(rows), bool) if kept is None else kept, labeller, start
+                )
+                del rows  # Or they would stay while the next are read.
                 yield labels
                 start += len(labels)
                 advance(len(labels))
 
-    def _label(self, block: Any, labeller: Labeller, start: int) -> np.ndarray:
-        rows, kept = present(block)
+    def _label(self, rows: Any, kept: np.ndarray, labeller: Labeller, start: int) -> np.ndarray:
         labels = np.full(len(kept), LEFT_OUT, np.int32)
         self.n_left_out += len(kept) - len(rows)
         if len(rows):
-            labels[kept] = found = np.asarray(labeller(rows, kept, start), np.int32)
+            found = np.asarray(labeller(rows, kept, start), np.int32)
+            labels[slice(None) if len(rows) == len(kept) else kept] = found
             self._count(rows, found)
             self.areas.add(labels, start)
             if self.sample is not None:
                 self.sample.add(np.asarray(rows))
         if (here := (start <= self.center_rows) & (self.center_rows < start + len(kept))).any():
-            values = np.asarray(block)[self.center_rows[here] - start]
+            values = np.asarray(rows)[np.cumsum(kept)[self.center_rows[here] - start] - 1]
             self.center_values[here] = values if self.dataset.categorical else values.astype(np.float64)
         if self._preview and len(self.dataset.shape) == 2:
-            self._keep_pixels(np.asarray(block), labels, start)
+            self._keep_pixels(rows, kept, labels, start)
         elif self._preview and len(rows):
             most = min(MOST_POINTS, 4 * _PIECE_VALUES // rows.shape[1])
             drawn = thinned(found, -(-most * len(kept) // self.dataset.n_rows), np.random.default_rng(start))
@@ -212,12 +218,13 @@ class Census:
                 longitudes = np.radians(rows[piece][:, 1], dtype=np.float64)
                 self._turns += measure(np.column_stack([np.sin(longitudes), np.cos(longitudes)]))
 
-    def _keep_pixels(self, pixels: np.ndarray, labels: np.ndarray, start: int) -> None:
+    def _keep_pixels(self, rows: np.ndarray, kept: np.ndarray, labels: np.ndarray, start: int) -> None:
         width, step = self.dataset.shape[1], stride(self.dataset.shape)
         grid = np.s_[-(start // width) % step :: step, ::step]
-        self.shown_rows.append(
-            pixels.reshape(-1, width, pixels.shape[1])[grid].take(self.shown_bands, axis=2)
-        )
+        shown = kept.reshape(-1, width)[grid]
+        pixels = np.zeros((*shown.shape, len(self.shown_bands)), rows.dtype)
+        pixels[shown] = rows[np.cumsum(kept).reshape(-1, width)[grid][shown] - 1][:, self.shown_bands]
+        self.shown_rows.append(pixels)
         self.shown_labels.append(labels.reshape(-1, width)[grid].copy())
 
 

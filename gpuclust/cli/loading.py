@@ -17,7 +17,7 @@ from gpuclust.io.dataset import Dataset, as_series, present
 from gpuclust.io.imaging import Framing, Imaging
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
-from gpuclust.io.rows import blocks_of, read_rows
+from gpuclust.io.rows import blocks_of, held_blocks, read_rows
 from gpuclust.io.tables.gaps import too_few_rows
 from gpuclust.io.tables.table import Table
 from gpuclust.stats.components import PrincipalComponents
@@ -35,6 +35,8 @@ class Loaded(NamedTuple):
     numbers: np.ndarray | None
     #: How many of the dataset's rows have every value.
     n_whole: int
+    #: What `held_blocks` gives.
+    held: Any = None
 
     @property
     def sampled(self) -> bool:
@@ -134,6 +136,7 @@ def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = Fals
         n_whole = rows.n_rows
     if 2 * n_whole < dataset.n_rows and _is_table(dataset) and not job.input.complete_rows:
         raise ValueError(too_few_rows(dataset, n_whole))
+    held = held_blocks(dataset, rows)
     for _, step in steps:
         rows = step.fit(rows).transform(rows)
     if job.features.pca:
@@ -143,7 +146,7 @@ def load(dataset: Dataset, job: Job, streams: bool = False, on_dask: bool = Fals
         )
     if job.features.pca and not streams and not isinstance(rows, ArraySource):
         rows = in_memory(rows, job.backend)
-    return Loaded(rows, steps, numbers, n_whole)
+    return Loaded(rows, steps, numbers, n_whole, held)
 
 
 def _is_table(dataset: Dataset) -> bool:

@@ -77,10 +77,12 @@ def cluster(
                 require_labelling_time(model, loaded.n_whole)
         census = Census(dataset, model, loaded.steps, job.backend, job.out)
         check_report(job.out, census)
+        census.held = loaded.held
         census.sample = EvenSample() if job.save and census.measured else None
         _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
-        labeller = census.predicted if loaded.sampled or scheduler else as_fitted(model.labels_, dataset)
+        predicts = loaded.sampled or scheduler or not hasattr(model, "labels_")
+        labeller = census.predicted if predicts else as_fitted(model.labels_, dataset)
         writers: Writers = {
             job.save: partial(save_for_predict, census, loaded.steps, job.input),
             tree: partial(_write_tree, census.clusterer),
@@ -154,7 +156,7 @@ def _build(job: Job, estimator: type, params: dict[str, Any], classifying: Class
 
 def _fit(model: Any, loaded: Loaded, image: bool) -> None:
     """The classes of an image are numbered from dark to bright."""
-    number = partial(dark_to_bright, source=loaded.rows, restore=loaded.restore)
+    number = partial(dark_to_bright, source=loaded.rows, restore=loaded.restore, labels=not loaded.held)
     if not image or not isinstance(loaded.rows, Source):
         model.fit(loaded.rows)
     elif isinstance(model, BySignature):

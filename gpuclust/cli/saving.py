@@ -101,6 +101,7 @@ def _rows_held(census: Census) -> tuple[int, str]:
         alike = ~model.signatures_.covariances.any(axis=(1, 2))
     else:
         alike = (census.sizes > 0) & ~census.spreads.squares.any(axis=1)
-        if model.labels_.shape[0] < census.dataset.n_rows:  # A row may have been alone in the sample.
+        # A row may have been alone in the sample.
+        if hasattr(model, "labels_") and model.labels_.shape[0] < census.dataset.n_rows:
             alike |= np.bincount(model.labels_ + 1, minlength=census.k + 1)[1:] == 1
     return int(alike.sum()), "as the mean of a cluster that has no other"

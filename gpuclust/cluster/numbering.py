@@ -24,11 +24,12 @@ _TIED = ("covariances_", "precisions_cholesky_")
 
 
 def dark_to_bright(
-    model: Any, source: Source, restore: Callable[[np.ndarray], np.ndarray] = np.asarray
+    model: Any, source: Source, restore: Callable[[np.ndarray], np.ndarray] = np.asarray, labels: bool = True
 ) -> None:
     """Number the clusters of these rows by the mean of their features. `restore` undoes a scaling.
 
-    A self-organising map and CLIQUE stay as they are, since their numbers have a meaning.
+    A self-organising map and CLIQUE stay as they are, since their numbers have a meaning. Without `labels`,
+    a model whose `predict` gives its labels is left with no `labels_`, which saves a pass.
     """
     if hasattr(model, "shape_") or hasattr(model, "subspaces_") or model.n_clusters_ < 2:
         return
@@ -37,7 +38,9 @@ def dark_to_bright(
     new_labels = np.append(np.argsort(order), -1).astype(np.int32)
     renumber(model, order, new_labels)
     if getattr(model, "cluster_centers_", None) is not None and not isinstance(model, Leader):
-        model.labels_ = model.predict(source)  # The lowest label wins a tie, and that is now another.
+        del model.labels_  # The lowest label wins a tie, and that is now another.
+        if labels:
+            model.labels_ = model.predict(source)
     else:
         model.labels_ = source.labelled(model.labels_).map(lambda block: _looked_up(new_labels, block))
 

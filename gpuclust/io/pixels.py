@@ -15,6 +15,8 @@ from gpuclust_cpu import threads
 
 #: A thread opens the file anew, which pays from about this many values on.
 _VALUES_PER_THREAD = 1 << 19
+#: The columns that are searched for marks together.
+_RUN = 128
 
 
 def read_pixels(
@@ -58,8 +60,20 @@ def _read(
     with layer.opened() as file:
         _read_values(file, bands, window, pixels)
         _read_masks(file, bands, window, lacking)
-    for place, band in bands.items():
-        _decode(band, nodata, pixels[..., place], lacking[place])
+    for columns in _columns_to_decode(bands, nodata, pixels):
+        for place, band in bands.items():
+            _decode(band, nodata, pixels[:, columns, place], lacking[place, :, columns])
+
+
+def _columns_to_decode(bands: dict[int, Band], nodata: Sequence[float], pixels: np.ndarray) -> list[slice]:
+    """Plain integers need it only where a mark occurs. That is seen ten times faster in all bands at once."""
+    own = bands.values()
+    if len(own) < pixels.shape[2] or pixels.dtype.kind == "f" or any(band.lookup is not None for band in own):
+        return [slice(None)]
+    marks = {*nodata, *(band.nodata for band in own if band.nodata is not None)}
+    lows, highs = pixels.min(axis=0), pixels.max(axis=0)
+    runs = (slice(first, first + _RUN) for first in range(0, pixels.shape[1], _RUN))
+    return [run for run in runs if any(lows[run].min() <= mark <= highs[run].max() for mark in marks)]
 
 
 def _read_resampled(

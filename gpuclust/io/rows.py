@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.data import pieces
 from gpuclust.data.inputs import in_memory, stream
 from gpuclust.data.source import ArraySource, Source
+from gpuclust.data.stream_source import StreamSource
 from gpuclust.io.dataset import Dataset, present
 from gpuclust.progress import task
 
@@ -21,7 +23,7 @@ def read_rows(dataset: Dataset, backend: str, streams: bool, copied: bool = Fals
     row_bytes = len(dataset.chosen) * (dataset.dtype.itemsize + 8 * copied) + _STATE_BYTES
     needed = dataset.n_rows * row_bytes
     if streams and needed > MEMORY_BYTES:
-        return stream(blocks_of(dataset), backend)
+        return stream(_in_whole_lines(dataset), backend)
     require_memory(
         needed, free_host_memory(), f"Holding {dataset.name}", "Pass --sample to fit on fewer rows."
     )
@@ -39,6 +41,31 @@ def blocks_of(dataset: Dataset) -> Iterator[Any]:
             del block  # Or it would stay while the next is read.
     if not found:
         raise ValueError(dataset.why_empty())
+
+
+def _in_whole_lines(dataset: Dataset) -> Iterator[Any]:
+    """Blocks that a stream has no need to cut."""
+    width = _line_length(dataset)
+    step = max(pieces.rows_per_piece(len(dataset.chosen), pieces.HOST) // width, 1) * width
+    for block in blocks_of(dataset):
+        yield from (block[start : start + step] for start in range(0, len(block), step))
+        del block
+
+
+def _line_length(dataset: Dataset) -> int:
+    return dataset.shape[1] if len(dataset.shape) == 2 else 1
+
+
+def held_blocks(dataset: Dataset, rows: Any) -> list[tuple[np.ndarray, np.ndarray | None]] | None:
+    """The whole rows of each block and which they are, if `read_rows` has streamed them.
+
+    That saves a reading.
+    """
+    if not isinstance(rows, StreamSource) or any(
+        piece.span.start % _line_length(dataset) for piece in rows.pieces
+    ):
+        return None
+    return [(piece.rows, piece.kept) for piece in rows.pieces]
 
 
 def _gather(dataset: Dataset, backend: str) -> ArraySource:

@@ -13,6 +13,9 @@ from gpuclust_cpu.kernels import digits, reference, restarts, updating
 from gpuclust_cpu.simd import LANES64, aligned
 from gpuclust_cpu.threads import grain_for, run
 
+#: For more than so many of the largest keys, a partition is quicker than the maxima of runs.
+_MANY_LARGEST = 256
+
 
 def _in_pieces(kernel: Callable[..., None], n: int, cost: float, *arguments: object) -> None:
     run(lambda _, start, stop: kernel(*arguments, start, stop), n, grain_for(n, cost))
@@ -97,6 +100,13 @@ class CpuCentroids(Centroids):
         inputs = map(read_only, (X, weights, uniforms))
         _in_pieces(restarts.plus_plus, r, k * len(X) * (8 * X.shape[1] + 50), *inputs, chosen)
         return chosen
+
+    def largest(self, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        if not _MANY_LARGEST < count < len(keys):
+            return super().largest(keys, count)
+        contenders = np.flatnonzero(keys >= np.partition(keys, -count)[-count])
+        best = contenders[np.argsort(-keys[contenders], kind="stable")[:count]]
+        return best, keys[best]
 
     def lottery(
         self, stakes: np.ndarray, first_row: int, seed: int, count: int

@@ -21,6 +21,7 @@ import psutil
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
+from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
 from gpuclust.bench.peers import Run
 from gpuclust.bench.tables import mixture
@@ -33,7 +34,7 @@ from gpuclust.io.models import load
 ROWS, FEATURES, CLUSTERS = 20_000_000, 6, 16
 SCENE_SIDE, SCENE_BANDS, SCENE_COVERS = 10_980, 10, 8
 #: Overlapping classes can take many more to settle, and each is a pass over 2.4 GB.
-SCENE_ITERATIONS = 20
+SCENE_ITERATIONS = 10
 _TILE, _FIELD = 512, 40
 
 
@@ -123,13 +124,14 @@ class Scene:
                 )
                 file.write((ground + shade + noise) * (rows + columns >= side // 3), window=window)
 
-    def classify(
-        self, algorithm: str, iterations: int, backend: Backend
-    ) -> tuple["Scene", dict[str, Any], int]:
-        """Run the command. Returns its summary, and the most memory that it held outside maps of files."""
-        arguments = f"{algorithm} scene.tif -k {SCENE_COVERS} --max-iter {iterations} -o classes.tif"
-        arguments += f" --save model.npz --json --backend {backend.name}"
-        command = [sys.executable, "-m", "gpuclust", *arguments.split()]
+    def classify(self, algorithm: str, iterations: int, backend: Backend) -> "Ran":
+        """With no tolerance, so that every iteration runs."""
+        arguments = f"{algorithm} scene.tif -k {SCENE_COVERS} --max-iter {iterations} --tol 0 -o classes.tif"
+        return self.run(f"{arguments} --save model.npz --backend {backend.name}")
+
+    def run(self, arguments: str) -> "Ran":
+        """Run a command. Returns its summary, and the most memory that it held outside maps of files."""
+        command = [sys.executable, "-m", "gpuclust", *arguments.split(), "--json"]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
             process, heap = psutil.Popen(command, cwd=self.folder, stdout=out, stderr=log), 0
             while process.poll() is None:
@@ -156,6 +158,9 @@ class Scene:
         return wrong
 
 
+Ran = tuple[Scene, dict[str, Any], int]
+
+
 def _costs(model: Any, pixels: np.ndarray) -> np.ndarray:
     if isinstance(model, KMeans):
         return cdist(pixels, model.cluster_centers_, "sqeuclidean")
@@ -167,7 +172,7 @@ def scene(size: float, command: str = "kmeans", iterations: int = SCENE_ITERATIO
     side = max(round(SCENE_SIDE * size**0.5), 400)
     made = cache(partial(Scene, side))
 
-    def figures(result: tuple[Scene, dict[str, Any], int]) -> dict[str, float]:
+    def figures(result: Ran) -> dict[str, float]:
         return {
             "heap MB": round(result[2] / 1e6),
             "pixels": result[1]["n_rows"],
@@ -176,12 +181,33 @@ def scene(size: float, command: str = "kmeans", iterations: int = SCENE_ITERATIO
         }
 
     shape = f"{side:,} × {side:,} × {SCENE_BANDS} uint16, from GeoTIFF to class map, k={SCENE_COVERS}"
-    shape += f", {command}, at most {iterations} iterations"
+    shape += f", {command}, {iterations} iterations"
     return Job(shape, lambda backend: partial(made().classify, command, iterations, backend), {}, figures)
+
+
+@cache
+def _classified(side: int) -> Scene:
+    """With its class map, and a second one to compare that with."""
+    made = Scene(side)
+    made.classify("kmeans", 3, get_backend("cpu"))
+    made.run("smooth classes.tif -o other.tif")
+    return made
+
+
+def on_the_map(arguments: str, size: float) -> Job:
+    side = max(round(SCENE_SIDE * size**0.5), 400)
+    return Job(
+        f"gpuclust {arguments}, on the {side:,} × {side:,} class map of the scene workload",
+        lambda backend: partial(_classified(side).run, arguments),
+        {},
+        lambda result: {"heap MB": round(result[2] / 1e6)},
+    )
 
 
 WORKLOADS = [
     Workload("streamed", streamed),
     Workload("dask", on_dask),
     Workload("scene", scene, repeated=False),
+    Workload("smooth", partial(on_the_map, "smooth classes.tif --majority 3 --sieve 20 -o clean.tif"), False),
+    Workload("compare", partial(on_the_map, "compare classes.tif other.tif"), repeated=False),
 ]

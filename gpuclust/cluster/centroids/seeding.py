@@ -10,9 +10,10 @@ from gpuclust.backend.portable.centroids import MAX_TRIALS
 from gpuclust.cluster.centroids.cover import Cover, draw, summarize
 from gpuclust.cluster.centroids.lloyd import Means, lloyd
 from gpuclust.cluster.centroids.merging import merge_cells
-from gpuclust.cluster.centroids.passes import furthest_rows
+from gpuclust.cluster.centroids.passes import Assignment, furthest_rows
 from gpuclust.data.checks import check_choice
 from gpuclust.data.inputs import gathered, in_memory
+from gpuclust.data.sampling import even_sample, on_host, total_weight
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.progress import task
 
@@ -23,6 +24,12 @@ PLUS_PLUS_ROWS = 20_000
 #: lower SSE, unless the rows are so few that its dozen rounds of calls cost more than those passes.
 _MANY_CENTERS = 32
 _FEW_ROWS = 1000
+#: With more rows than this, the start is drawn from a sketch of them: one pass, where k-means|| takes six.
+SKETCHED_ROWS = 1 << 22
+#: The most rows and values of its sample, and the fewest rows for each centre.
+_SKETCH_ROWS, _SKETCH_VALUES, _SKETCH_ROWS_A_CENTER = 1 << 18, 1 << 22, 500
+#: The furthest rows that it looks at. Of 100 million rows, a group that the sample misses has under 2,000.
+_SKETCH_FAR_ROWS = 4096
 #: Each trial of k-means++ has a float64 distance for each row, and two temporaries.
 _TRIAL_BYTES = 24
 
@@ -52,11 +59,29 @@ def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generat
         return _random_rows(source, k, count, rng)
     if init == "maxmin":
         return backend.xp.stack([_max_min(source, k, rng) for _ in range(count)])
+    size = min(_SKETCH_ROWS, _SKETCH_VALUES // source.n_features)
+    if source.n_rows > SKETCHED_ROWS and size >= _SKETCH_ROWS_A_CENTER * k:
+        return backend.asarray(starts(_sketch(source, size, k, rng), init, k, count, rng))
     if k > _MANY_CENTERS and source.n_rows > _FEW_ROWS:
         return backend.asarray(np.stack([_merged(source, k, rng) for _ in range(count)]))
     if source.n_rows > PLUS_PLUS_ROWS:
         return _plus_plus_on_summary(source, k, count, rng)
     return _plus_plus(gathered(source, row_bytes=_TRIAL_BYTES * MAX_TRIALS), k, count, rng)
+
+
+def _sketch(source: Source, size: int, k: int, rng: np.random.Generator) -> ArraySource:
+    """An even sample, and the rows that lie further from its centres than any of its own; with weights.
+
+    So a small, far group is there although the sample has missed it.
+    """
+    rows = even_sample(source, size)
+    sample = on_host(rows)
+    rough = Assignment(starts(sample, "k-means++", min(k, 16), 1, rng)[0])
+    far = furthest_rows(source, rough.measure, min(_SKETCH_FAR_ROWS, size))
+    distances, far_rows, far_weights, _ = map(source.backend.to_host, far)
+    missed = distances > rough.measure(sample.block)[1].max()
+    weights = np.full(len(rows), total_weight(source)[0] / len(rows))
+    return on_host(np.vstack([rows, far_rows[missed]]), np.append(weights, far_weights[missed]))
 
 
 def _plus_plus_on_summary(source: Source, k: int, count: int, rng: np.random.Generator) -> Array:

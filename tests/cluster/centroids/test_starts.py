@@ -105,3 +105,17 @@ def test_a_few_fill_values_do_not_end_the_fit_early(fill):
     model = KMeans(9, init=np.vstack([X[:8], filled[-1:]])).fit(filled)
     assert abs(model.n_iter_ - clean.n_iter_) <= 1
     assert np.mean(model.labels_[:-6] == clean.labels_) > 0.995
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sketch_keeps_a_far_group_that_its_sample_misses(monkeypatch, seed):
+    monkeypatch.setattr("gpuclust.cluster.centroids.seeding.SKETCHED_ROWS", 50_000)
+    monkeypatch.setattr("gpuclust.cluster.centroids.seeding._SKETCH_ROWS", 2500)
+    truth = np.arange(100_000) % 4
+    X = np.random.default_rng(seed).normal(size=(100_000, 2)) + 30 * truth[:, None]
+    X[[5, 50_001]], truth[[5, 50_001]] = [[9000, 0], [9001, 0]], 4
+    labels = KMeans(5, random_state=seed).fit_predict(X)
+    assert len(set(zip(labels, truth, strict=True))) == len(set(labels)) == 5
+    np.testing.assert_array_equal(
+        KMeans(5, random_state=seed).fit_predict(stream(np.split(X, [777]))), labels
+    )
