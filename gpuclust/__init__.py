@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from gpuclust.public import HOMES, RELEASE
 
 if TYPE_CHECKING:
-    from gpuclust.cluster.centroids.choose_k import choose_k as choose_k
     from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
     from gpuclust.cluster.centroids.kmeans import KMeans as KMeans
+    from gpuclust.cluster.centroids.prototypes import KPrototypes as KPrototypes
     from gpuclust.cluster.density.dbscan import DBSCAN as DBSCAN
     from gpuclust.cluster.density.hdbscan import HDBSCAN as HDBSCAN
     from gpuclust.cluster.density.mean_shift import MeanShift as MeanShift
@@ -31,10 +31,14 @@ if TYPE_CHECKING:
     from gpuclust.cluster.mixtures.fuzzy import FuzzyCMeans as FuzzyCMeans
     from gpuclust.cluster.mixtures.gaussian_mixture import GaussianMixture as GaussianMixture
     from gpuclust.cluster.mixtures.som import SOM as SOM
+    from gpuclust.cluster.selection.choose_k import choose_k as choose_k
+    from gpuclust.cluster.selection.stability import stability as stability
     from gpuclust.cluster.threshold.leader import Leader as Leader
     from gpuclust.cluster.threshold.maxmin import MaxMin as MaxMin
     from gpuclust.data.inputs import stream as stream
     from gpuclust.graph.cuts import cut as cut
+    from gpuclust.graph.newick import newick as newick
+    from gpuclust.graph.ordering import order_leaves as order_leaves
     from gpuclust.io.models import load as load
     from gpuclust.io.models import save as save
     from gpuclust.io.scenes import open_scene as open_scene
@@ -44,6 +48,7 @@ if TYPE_CHECKING:
     from gpuclust.measures.mahalanobis import mahalanobis as mahalanobis
     from gpuclust.measures.neighbors import neighbors as neighbors
     from gpuclust.measures.neighbors import pairs_within as pairs_within
+    from gpuclust.measures.profiles import profile as profile
     from gpuclust.measures.scores import silhouette as silhouette
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures

@@ -48,3 +48,7 @@ def task(description: str, total: int | None = None) -> Iterator[Callable[..., N
         if not display.console.is_terminal:  # A log gets a line where a terminal had a bar.
             display.console.out(f"{description}: {state.completed:.0f} steps, {state.elapsed:.2f} s")
         display.remove_task(bar)
+
+
+def is_showing() -> bool:
+    return _display.get() is not None

@@ -20,11 +20,18 @@ from gpuclust_cpu.simd import LANES64, at, load, maximum, put, splat, sqrt, stor
 PANEL = 2 * LANES64
 ROWS = 4
 
-#: "product" is no metric: it makes the tile a matrix product.
-TERMS = ("square", "absolute", "peak", "power", "unequal", "jaccard", "chi2", "product")
+#: As `gpuclust.backend.metrics` defines them. "product" also makes the tile a matrix product.
+TERMS = (
+    *("square", "absolute", "peak", "power", "unequal", "jaccard", "chi2", "product"),
+    *("fraction", "sum", "mixed", "mixed_square", "comparable"),
+    *("not_both", "either", "either_and_gap", "one_and_gap"),
+)
 # NumPy's integers, as Numba would compile a callee again for each plain one.
-SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT = np.arange(len(TERMS))
-_UNWEIGHTED = np.False_
+SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT = np.arange(8)
+FRACTION, SUM, MIXED, MIXED_SQUARE, COMPARABLE = np.arange(8, 13)
+NOT_BOTH, EITHER, EITHER_AND_GAP, ONE_AND_GAP = np.arange(13, 17)
+_CATEGORY, _MISSING = 2.0**410, 2.0**460
+_NO = np.False_
 _UNION = 2.0**26
 
 
@@ -37,6 +44,8 @@ class Rule(NamedTuple):
     p: float = 0.0
     divisor: float = 1.0
     root: bool = False
+    #: The term by whose total this one's is divided; -1 for none.
+    over: int = -1
 
     def cost(self, d: int) -> float:
         """About how many arithmetic operations one distance takes. A square root counts as 15."""
@@ -70,7 +79,7 @@ def pack(rows: np.ndarray, start: int, stop: int, panels: np.ndarray) -> None:
 @inline
 def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
     """A total with one more feature in it. A gap of NaN makes a square, absolute or peak total NaN."""
-    gap, zero = x - y, splat(0.0)
+    gap, zero, one = x - y, splat(0.0), splat(1.0)
     if term == SQUARE:
         value = gap * gap
     elif term == UNEQUAL:
@@ -81,9 +90,35 @@ def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
         value = gap * gap / where_less(zero, x + y, x + y, splat(1.0))
     elif term == PRODUCT:
         value = x * y
+    elif term == FRACTION:
+        value = abs(gap) / where_less(zero, abs(x) + abs(y), abs(x) + abs(y), one)
+    elif term == SUM:
+        value = abs(x + y)
+    elif term == MIXED:
+        value = _mixed(abs(gap))
+    elif term == MIXED_SQUARE:
+        value = _mixed(abs(gap)) * _mixed(abs(gap))
+    elif term == COMPARABLE:
+        greater = maximum(x, y)
+        value = where_less(splat(-_CATEGORY), greater, where_less(greater, splat(_MISSING), one, zero), zero)
+    elif term == NOT_BOTH:
+        value = one - x * y
+    elif term == EITHER:
+        value = maximum(x, y)
+    elif term == EITHER_AND_GAP:
+        value = maximum(x, y) + abs(gap)
+    elif term == ONE_AND_GAP:
+        value = one + abs(gap)
     else:
         value = abs(gap)
     return maximum(total, value) if term == PEAK else total + value * splat(weight)
+
+
+@inline
+def _mixed(gap: Any) -> Any:
+    return where_less(
+        gap, splat(_CATEGORY), gap, where_less(gap, splat(_MISSING / 2), splat(1.0), splat(0.0))
+    )
 
 
 @inline
@@ -104,15 +139,16 @@ def tiles(
     compiled to a loop of its own; the last call serves any other term, and weights.
     """
     work, term = (rows, start, stop, panels, first, totals), rule.term
-    plain = rule.weights.size == 0
+    plain = rule.weights.size == 0 and rule.over < 0
     if plain and term == SQUARE:
-        _sweep(SQUARE, _UNWEIGHTED, rule.weights, work)
+        _sweep(SQUARE, _NO, rule.weights, work, _NO)
     elif plain and term == ABSOLUTE:
-        _sweep(ABSOLUTE, _UNWEIGHTED, rule.weights, work)
+        _sweep(ABSOLUTE, _NO, rule.weights, work, _NO)
     elif term in (PEAK, POWER):
-        _sweep(PEAK, _UNWEIGHTED, rule.weights, work)
+        _sweep(PEAK, _NO, rule.weights, work, _NO)
     else:
-        _sweep(term, not plain, rule.weights, work)
+        for turn in range(2 if rule.over >= 0 else 1):
+            _sweep(rule.over if turn else term, rule.weights.size > 0, rule.weights, work, turn > 0)
     if term == POWER:
         for row in range(start, stop):
             _minkowski(rule, rows, row, panels, first, totals, (row - start) * PANEL)
@@ -126,11 +162,12 @@ def tiles(
 @inline
 def products(rows: np.ndarray, start: int, stop: int, panel: np.ndarray, totals: np.ndarray) -> None:
     """As `tiles`, with dot products for totals."""
-    _sweep(PRODUCT, _UNWEIGHTED, panel, (rows, start, stop, panel, 0, totals))  # The weights are not read.
+    _sweep(PRODUCT, _NO, panel, (rows, start, stop, panel, 0, totals), _NO)  # The weights are not read.
 
 
 @inline
-def _sweep(term: int, weighted: bool, weights: np.ndarray, work: Any) -> None:
+def _sweep(term: int, weighted: bool, weights: np.ndarray, work: Any, divides: bool) -> None:
+    """With `divides`, the totals that are there are divided by these."""
     rows, start, stop, panels, first, totals = work
     d, last = rows.shape[1], stop - 1
     for row in range(start, stop, ROWS):
@@ -148,10 +185,21 @@ def _sweep(term: int, weighted: bool, weights: np.ndarray, work: Any) -> None:
             x = splat(at(rows, e + feature))
             e0, e1 = accumulate(term, e0, x, y0, weight), accumulate(term, e1, x, y1, weight)
         place = (row - start) * PANEL
+        if divides:
+            a0, a1 = _ratios(totals, place, a0, a1)
+            b0, b1 = _ratios(totals, place + PANEL, b0, b1)
+            c0, c1 = _ratios(totals, place + 2 * PANEL, c0, c1)
+            e0, e1 = _ratios(totals, place + 3 * PANEL, e0, e1)
         _keep(totals, place, a0, a1)
         _keep(totals, place + PANEL, b0, b1)
         _keep(totals, place + 2 * PANEL, c0, c1)
         _keep(totals, place + 3 * PANEL, e0, e1)
+
+
+@inline
+def _ratios(totals: np.ndarray, place: int, low: Any, high: Any) -> Any:
+    zero, first, second = splat(0.0), load(totals, place), load(totals, place + LANES64)
+    return where_less(zero, first, first / low, zero), where_less(zero, second, second / high, zero)
 
 
 @inline

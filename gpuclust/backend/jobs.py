@@ -83,7 +83,7 @@ def nearest_centers(rows: Rows, k: int, passes: int = 1) -> Job:
 
 def distances(rows: Rows, columns: float, metric: Any = "euclidean", returned: bool = False) -> Job:
     """The distance from each row to each of `columns` others. With `returned`, they are all the result."""
-    if metric == "precomputed":
+    if metric == "precomputed" or callable(metric):
         return one_pass(rows)
     pairs = rows.n * columns
     terms_per_pair = rows.d**2 if metric == "dtw" else rows.d
@@ -120,7 +120,7 @@ def neighbor_searches(rows: Rows, metric: Any = "euclidean", method: str | None 
     With few features the CPU has a tree, and the card looks at every pair. With many, both screen them.
     """
     brute_force = distances(rows, rows.n, metric)
-    if metric in ("dtw", "precomputed"):
+    if metric in ("dtw", "precomputed", "gower") or callable(metric):
         return brute_force
     # A tree of boxes visits about 2^(d + 1) rows for each query: single linkage of 200,000 × 16 takes as long
     # as 140,000 distances a row.

@@ -32,7 +32,14 @@ app = typer.Typer(
 _USAGE_ERROR: Any = typer.BadParameter.__base__
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Centres": [centroids.kmeans, centroids.isodata, centroids.choose_k, exemplars.leader, exemplars.maxmin],
+    "Centres": [
+        centroids.kmeans,
+        centroids.isodata,
+        centroids.kprototypes,
+        centroids.choose_k,
+        exemplars.leader,
+        exemplars.maxmin,
+    ],
     "Medoids": [exemplars.pam, exemplars.clara, exemplars.clarans],
     "Hierarchies and shapes": [
         hierarchies.agglomerative,

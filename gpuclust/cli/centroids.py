@@ -2,15 +2,19 @@
 
 from typing import Annotated, Literal
 
+from gpuclust.cli.hierarchies import Linkage
 from gpuclust.cli.options import (
     Backend,
     Checkpoint,
     Classifying,
     Clusters,
+    Distance,
     Features,
     Input,
     Job,
     Json,
+    Kinds,
+    LabelIncomplete,
     Output,
     Plot,
     Sample,
@@ -18,6 +22,7 @@ from gpuclust.cli.options import (
     Seed,
     given,
     option,
+    without,
 )
 
 Start = Annotated[
@@ -47,6 +52,7 @@ def kmeans(
     job: Job,
     scheduler: Scheduler = None,
     checkpoint: Checkpoint = None,
+    label_incomplete: LabelIncomplete = False,
 ) -> None:
     """K-means: k compact clusters, at any size of data."""
     from gpuclust.cli.pipeline import cluster
@@ -58,6 +64,7 @@ def kmeans(
         params | {"metric": metric, "refine": refine},
         classifying=classifying,
         scheduler=scheduler,
+        incomplete=label_incomplete,
     )
 
 
@@ -93,6 +100,7 @@ def isodata(
     job: Job,
     scheduler: Scheduler = None,
     checkpoint: Checkpoint = None,
+    label_incomplete: LabelIncomplete = False,
 ) -> None:
     """ISODATA: about k classes, split and merged as the data needs.
 
@@ -105,13 +113,59 @@ def isodata(
     rules = given(min_size=min_size, max_std=max_std, min_distance=min_distance, max_merges=max_merges)
     loop = given(init=init, max_iter=max_iter, tol=tol, split_factor=split_factor, checkpoint=checkpoint)
     params = {"target_clusters": k} | counts | rules | loop
-    cluster(job, "ISODATA", params, classifying=classifying, scheduler=scheduler)
+    cluster(job, "ISODATA", params, classifying=classifying, scheduler=scheduler, incomplete=label_incomplete)
+
+
+@without("asymmetric", "scale", "weights", "binarize", "pca")
+def kprototypes(
+    *,
+    k: Clusters = 8,
+    gamma: Annotated[
+        float | None, option("What a mismatch costs, in variances; default 1.", min=0, metavar="G")
+    ] = None,
+    n_init: Restarts = None,
+    max_iter: Iterations = None,
+    kinds: Kinds,
+    job: Job,
+) -> None:
+    """K-prototypes and k-modes: K-means for long tables of numbers, categories and gaps."""
+    from gpuclust.cli.pipeline import cluster
+
+    cluster(
+        job, "KPrototypes", given(n_clusters=k, gamma=gamma, n_init=n_init, max_iter=max_iter) | kinds.given
+    )
+
+
+Method = Literal[
+    "kmeans",
+    "kprototypes",
+    "pam",
+    "clara",
+    "agglomerative",
+    "diana",
+    "mixture",
+    "fuzzy",
+    "birch",
+    "cure",
+    "chameleon",
+    "rock",
+]
 
 
 def choose_k(
     *,
     least: Annotated[int, option("The least K to try.", "--min", min=1, metavar="K")] = 1,
     most: Annotated[int, option("The greatest K to try.", "--max", min=2, metavar="K")] = 12,
+    method: Annotated[
+        Method | None,
+        option("A command that takes -k; default: kmeans, or with a --metric pam.", metavar="NAME"),
+    ] = None,
+    linkage: Annotated[Linkage | None, option("For agglomerative.", metavar="NAME")] = None,
+    criterion: Annotated[
+        Literal["elbow", "silhouette", "gap", "bic"] | None,
+        option("Which decides: elbow, silhouette, gap or bic.", metavar="NAME"),
+    ] = None,
+    distance: Distance,
     input: Input,
     features: Features,
     plot: Plot = None,
@@ -120,8 +174,8 @@ def choose_k(
     seed: Seed = 0,
     backend: Backend = "auto",
 ) -> None:
-    """Run K-means for a range of K, and find where the SSE bends."""
+    """Try a range of K, and say which the elbow, silhouette, gap and BIC prefer."""
     from gpuclust.cli.choosing import run_choose_k
 
     job = Job(input, features, Output(None, plot, json), None, sample, seed, backend)
-    run_choose_k(job, least, most)
+    run_choose_k(job, least, most, method, linkage, criterion, distance)

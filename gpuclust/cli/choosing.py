@@ -4,57 +4,134 @@ import math
 from functools import partial
 from typing import Any
 
+import gpuclust
 from gpuclust import plots
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.loading import files_of, load, open_input
-from gpuclust.cli.options import Job
+from gpuclust.cli.kinds import note_what_could_stay, with_columns
+from gpuclust.cli.loading import cells_for, files_of, load, open_input
+from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import counted, describe_data, figure, print_heading, print_json, print_written
 from gpuclust.cli.terminal import print_table, progress
-from gpuclust.cluster.centroids.choose_k import choose_k
+from gpuclust.cluster.selection.choose_k import Choice, choose_k
 from gpuclust.io.outputs import check_outputs, staged
 
+_ESTIMATORS = {
+    "kmeans": "KMeans",
+    "kprototypes": "KPrototypes",
+    "pam": "PAM",
+    "clara": "CLARA",
+    "agglomerative": "Agglomerative",
+    "diana": "DIANA",
+    "mixture": "GaussianMixture",
+    "fuzzy": "FuzzyCMeans",
+    "birch": "Birch",
+    "cure": "CURE",
+    "chameleon": "Chameleon",
+    "rock": "ROCK",
+}
+_CURVES = {"sse": "SSE", "silhouette": "silhouette", "gap": "gap", "bic": "BIC"}
 
-def run_choose_k(job: Job, least: int, most: int) -> None:
+
+def run_choose_k(
+    job: Job,
+    least: int,
+    most: int,
+    method: str | None,
+    linkage: str | None,
+    criterion: str | None,
+    distance: Distance,
+) -> None:
     if most < least + 2:
         raise ValueError(f"A bend takes three values of K or more, so --max must be at least {least + 2}.")
     check_outputs([job.out.plot], files_of(job.input))
     check_plot(job.out.plot)
+    method = method or ("agglomerative" if linkage else "kmeans" if distance.metric == "euclidean" else "pam")
+    kind = getattr(gpuclust, _ESTIMATORS[method])
+    params = _parameters(kind, linkage, distance)
     with progress():
-        dataset = open_input(job.input)
+        dataset = open_input(job.input, cells_for(kind, params.get("metric"), job.features))
+        job, params = with_columns(dataset, job, params)
         loaded = load(dataset, job)
-        note_dominant_feature(dataset, loaded.rows, "euclidean", job.features)
-        if (n := loaded.rows.n_rows) < most:
+        note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
+        if (n := len(loaded.row_numbers())) < most:
             raise ValueError(f"--max {most} is more than the {counted(n, 'row')} to cluster.")
-        choice = choose_k(loaded.rows, range(least, most + 1), random_state=job.seed, backend=job.backend)
+        estimator = None if method == "kmeans" and not params else kind(**params, backend=job.backend)
+        options: dict[str, Any] = {
+            "estimator": estimator,
+            "criterion": criterion,
+            "random_state": job.seed,
+            "backend": job.backend,
+        }
+        choice = choose_k(loaded.rows, range(least, most + 1), **options)
     if job.out.plot is not None:
         with staged() as put:
-            put(job.out.plot, lambda draft: plots.save(draft, [partial(plots.elbow, choice)], dataset.name))
-    summary = describe_data(dataset, loaded.n_whole, choice.backend)
-    scores = [None if math.isnan(score) else score for score in choice.silhouette.tolist()]
-    summary |= {"k": choice.k, "ks": choice.ks.tolist(), "sse": choice.sse.tolist(), "silhouette": scores}
+            put(job.out.plot, lambda draft: plots.save(draft, _panels(choice), dataset.name))
+    note_what_could_stay(dataset, dataset.n_rows - loaded.n_whole)
+    summary = describe_data(dataset, loaded.n_whole, choice.backend) | _summary(choice)
     summary["notes"] += [f"Worked on a sample of {n:,}."] * loaded.sampled
     if choice.n_wild:
         summary["notes"].append(f"Left out as far beyond all others: {counted(choice.n_wild, 'row')}.")
-    summary["notes"] += [f"Silhouettes are of {choice.silhouette_rows:,} random rows."] * (
-        choice.silhouette_rows < n - choice.n_wild
-    )
+    summary["notes"] += [
+        f"The {_CURVES[name]} is of {rows:,} random rows."
+        for name, rows in choice.sampled.items()
+        if summary[name]
+    ]
     if job.out.json:
         print_json(summary)
     else:
-        _print(summary, dataset.name)
+        _print(summary, f"{kind.__name__} on {dataset.name}: {counted(summary['n_rows'], 'row')}", choice)
         print_written([job.out.plot])
 
 
-def _print(summary: dict[str, Any], name: str) -> None:
-    ks, bend = summary["ks"], summary["k"]
-    print_heading(f"KMeans on {name}: {counted(summary['n_rows'], 'row')}", summary)
-    lines = [
-        [k, figure(sse), "" if score is None else f"{score:.3f}", "<- bend" * (k == bend)]
-        for k, sse, score in zip(ks, summary["sse"], summary["silhouette"], strict=True)
-    ]
-    print_table(["K", "SSE", "silhouette", ""], lines, 4)
-    if bend is None:
-        print(f"\nThe SSE has no bend from K = {ks[0]} to {ks[-1]}: there are no clear clusters, or more.")
-    else:
-        print(f"\nThe SSE bends at K = {bend}.")
+def _parameters(kind: type, linkage: str | None, distance: Distance) -> dict[str, Any]:
+    known, name = kind().get_params(), kind.__name__
+    params = {} if distance == Distance() else distance.params
+    if getattr(kind, "_reads_mixed", False) and distance.metric in ("euclidean", "gower"):
+        params = distance.kinds.given
+    if linkage or ("linkage" in known and distance.metric != "euclidean"):
+        params["linkage"] = linkage or "average"
+    for parameter in params.keys() - known.keys() - {"metric_params"}:
+        raise ValueError(f"{name} takes no --{parameter}. Choose another --method.")
+    return params
+
+
+def _summary(choice: Choice) -> dict[str, Any]:
+    curves = {name: getattr(choice, name) for name in (*_CURVES, "gap_error")}
+    lists = {
+        name: None if curve is None else [None if math.isnan(value) else value for value in curve.tolist()]
+        for name, curve in curves.items()
+    }
+    chosen = {
+        "k": choice.k,
+        "criterion": choice.criterion,
+        "preferred": choice.preferred,
+        "sharp": choice.sharp,
+    }
+    return chosen | {"ks": choice.ks.tolist()} | lists
+
+
+def _panels(choice: Choice) -> list[Any]:
+    return [partial(plots.elbow, choice)] + [partial(plots.criteria, choice)] * (
+        choice.gap is not None or choice.bic is not None
+    )
+
+
+def _print(summary: dict[str, Any], title: str, choice: Choice) -> None:
+    print_heading(title, summary)
+    names = [name for name in _CURVES if summary[name]]
+    lines = []
+    for place, k in enumerate(summary["ks"]):
+        values = [summary[name][place] for name in names]
+        cells = [
+            "" if value is None else figure(value) if name in ("sse", "bic") else f"{value:z.3f}"
+            for name, value in zip(names, values, strict=True)
+        ]
+        fans = [_CURVES.get(name, name) for name, preferred in choice.preferred.items() if preferred == k]
+        lines.append([k, *cells, ", ".join(fans)])
+    print_table(
+        ["K", *(choice.dispersion if name == "sse" else _CURVES[name] for name in names), "preferred by"],
+        lines,
+        len(names) + 2,
+    )
+    print(f"\n{choice.verdict}")

@@ -188,12 +188,12 @@ def run_report(path: Path, given: Input, output: Path | None, as_json: bool, bac
     if output is not None:
         check_suffix(output, FORMATS, "a report")
     with progress():
-        classes, scene = ClassMap(path), open_input(given)
+        scene = open_input(given)
         if not isinstance(scene, Raster):
             raise ValueError(
                 f"{scene.name} is no raster. For a table, give --report to the command that clusters it."
             )
-        report = _measure(classes, scene, backend)
+        report = _measure(ClassMap(path, under=scene.grid), scene, backend)
     if output is not None:
         with staged() as put:
             put(output, report.write)

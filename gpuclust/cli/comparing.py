@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.cli.advice import note_dominant_feature
+from gpuclust.cli.kinds import with_columns
 from gpuclust.cli.loading import cells_for, load, open_input
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Distance, Features, Job
 from gpuclust.io.dataset import Dataset
 from gpuclust.space import Space
+from gpuclust.space.gower import check_comparable
 from gpuclust.space.reading import as_queries, read_space
 
 
@@ -40,9 +42,14 @@ def open_compared(job: Job, distance: Distance, to: Path | None) -> tuple[Datase
 
 def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance) -> Compared:
     """The scaling and the metric are fitted to the first dataset, and serve both."""
+    job, params = with_columns(dataset, job, distance.params)
     loaded = load(dataset, job)
+    if params["metric"] == "gower" and len(other.chosen) != len(dataset.chosen):  # A kind has added a column.
+        match_features(other, dataset.features, dataset.named, len(dataset.chosen), picked=False)
     note_dominant_feature(dataset, loaded.rows, distance.metric, job.features)
-    rows = read_space(loaded.rows, distance.metric, distance.params["metric_params"], job.backend)
+    rows = read_space(
+        loaded.rows, distance.metric, params["metric_params"], job.backend, among=other is dataset
+    )
     if other is dataset:
         return Compared(rows, rows, loaded.row_numbers(), loaded.row_numbers())
     targets = load(other, replace(job, features=Features()))
@@ -52,4 +59,5 @@ def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance
     others = as_queries(
         scaled, rows.metric, rows.backend, job.features.pca or len(dataset.chosen), other.name
     )
+    check_comparable(rows, others, other.name)
     return Compared(rows, others, loaded.row_numbers(), targets.row_numbers())

@@ -94,7 +94,7 @@ def meanshift(
     cluster(job, "MeanShift", given(bandwidth=bandwidth, bin_seeding=bin_seeding, cluster_all=not noise))
 
 
-@without("report")
+@without("report", "heatmap", "stability")
 def outliers(
     *,
     method: Annotated[

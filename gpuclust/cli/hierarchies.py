@@ -15,7 +15,9 @@ SampleSize = Annotated[
 TreeFile = Annotated[
     Path | None,
     typer.Option(
-        help="Save the tree as SciPy's matrix: .npy or .csv.", metavar="FILE", rich_help_panel="Output"
+        help="Save the tree: SciPy's matrix as .npy or .csv, or Newick as .nwk.",
+        metavar="FILE",
+        rich_help_panel="Output",
     ),
 ]
 
@@ -29,6 +31,9 @@ class Tree:
     ] = None
     threshold: Annotated[float | None, option("Or cut at this height.", min=0, metavar="T")] = None
     tree: TreeFile = None
+    optimal_order: Annotated[
+        bool, option("Turn branches so that neighbouring leaves are nearest.", "--optimal-order", metavar=" ")
+    ] = False
 
     @property
     def params(self) -> dict[str, Any]:
@@ -41,7 +46,10 @@ class Tree:
 
 def agglomerative(
     *,
-    linkage: Annotated[Linkage, option(", ".join(get_args(Linkage)) + ".", metavar="NAME")] = "ward",
+    linkage: Annotated[
+        Linkage | None,
+        option(", ".join(get_args(Linkage)) + "; default: ward, or under gower average.", metavar="NAME"),
+    ] = None,
     cut: Tree,
     distance: Distance,
     job: Job,
@@ -50,8 +58,14 @@ def agglomerative(
     """Merge the closest clusters, from single rows up to a whole tree."""
     from gpuclust.cli.pipeline import cluster
 
+    linkage = linkage or ("average" if distance.metric == "gower" else "ward")
     cluster(
-        job, "Agglomerative", {"linkage": linkage} | cut.params | distance.params, names=names, tree=cut.tree
+        job,
+        "Agglomerative",
+        {"linkage": linkage} | cut.params | distance.params,
+        names=names,
+        tree=cut.tree,
+        ordered=cut.optimal_order,
     )
 
 
@@ -59,7 +73,7 @@ def diana(*, cut: Tree, distance: Distance, job: Job, names: Names = None) -> No
     """DIANA: split the widest cluster, from all rows down to a whole tree."""
     from gpuclust.cli.pipeline import cluster
 
-    cluster(job, "DIANA", cut.params | distance.params, names=names, tree=cut.tree)
+    cluster(job, "DIANA", cut.params | distance.params, names=names, tree=cut.tree, ordered=cut.optimal_order)
 
 
 def birch(

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.metrics import Metric
@@ -14,11 +15,11 @@ from gpuclust.backend.portable import Backend
 from gpuclust.cli.loading import restored
 from gpuclust.cli.options import Output
 from gpuclust.cluster.by_distance import ExemplarClusterer
-from gpuclust.data.inputs import in_memory
 from gpuclust.data.source import ArraySource, Block
 from gpuclust.io.areas import AreaCount
 from gpuclust.io.dataset import LEFT_OUT, Dataset, as_series, present
 from gpuclust.io.ranges import EvenSample
+from gpuclust.io.tables.table import Table
 from gpuclust.measures.effort import require_search_time
 from gpuclust.measures.labels import has_fence
 from gpuclust.outliers.base import Detector
@@ -30,11 +31,14 @@ from gpuclust.space import Space
 from gpuclust.space.reading import read_space
 from gpuclust.stats.means import given
 from gpuclust.stats.moments import Moments
+from gpuclust.stats.scaling import Scaling
 
 #: `labeller(rows, kept, start)` labels the whole rows of the block that begins at row `start`.
 Labeller = Callable[[Any, np.ndarray, int], Any]
 
 _PIECE_VALUES = 1 << 22  # Scaled rows are float64, so a block is scaled in pieces.
+#: The rows of a table whose labels are kept, for cross-tables.
+_MOST_KEPT = 100_000
 #: Separability factors a matrix for each pair of classes. Past this many operations it is left out.
 _MOST_WORK = 3e10
 
@@ -71,8 +75,8 @@ def require_labelling_time(model: Any, n_rows: int, fitted_rows: Any = None) -> 
     if fitted_rows is None:
         if not len(model.prepared_centers_):  # Every row was noise.
             return
-        source = in_memory(model.prepared_centers_, model.backend)
-        centers = Space(source.backend, source.rows, Metric(**model.metric_))
+        backend = get_backend(for_job(model.backend))
+        centers = Space(backend, backend.asarray(model.prepared_centers_), Metric(**model.metric_))
     else:
         centers = read_space(fitted_rows, model.metric, model.metric_params, model.backend)
     what = f"Labelling {n_rows:,} rows by the nearest of {centers.n:,}"
@@ -93,7 +97,7 @@ class Census:
         self.k = 1 if isinstance(model, Detector) else model.n_clusters_
         #: What found the clusters. Saved signatures come without that, and stand for it.
         self.clusterer = getattr(model, "clusterer_", getattr(model, "signatures_", model))
-        self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), bool(out.plot)
+        self._steps, self._backend, self._preview = steps, get_backend(for_job(backend)), out.draws
         #: Whether the features are measurements, which have means.
         precomputed = getattr(self.clusterer, "metric", None) == "precomputed"
         self.measured = not (dataset.categorical or dataset.uneven or precomputed)
@@ -108,11 +112,19 @@ class Census:
         #: Whether rows are latitudes and longitudes; and then the sines and cosines of the longitudes.
         self.on_sphere = getattr(self.clusterer, "metric", None) == "haversine"
         self._turns = Moments.none(self.k, 2)
-        #: For categories: each cluster's commonest value of each feature.
-        self.modes: list[list[str]] = []
+        #: For categories: each cluster's commonest value of each feature, or the mean of a number.
+        self.modes: list[list[Any]] = []
+        #: And their whole rows, with the labels.
+        self.frame: tuple[Any, np.ndarray] | None = None
+        #: Of a table that is not too long, the labels of each block.
+        self.kept_labels: list[np.ndarray] = []
+        #: Set this to have rows with gaps labelled from their other values; and how many were.
+        self.labels_incomplete, self.n_incomplete = False, 0
         #: Some of the rows, or of an image every so many pixels, and their labels.
         self.shown_rows: list[Any] = []
         self.shown_labels: list[np.ndarray] = []
+        self.shown_numbers: list[np.ndarray] = []
+        self.row_names: Sequence[str] | None = None
         #: Set this to have it filled with rows from all over the data.
         self.sample: EvenSample | None = None
         #: Set this to what `held_blocks` gives, and the dataset is not read again.
@@ -130,6 +142,20 @@ class Census:
         """The names of the features as the model sees them."""
         counts = [step.n_components for _, step in self._steps if hasattr(step, "n_components")]
         return [f"PC{number + 1}" for number in range(counts[0])] if counts else self.dataset.features
+
+    @property
+    def orders(self) -> dict[str, list[str]]:
+        """The levels of each feature that the model takes for ordinal."""
+        metric = getattr(self.clusterer, "metric_", {})
+        kinds, levels = (
+            getattr(self.clusterer, f"{name}_", None) or metric.get(name) or []
+            for name in ("kinds", "levels")
+        )
+        return {
+            name: own
+            for name, kind, own in zip(self.dataset.features, kinds, levels, strict=False)
+            if kind == "ordinal"
+        }
 
     def restore(self, centers: Any) -> np.ndarray:
         """Centres in the input's own features."""
@@ -158,7 +184,10 @@ class Census:
         """The `Labeller` that asks the model. A detector answers with scores."""
         ask = self.model.outlier_scores if isinstance(self.model, Detector) else self.model.predict
         if self.dataset.categorical:
-            return ask(rows if hasattr(self.model, "feature_names_in_") else rows.to_numpy(str))
+            if hasattr(self.model, "feature_names_in_"):
+                return ask(rows)
+            mixed = isinstance(self.dataset, Table) and self.dataset.reading.cells == "mixed"
+            return ask(rows.set_axis(range(rows.shape[1]), axis=1) if mixed else rows.to_numpy(str))
         if self.dataset.uneven:
             return ask(as_series(rows))
         return np.concatenate([ask(self.transform(rows[piece])) for piece in _pieces(rows)])
@@ -167,11 +196,16 @@ class Census:
         """The labels of each block of the dataset."""
         start = 0
         with task("Labelling", self.dataset.n_rows) as advance:
-            for rows, kept in self.held or map(present, self.dataset.blocks()):
+            for block in self.held or self.dataset.blocks():
+                rows, kept = block if self.held else present(block)
                 labels = self._label(
                     rows, np.ones(len(rows), bool) if kept is None else kept, labeller, start
                 )
-                del rows  # Or they would stay while the next are read.
+                if self.labels_incomplete and len(rows) < len(labels):
+                    self._label_incomplete(np.ma.getdata(block), labels)
+                if len(self.dataset.shape) == 1 and self.dataset.n_rows <= _MOST_KEPT:
+                    self.kept_labels.append(labels)
+                del block, rows  # Or they would stay while the next are read.
                 yield labels
                 start += len(labels)
                 advance(len(labels))
@@ -188,7 +222,9 @@ class Census:
                 self.sample.add(np.asarray(rows))
         if (here := (start <= self.center_rows) & (self.center_rows < start + len(kept))).any():
             values = np.asarray(rows)[np.cumsum(kept)[self.center_rows[here] - start] - 1]
-            self.center_values[here] = values if self.dataset.categorical else values.astype(np.float64)
+            self.center_values[here] = (
+                _plain(values) if self.dataset.categorical else values.astype(np.float64)
+            )
         if self._preview and len(self.dataset.shape) == 2:
             self._keep_pixels(rows, kept, labels, start)
         elif self._preview and len(rows):
@@ -197,14 +233,27 @@ class Census:
             shown = rows.take(drawn, axis=0)
             self.shown_rows.append(_stretched(shown) if self.dataset.uneven else shown)
             self.shown_labels.append(found[drawn])
+            self.shown_numbers.append(start + np.flatnonzero(kept)[drawn])
         return labels
+
+    def _label_incomplete(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """In place. Such rows count in the sizes, but in no mean."""
+        places = np.flatnonzero((labels == LEFT_OUT) & ~np.isnan(rows).all(axis=1))
+        if len(places):
+            gaps = np.isnan(rows[places])
+            scaled = np.where(gaps, np.nan, self.transform(np.where(gaps, 0, rows[places])))
+            labels[places] = self.model.predict(scaled, allow_missing=True)
+            self.sizes = self.sizes + np.bincount(labels[places], minlength=self.k)
+            self.n_left_out -= len(places)
+            self.n_incomplete += len(places)
 
     def _count(self, rows: Any, labels: np.ndarray) -> None:
         counts = np.bincount(labels + 1, minlength=self.k + 1)
         self.sizes, self.n_outliers = self.sizes + counts[1:], self.n_outliers + int(counts[0])
         if self.dataset.categorical:  # Categories come in one block.
-            groups = np.split(rows.to_numpy(object)[np.argsort(labels, kind="stable")], counts.cumsum()[:-1])
-            self.modes = [[_commonest(cells) for cells in group.T] for group in groups[1:]]
+            self.frame = rows, labels
+            groups = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
+            self.modes = [[_typical(cells) for _, cells in rows.iloc[group].items()] for group in groups[1:]]
         for piece in _pieces(rows) if self.measured else ():
             scaled, members = self.transform(rows[piece]), labels[piece]
             if has_fence(self.clusterer):
@@ -239,7 +288,28 @@ def _stretched(rows: np.ndarray) -> np.ndarray:
     return np.array([np.interp(steps, np.linspace(0, 1, len(each)), each) for each in as_series(rows)])
 
 
-def _commonest(cells: np.ndarray) -> str:
-    counts = Counter(cells.tolist())
+def _typical(cells: pd.Series) -> Any:
+    if cells.dtype.kind in "fMm":
+        return _plain(np.array([cells.mean()], object))[0]
+    counts = Counter(cells.dropna().tolist())
     del counts[""]
     return counts.most_common(1)[0][0] if counts else ""
+
+
+def _plain(cells: np.ndarray) -> np.ndarray:
+    """Floats, text and None, as JSON has them."""
+
+    def plain(cell: Any) -> Any:
+        return None if pd.isna(cell) else float(cell) if isinstance(cell, float) else str(cell)
+
+    return np.frompyfunc(plain, 1, 1)(cells)
+
+
+def check_incomplete(dataset: Dataset, model: Any, steps: Sequence[tuple[str, Any]]) -> None:
+    """Refuse --label-incomplete where it cannot be done."""
+    if not isinstance(dataset, Table):
+        raise ValueError(f"--label-incomplete is for tables, and {dataset.name} is none.")
+    if not hasattr(model, "_restricted") or not all(isinstance(step, Scaling) for _, step in steps):
+        raise ValueError(
+            "--label-incomplete needs the centres of kmeans, isodata or mixture, with no --classify or --pca."
+        )

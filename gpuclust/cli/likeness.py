@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.io.dataset import Dataset
@@ -11,11 +12,16 @@ from gpuclust.io.models import Saved
 from gpuclust.io.ranges import EvenSample, Ranges, finding, strangers
 from gpuclust.io.reading import listing
 from gpuclust.space.categories import encode
+from gpuclust.space.metrics import BOOLEAN
+from gpuclust.space.mixed import Columns, read_table
 
 #: Categories are of another kind if fewer rows than this share any value with a centre.
 _LEAST_KNOWN = 0.05
 #: Places are refused by the metric if they are no degrees, and may lie anywhere.
-_FREE_OF_UNITS = ("cosine", "correlation", "jaccard", "precomputed", "haversine")
+_FREE_OF_UNITS = ("cosine", "correlation", "jensenshannon", *BOOLEAN, "precomputed", "haversine")
+#: Mixed columns are judged from so many rows, and a median may lie so many ranges or deviations off.
+_FEW_ROWS, _FAR_SCALES = 8, 10
+_OF_MIXED = ("kinds", "levels", "origin", "scales")
 _GO_ON = "or --force to label it all the same."
 
 
@@ -35,6 +41,7 @@ def check_values(saved: Saved, model: Any, steps: list[Any], dataset: Dataset, s
         return
     if dataset.categorical:
         _check_words(model, dataset, rows)
+        _check_mixed(model, dataset, rows)
         return
     if is_free_of_units(model, steps):
         return
@@ -67,6 +74,22 @@ def _check_words(model: Any, dataset: Dataset, rows: np.ndarray) -> None:
         raise ValueError(
             f"{dataset.name} is not like the model's data: hardly a row has any of its values, such as "
             f"{listing(words.tolist(), 4)}. Spell them as it does, {_GO_ON}"
+        )
+
+
+def _check_mixed(model: Any, dataset: Dataset, rows: np.ndarray) -> None:
+    """A column of numbers must not lie far from the model's, nor one of categories have none of its levels."""
+    fitted = getattr(model, "metric_", None) or {name: getattr(model, f"{name}_", None) for name in _OF_MIXED}
+    if not fitted.get("kinds") or len(rows) < _FEW_ROWS:
+        return
+    columns = Columns(fitted["kinds"], fitted["levels"])
+    values = pd.DataFrame(columns.values(read_table(rows)))
+    far = np.abs(values.median() - fitted["origin"]) > _FAR_SCALES * fitted["scales"]
+    unknown = values.min() >= [np.inf if levels is None else len(levels) for levels in columns.levels]
+    if strange := np.compress((far & columns.measured) | unknown, dataset.features).tolist():
+        raise ValueError(
+            f"{dataset.name} is not like the model's data: {listing(strange)} is in other units, or has none "
+            f"of its levels. Write it as the model's was, {_GO_ON}"
         )
 
 

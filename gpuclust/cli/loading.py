@@ -102,6 +102,13 @@ def cells_for(estimator: type | None, metric: str | None, features: Features) ->
     """What a table's cells are taken for."""
     if getattr(estimator, "_reads_categories", False):
         return "categories"
+    if metric == "gower" or getattr(estimator, "_reads_mixed", False):
+        if replace(features, weights=None if metric == "gower" else features.weights) != Features():
+            raise ValueError(
+                "Mixed columns are each scaled on their own, and take no --scale, --binarize or --pca. "
+                "Only --metric gower takes --weights."
+            )
+        return "mixed"
     if metric == "precomputed":
         return "matrix"
     if metric == "dtw":
@@ -162,7 +169,7 @@ def _steps(features: Features, dataset: Dataset, backend: str) -> list[tuple[str
         raise ValueError(f"--scale, --weights, --binarize and --pca work on columns of numbers, and {cause}.")
     steps: list[tuple[str, Any]] = []
     if replace(features, pca=None) != Features():
-        weights = None if features.weights is None else _weights(features.weights, dataset.features)
+        weights = None if features.weights is None else weights_of(features.weights, dataset.features)
         scaling = Scaling(features.scale, weights=weights, binarize=features.binarize, backend=backend)
         steps.append(("scaling", scaling))
     if features.pca:
@@ -174,7 +181,7 @@ def _steps(features: Features, dataset: Dataset, backend: str) -> list[tuple[str
     return steps
 
 
-def _weights(text: str, features: list[str]) -> list[float]:
+def weights_of(text: str, features: list[str]) -> list[float]:
     items, weights = [item.rpartition("=") for item in text.split(",")], [1.0] * len(features)
     usage = f"--weights takes {len(features)} numbers, or name=number pairs, for {listing(features)}"
     if not all(name for name, _, _ in items) and (len(items) != len(features) or "=" in text):

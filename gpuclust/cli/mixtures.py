@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal
 
 from gpuclust.cli.centroids import Iterations, Restarts
-from gpuclust.cli.options import Clusters, Job, Probabilities, Scheduler, given, option
+from gpuclust.cli.options import Clusters, Job, LabelIncomplete, Probabilities, Scheduler, given, option
 
 
 def mixture(
@@ -32,6 +32,7 @@ def mixture(
     job: Job,
     probabilities: Probabilities = None,
     scheduler: Scheduler = None,
+    label_incomplete: LabelIncomplete = False,
 ) -> None:
     """Gaussian mixture: tilted, overlapping clusters, with probabilities and a choice of k."""
     from gpuclust.cli.pipeline import cluster
@@ -42,7 +43,14 @@ def mixture(
         raise ValueError(f"-k takes a number or a rising range, as in 5 or 2-8; not {k!r}.")
     params = given(covariance_type=covariance, reg_covar=reg_covar, n_init=n_init, max_iter=max_iter, tol=tol)
     params["n_components"] = ks if len(ks) > 1 else ks[0]
-    cluster(job, "GaussianMixture", params, scheduler=scheduler, probabilities=probabilities)
+    cluster(
+        job,
+        "GaussianMixture",
+        params,
+        incomplete=label_incomplete,
+        scheduler=scheduler,
+        probabilities=probabilities,
+    )
 
 
 def fuzzy(

@@ -133,9 +133,25 @@ class Output:
     ] = None
     plot: Plot = None
     json: Json = False
-    report: Annotated[Path | None, _output("Describe the classes: .txt, .csv or .json.", metavar="FILE")] = (
-        None
-    )
+    report: Annotated[
+        Path | None, _output("Describe the clusters: .html, .txt, .csv or .json.", metavar="FILE")
+    ] = None
+    heatmap: Annotated[
+        Path | None, _output("Draw a table as a heat map, with dendrograms.", metavar="FILE")
+    ] = None
+
+    @property
+    def files(self) -> list[Path | None]:
+        return [self.output, self.plot, self.report, self.heatmap]
+
+    @property
+    def draws(self) -> bool:
+        return bool(self.plot or self.heatmap or self.page)
+
+    @property
+    def page(self) -> bool:
+        """Whether the report is a page."""
+        return self.report is not None and self.report.suffix.lower() in (".html", ".htm")
 
 
 @dataclass(frozen=True)
@@ -151,6 +167,28 @@ class Job:
     sample: Sample = None
     seed: Seed = 0
     backend: Backend = "auto"
+    stability: Annotated[
+        bool, _running("Refit on 100 resamples, and give each cluster's Jaccard.", "--stability", metavar=" ")
+    ] = False
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """The columns of a mixed table that are not what they look like."""
+
+    nominal: Annotated[
+        list[str] | None, _features("Numbers that are codes of categories.", metavar="LIST")
+    ] = None
+    ordinal: Annotated[
+        list[str] | None, _features("Ordered levels, as in size=small,medium,large.", metavar="COLUMN")
+    ] = None
+    asymmetric: Annotated[
+        list[str] | None, _features("Traits whose shared absence says nothing.", metavar="LIST")
+    ] = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: columns for name, columns in vars(self).items() if columns}
 
 
 @dataclass(frozen=True)
@@ -160,13 +198,14 @@ class Distance:
     metric: Annotated[
         str,
         option(
-            "euclidean, sqeuclidean, manhattan, chebyshev, minkowski, mahalanobis, cosine, correlation, "
-            "chi2, hamming, hamming_count, jaccard, haversine (degrees in, km out), dtw or precomputed.",
+            "euclidean, manhattan, cosine, mahalanobis, gower (mixed columns and gaps), hamming, jaccard, "
+            "haversine (degrees in, km out), dtw, precomputed, or any other of gpuclust.cdist.",
             metavar="NAME",
         ),
     ] = "euclidean"
     p: Annotated[float | None, option("The power of minkowski.", "-p", "--p", metavar="P")] = None
     radius: Annotated[int | None, option("How far dtw may warp, in steps.", min=0, metavar="N")] = None
+    kinds: Kinds = Kinds()
 
     @property
     def params(self) -> dict[str, Any]:
@@ -174,6 +213,10 @@ class Distance:
         for name, value, owner in (("-p", self.p, "minkowski"), ("--radius", self.radius, "dtw")):
             if value is not None and self.metric != owner:
                 raise ValueError(f"{name} needs --metric {owner}.")
+        if self.metric == "gower":
+            return {"metric": self.metric, "metric_params": self.kinds.given or None}
+        if self.kinds.given:
+            raise ValueError("--nominal, --ordinal and --asymmetric need --metric gower.")
         if self.metric == "haversine":
             return {"metric": self.metric, "metric_params": {"degrees": True, "sphere_radius": _EARTH_KM}}
         return {"metric": self.metric, "metric_params": given(p=self.p, radius=self.radius) or None}
@@ -197,6 +240,9 @@ class Classifying:
     ] = None
 
 
+LabelIncomplete = Annotated[
+    bool, option("Label a row with gaps from its other values.", "--label-incomplete", metavar=" ")
+]
 Scheduler = Annotated[str | None, _running("Run on the Dask cluster at this address.", metavar="ADDRESS")]
 Checkpoint = Annotated[
     Path | None, _running("Keep the fit's state here, and resume from it.", metavar="FILE")

@@ -11,6 +11,7 @@ import numpy as np
 import gpuclust
 from gpuclust import plots
 from gpuclust.cli.advice import note_dominant_feature
+from gpuclust.cli.kinds import with_columns
 from gpuclust.cli.labelling import Census, Labeller, as_fitted, require_labelling_time
 from gpuclust.cli.loading import cells_for, load, open_input
 from gpuclust.cli.options import Distance, Job, Output
@@ -53,6 +54,9 @@ def run_outliers(
     check_job(job, distance.params)
     with progress():
         dataset = open_input(job.input, cells_for(None, distance.metric, job.features))
+        if distance.metric == "gower":
+            job, measuring = with_columns(dataset, job, distance.params)
+            model.set_params(**measuring)
         check_scores_output(job.out, dataset)
         row_names = dataset.row_names(names)
         loaded = load(dataset, job)

@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from gpuclust import plots
+from gpuclust.cli.judging import Shown, flattening
 from gpuclust.cli.labelling import Census
 from gpuclust.extras import require
 from gpuclust.io.dataset import LEFT_OUT
 from gpuclust.io.outputs import check_suffix
-from gpuclust.plots.canvas import FORMATS
-from gpuclust.stats.moments import Moments
+from gpuclust.plots.canvas import FORMATS, sized
+from gpuclust.plots.trees import dendrogram_size
 
 Panel = Callable[..., Any]
-
-#: A cluster that reaches 20 times as far as those of nine rows in ten leaves them a twentieth of the axis.
-_FLATTENING, _USUAL_ROWS = 20, 0.9
 
 
 def check_plot(path: Path | None) -> None:
@@ -57,10 +55,16 @@ def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
         result = [
             partial(plots.ellipses, clusterer, rows, labels, census.clustered_features, sizes=census.sizes)
         ]
+    elif dataset.categorical and Shown.possible(census):
+        shown = Shown(census, palette)
+        axes = [f"principal coordinate {number}" for number in (1, 2)]
+        result = [partial(plots.clusters, shown.plane(), shown.labels, axes, **counts, palette=palette)]
     else:
         result = [partial(plots.clusters, *points_of(census), **counts, palette=palette)]
     if census.measured and census.k and (image or len(dataset.chosen) > 2):
         result.append(partial(_profiles(census), palette=palette))
+    if judged(census):
+        result += Shown(census, palette).silhouettes()
     if hasattr(clusterer, "u_matrix_"):
         result.append(partial(plots.u_matrix, clusterer))
     if not fitted:
@@ -78,8 +82,25 @@ def panels(census: Census, palette: np.ndarray, fitted: bool) -> list[Panel]:
             partial(plots.condensed_tree, clusterer, first_label=dataset.first_label, palette=palette)
         )
     elif hasattr(clusterer, "linkage_matrix_"):
-        result.insert(0, partial(plots.dendrogram, clusterer, census.leaf_names, palette=palette))
+        tree = partial(plots.dendrogram, clusterer, census.leaf_names, palette=palette)
+        result.insert(0, sized(tree, dendrogram_size(len(clusterer.linkage_matrix_) + 1)))
     return result
+
+
+def judged(census: Census) -> bool:
+    """Whether --plot has silhouettes: for medoids, and for categories, which have no means to draw."""
+    return Shown.possible(census) and (
+        hasattr(census.clusterer, "medoid_indices_") or census.dataset.categorical
+    )
+
+
+def pictures_for_page(census: Census, palette: np.ndarray, fitted: bool) -> dict[str, list[Panel]]:
+    found = {"The clusters": panels(census, palette, fitted)}
+    if Shown.possible(census):
+        shown = Shown(census, palette)
+        found["Distances by cluster"] = [shown.distances(), *([] if judged(census) else shown.silhouettes())]
+        found["A heat map of the rows"] = [shown.heat_map(fitted)]
+    return found
 
 
 def scene_panel(census: Census) -> Panel:
@@ -94,7 +115,8 @@ def points_of(census: Census) -> tuple[Any, np.ndarray, list[str] | None]:
     shown, features = _shown_rows(census), census.dataset.features
     labels = np.concatenate(census.shown_labels)
     if census.dataset.categorical:
-        common = shown[0].where(shown[0].apply(lambda cells: cells.isin(cells.value_counts().index[:20])))
+        cells = shown[0].astype(object)
+        common = cells.where(cells.apply(lambda column: column.isin(column.value_counts().index[:20])))
         return pd.get_dummies(common, dtype=np.uint8), labels, None
     rows = np.concatenate(shown)
     if census.on_sphere:  # As on a map.
@@ -110,19 +132,9 @@ def _shown_rows(census: Census) -> list[Any]:
     return census.shown_rows
 
 
-def _flattening(spreads: Moments) -> np.ndarray:
-    """Which clusters reach so far that the curves of all others would be one line, as a fill value's does."""
-    if not spreads.counts.any():
-        return np.zeros(len(spreads.counts), bool)
-    usual = spreads.means[spreads.counts.argmax()]
-    reach = (np.abs(spreads.means - usual) + spreads.deviations).max(axis=1)
-    most = np.quantile(reach, _USUAL_ROWS, weights=spreads.counts, method="inverted_cdf")
-    return (most > 0) & (reach > _FLATTENING * most)
-
-
 def _profiles(census: Census) -> Panel:
     spreads, features = census.spreads, census.dataset.features
-    counts = np.where(_flattening(spreads), 0, spreads.counts)
+    counts = np.where(flattening(spreads), 0, spreads.counts)
     means = np.where(counts[:, None] > 0, spreads.means, np.nan)
     left_out = " (without those of far rows)" * bool((counts != spreads.counts).any())
     if len(census.dataset.shape) == 2:

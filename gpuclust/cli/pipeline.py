@@ -13,13 +13,17 @@ import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.advice import note_dominant_feature
 from gpuclust.cli.class_report import FORMATS as REPORTS
-from gpuclust.cli.labelling import Census, as_fitted, require_labelling_time
+from gpuclust.cli.judging import STABILITY_ROWS, stability_of
+from gpuclust.cli.kinds import note_kinds, note_what_could_stay, with_columns
+from gpuclust.graph.newick import newick
+from gpuclust.graph.ordering import order_leaves
+from gpuclust.cli.labelling import Census, as_fitted, check_incomplete, require_labelling_time
 from gpuclust.cli.loading import Loaded, cells_for, files_of, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import Writers, check_labels_output, check_report, report, write_results
+from gpuclust.cli.results import Writers, check_labels_output, report, write_results
 from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
@@ -34,6 +38,8 @@ from gpuclust.io.ranges import EvenSample
 from gpuclust.io.tables.writers import write_text
 from gpuclust.space.metrics import check_metric
 
+_NEWICK = (".nwk", ".newick", ".tre")
+
 
 def cluster(
     job: Job,
@@ -45,17 +51,24 @@ def cluster(
     tree: Path | None = None,
     scheduler: str | None = None,
     probabilities: Path | None = None,
+    ordered: bool = False,
+    incomplete: bool = False,
 ) -> None:
-    """Run the estimator of this name, with these parameters, as `job` says."""
+    """Run the estimator of this name, with these parameters, as `job` says.
+
+    `ordered` puts the leaves of its tree in the optimal order, and `incomplete` labels rows with gaps too.
+    """
     check_job(job, params, tree, scheduler, probabilities)
     estimator = getattr(gpuclust, algorithm)
     if estimator._by_feature and replace(job.features, pca=None) != Features():
         raise ValueError(
             f"{algorithm} cuts each feature on its own, and takes no --scale, --weights or --binarize."
         )
-    model = _build(job, estimator, params, classifying)
+    _build(job, estimator, params, classifying)  # So that a fault of the options is told before any reading.
     with progress():
         dataset = open_input(job.input, cells_for(estimator, params.get("metric"), job.features))
+        job, params = with_columns(dataset, job, params)
+        model = _build(job, estimator, params, classifying)
         check_labels_output(job.out, dataset, params.get("n_clusters") or 1)
         check_probabilities_output(probabilities, dataset)
         row_names = dataset.row_names(names) if names else None
@@ -65,6 +78,8 @@ def cluster(
                     require("gpuclust.data.dask_source", "dask", "--scheduler").connect(scheduler)
                 )
             loaded = load(dataset, job, streams=estimator._streams, on_dask=bool(scheduler))
+            if incomplete:
+                check_incomplete(dataset, model, loaded.steps)
             if params.get("metric") == "precomputed":
                 check_matrix(dataset, loaded)
             if not estimator._reads_categories and not estimator._by_feature:
@@ -75,24 +90,49 @@ def cluster(
                 _fit(model, loaded, image=len(dataset.shape) == 2)
             if loaded.sampled:
                 require_labelling_time(model, loaded.n_whole)
+            if ordered:
+                _order_leaves(getattr(model, "clusterer_", model), loaded)
+            jaccards = stability_of(model, loaded, job.seed) if job.stability else None
+        note_kinds(dataset, model, loaded.rows)
         census = Census(dataset, model, loaded.steps, job.backend, job.out)
-        check_report(job.out, census)
-        census.held = loaded.held
+        census.held = None if incomplete else loaded.held
+        census.labels_incomplete, census.row_names = incomplete, row_names
         census.sample = EvenSample() if job.save and census.measured else None
-        _name_rows(census, loaded, row_names, drawn=bool(job.out.plot))
+        _name_rows(
+            census,
+            loaded,
+            row_names,
+            drawn=job.out.draws or (tree is not None and tree.suffix.lower() in _NEWICK),
+        )
         # Dask's labels are lazy, and the last pass reads the rows here in any case.
         predicts = loaded.sampled or scheduler or not hasattr(model, "labels_")
         labeller = census.predicted if predicts else as_fitted(model.labels_, dataset)
         writers: Writers = {
             job.save: partial(save_for_predict, census, loaded.steps, job.input),
-            tree: partial(_write_tree, census.clusterer),
+            tree: partial(_write_tree, census),
             probabilities: partial(write_probabilities, census),
         }
-        write_results(job.out, census, labeller, writers, fitted=True)
-    summary = summarize(census, model.backend_) | describe_fit(census)
+        summary = write_results(
+            job.out, census, labeller, writers, partial(_describe, census, loaded, jaccards), fitted=True
+        )
+    report(summary, dataset, job.out, [job.save, tree, probabilities])
+
+
+def _describe(census: Census, loaded: Loaded, jaccards: np.ndarray | None) -> dict[str, Any]:
+    note_what_could_stay(census.dataset, census.n_left_out)
+    summary = summarize(census, census.model.backend_) | describe_fit(census)
     if loaded.sampled:
         summary["notes"].append(f"Fitted on a sample of {len(loaded.row_numbers()):,}; all are labelled.")
-    report(summary, dataset, job.out, [job.save, tree, probabilities])
+    if jaccards is not None:
+        summary["stability"] = [None if np.isnan(each) else each for each in jaccards.tolist()]
+        fitted = loaded.n_whole if loaded.numbers is None else len(loaded.numbers)
+        summary["notes"] += [f"Stability is of {STABILITY_ROWS:,} random rows."] * (fitted > STABILITY_ROWS)
+    return summary
+
+
+def _order_leaves(model: Any, loaded: Loaded) -> None:
+    options = {"metric_params": model.metric_params, "backend": model.backend}
+    model.linkage_matrix_ = order_leaves(model, loaded.rows, model.metric, **options)
 
 
 def check_job(
@@ -105,9 +145,7 @@ def check_job(
     """All that can be refused before the input is read."""
     check_outputs(
         [
-            job.out.output,
-            job.out.plot,
-            job.out.report,
+            *job.out.files,
             job.save,
             tree,
             probabilities,
@@ -115,16 +153,16 @@ def check_job(
         ],
         files_of(job.input),
     )
-    check_plot(job.out.plot)
-    if job.out.report is not None:
-        check_suffix(job.out.report, REPORTS, "a report")
+    check_formats(job.out)
     check_metric(params.get("metric", "euclidean"), params.get("metric_params"))
     if job.save is not None:  # --save out.csv is most likely meant for -o.
         check_suffix(job.save, (".npz",), "a model")
     if tree is not None:
-        check_suffix(tree, (".npy", ".csv"), "a tree")
+        check_suffix(tree, (".npy", ".csv", *_NEWICK), "a tree")
     if params.get("metric") == "precomputed" and (job.sample or job.features != Features()):
         raise ValueError("A precomputed matrix cannot be sampled, scaled, weighted, binarised or reduced.")
+    if scheduler and job.stability:
+        raise ValueError("Give --scheduler or --stability, not both: resamples are fitted on this machine.")
     if scheduler and job.sample:
         raise ValueError("Give --scheduler or --sample, not both: a sample is fitted on this machine.")
     if not scheduler:
@@ -172,14 +210,16 @@ def _name_rows(census: Census, loaded: Loaded, names: Sequence[str] | None, draw
     if centers is not None:
         rows = np.asarray(centers) if loaded.numbers is None else loaded.numbers[centers]
         census.watch(rows, names or dataset.row_names())
-    if drawn and isinstance(clusterer, TreeClusterer):
+    if drawn and hasattr(clusterer, "linkage_matrix_"):
         names = names or dataset.row_names()
         census.leaf_names = [names[row] for row in loaded.row_numbers().tolist()]
 
 
-def _write_tree(clusterer: Any, path: Path) -> None:
-    Z = np.asarray(clusterer.linkage_matrix_)
-    if path.suffix.lower() == ".npy":
+def _write_tree(census: Census, path: Path) -> None:
+    Z = np.asarray(census.clusterer.linkage_matrix_)
+    if path.suffix.lower() in _NEWICK:
+        path.write_text(newick(Z, census.leaf_names) + "\n", encoding="utf-8")
+    elif path.suffix.lower() == ".npy":
         write_npy(path, Z.shape, np.float64, [Z])
     else:
         merges = ((int(left), int(right), height, int(size)) for left, right, height, size in Z.tolist())

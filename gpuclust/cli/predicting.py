@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.backend.jobs import Rows
-from gpuclust.cli.labelling import Census, require_labelling_time
+from gpuclust.cli.labelling import Census, check_incomplete, require_labelling_time
 from gpuclust.cli.likeness import check_bands, check_values
 from gpuclust.cli.loading import cells_for, files_of, reading_for
 from gpuclust.cli.matching import match_features
@@ -17,7 +17,7 @@ from gpuclust.cli.outliers import Scoring, check_scores_output
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import Writers, check_report, report, write_results
+from gpuclust.cli.results import Writers, check_formats, report, write_results
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import BySignature
@@ -40,10 +40,11 @@ def run_predict(
     classifying: Classifying,
     force: bool,
     probabilities: Path | None,
+    incomplete: bool,
     backend: str,
 ) -> None:
-    check_outputs([out.output, out.plot, out.report, probabilities], [path, *files_of(source)])
-    check_plot(out.plot)
+    check_outputs([*out.files, probabilities], [path, *files_of(source)])
+    check_formats(out)
     saved = read_model(path, backend)
     *steps, (_, stored) = getattr(saved.model, "steps", [("model", saved.model)])
     steps = [step for step in steps if step[1] not in (None, "passthrough")]
@@ -64,7 +65,11 @@ def run_predict(
         model._choose_once(Rows(dataset.n_rows, len(dataset.chosen)))
         require_labelling_time(model, dataset.n_rows)
         census = Census(dataset, model, steps, backend, out)
-        check_report(out, census)
+        if incomplete:
+            check_incomplete(dataset, model, steps)
+        census.labels_incomplete = incomplete
+        if isinstance(model, Detector) and (out.report or out.heatmap):
+            raise ValueError("--report and --heatmap describe clusters, and this model scores outliers.")
         if not force and saved.version > 1:  # A model of version 1 labels all that it did.
             census.sample = EvenSample()
             if not source.columns:
@@ -81,14 +86,19 @@ def run_predict(
                 scoring.write(out, {}, check)
             else:
                 writers: Writers = {probabilities: partial(write_probabilities, census)}
-                write_results(out, census, census.predicted, writers, fitted=False, check=check)
+                describe = partial(_describe, census, stored)
+                summary = write_results(out, census, census.predicted, writers, describe, fitted=False, check=check)
     if scoring:
         scoring.report(out, dataset.row_names(), [])
         return
-    summary = summarize(census, model.backend_)
-    if isinstance(stored, Signatures):
-        summary |= _own_classes(summary, model.signatures_.classes, stored.classes)
     report(summary, dataset, out, [probabilities])
+
+
+def _describe(census: Census, stored: Any) -> dict[str, Any]:
+    summary = summarize(census, census.model.backend_)
+    if isinstance(stored, Signatures):
+        summary |= _own_classes(summary, census.model.signatures_.classes, stored.classes)
+    return summary
 
 
 def _check_rule(model: Any, classifying: Classifying, path: Path) -> None:

@@ -93,6 +93,8 @@ def _rows_held(census: Census) -> tuple[int, str]:
             return len(getattr(model, name)), "by which predict labels new ones"
     if isinstance(model, Detector):
         return len(getattr(model, "prepared_centers_", ())), "by which predict scores new ones"
+    if hasattr(model, "kinds_"):
+        return int(np.count_nonzero(census.sizes == 1)), "as the prototype of a cluster that has no other"
     if hasattr(model, "prepared_centers_"):
         return len(model.prepared_centers_), "as its centres"
     if hasattr(model, "representatives_"):

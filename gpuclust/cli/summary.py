@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.terminal import print_table, printable
 from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing
+from gpuclust.measures.profiles import Profile, association
 
 #: The fitted attributes that a summary reports where a model has them, and what a reader calls them.
 _DETAILS = {
@@ -36,12 +38,15 @@ _DETAILS = {
     "coefficient": "coefficient",
     "least_separability": "least separability (0 to 2)",
 }
-_SET_ASIDE = {
+SET_ASIDE = {
     "n_left_out": "Left out for a missing value",
+    "n_incomplete": "Labelled from the values at hand, and left out of the means and the SSE",
     "n_outliers": "In no cluster",
     "n_wild": "Far beyond all others, so labelled but left out of the means and the SSE",
 }
 _MOST_CLUSTERS = 40
+#: The lines of each cluster's profile that --json has, and the cross-tables that are printed.
+_PROFILE_LINES, _CROSS_TABLES = 10, 2
 
 
 def describe_data(dataset: Dataset, n_whole: int, backend: str) -> dict[str, Any]:
@@ -67,6 +72,7 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
         "n_clusters": census.k,
         "n_outliers": census.n_outliers,
         "n_wild": census.n_wild,
+        "n_incomplete": census.n_incomplete,
         "first_label": dataset.first_label,
         "sizes": census.sizes.tolist(),
         "areas_km2": None if areas is None else areas.tolist(),
@@ -95,7 +101,7 @@ def describe_fit(census: Census) -> dict[str, Any]:
         features = census.clustered_features
         found["subspaces"] = [[features[at] for at in subspace] for subspace in clusterer.subspaces_]
         found |= {"descriptions": clusterer.describe(features), "members": clusterer.sizes_.tolist()}
-    if hasattr(clusterer, "medoid_indices_"):
+    if hasattr(clusterer, "medoid_indices_") or hasattr(clusterer, "kinds_"):
         found["cost"] = float(clusterer.inertia_)
     if getattr(model, "rule", "euclidean") != "euclidean" and census.k > 1:
         apart = model.signatures_.separability(regularization=model.regularization)
@@ -114,22 +120,72 @@ def print_json(summary: dict[str, Any]) -> None:
 def print_summary(summary: dict[str, Any], name: str, unit: str, outputs: Sequence[Path | None]) -> None:
     """`unit` is "row" or "pixel"."""
     k, features = summary["n_clusters"], summary["features"]
-    found = counted(k, "class", "classes") if unit == "pixel" else counted(k, "cluster")
-    print_heading(
-        f"{summary['algorithm']} on {name}: {found} of {counted(summary['n_rows'], unit)}", summary, unit
-    )
+    print_heading(title_of(summary, name, unit), summary, unit)
     shown = _print_clusters(summary, unit) if k else 0
     unshown = [counted(k - _MOST_CLUSTERS, "more cluster")] * (k > _MOST_CLUSTERS)
     unshown += [counted(len(features) - shown, "more feature")] * (0 < shown < len(features))
-    figures = {"sse": "SSE", "cost": "cost", **_DETAILS}
-    details = [
-        f"{title} {figure(summary[key])}" for key, title in figures.items() if summary.get(key) is not None
-    ]
     print(f"(and {' and '.join(unshown)}, which --json lists)\n" if unshown else "")
     for line in _about_the_model(summary, unit):
         print(printable(line))
-    print(", ".join([*details, f"backend {summary['backend']}"]))
+    _print_profiles(summary)
+    print(", ".join(figures_of(summary)))
     print_written(outputs)
+
+
+def title_of(summary: dict[str, Any], name: str, unit: str) -> str:
+    k = summary["n_clusters"]
+    found = counted(k, "class", "classes") if unit == "pixel" else counted(k, "cluster")
+    return f"{summary['algorithm']} on {name}: {found} of {counted(summary['n_rows'], unit)}"
+
+
+def figures_of(summary: dict[str, Any]) -> list[str]:
+    titles = {"sse": "SSE", "cost": "cost", **_DETAILS}
+    details = [
+        f"{title} {figure(summary[key])}" for key, title in titles.items() if summary.get(key) is not None
+    ]
+    return [*details, f"backend {summary['backend']}"]
+
+
+def describe_profiles(found: Profile | None) -> dict[str, Any]:
+    if found is None:
+        return {}
+    lines: list[list[dict[str, Any]]] = [[] for _ in found.sizes]
+    for line in found.top(_PROFILE_LINES).to_dict("records"):
+        plain = {
+            key: value if isinstance(value, float) or value is None else str(value)
+            for key, value in line.items()
+        }
+        lines[line["cluster"]].append(
+            plain | {"cluster": line["cluster"], "level": None if pd.isna(line["level"]) else line["level"]}
+        )
+    sentences = found.sentences()
+    return {
+        "profiles": lines,
+        "in_words": [sentences.get(cluster, "") for cluster in range(len(lines))],
+        "cross_tables": {
+            title: {"levels": list(map(str, table.columns)), "counts": table.to_numpy().tolist()}
+            for title, table in found.cross_tables.items()
+        },
+    }
+
+
+def _print_profiles(summary: dict[str, Any]) -> None:
+    """And the cross-tables of the columns that go most with the clusters."""
+    if summary["n_clusters"] > _MOST_CLUSTERS or "descriptions" in summary or "labels" in summary:
+        return
+    if len(summary["features"]) > 2 and any(summary.get("in_words", ())):
+        lines = [f"{label}: {text}" for label, text in enumerate(summary["in_words"]) if text]
+        print("What sets each apart", *map(printable, lines), "", sep="\n")
+    tables = sorted(
+        summary.get("cross_tables", {}).items(), key=lambda item: -association(np.array(item[1]["counts"]))
+    )
+    for title, table in tables[:_CROSS_TABLES]:
+        print(printable(f"Against {title}, which was left out"))
+        lines_of_counts = (
+            [label, *(f"{count:,}" for count in counts)] for label, counts in enumerate(table["counts"])
+        )
+        shown = print_table(["cluster", *table["levels"]], lines_of_counts, 1) - 1
+        print("(and more, which --json lists)\n" if shown < len(table["levels"]) else "")
 
 
 def _about_the_model(summary: dict[str, Any], unit: str) -> list[str]:
@@ -140,6 +196,10 @@ def _about_the_model(summary: dict[str, Any], unit: str) -> list[str]:
         lines.append(
             f"Of k = {ks[0]} to {ks[-1]}, the BIC is least at {best}."
             + " Try a higher range." * (best == ks[-1])
+        )
+    if "stability" in summary:
+        lines.append(
+            "Stability is the mean Jaccard under resampling: dissolved up to 0.5, and stable from 0.75."
         )
     if "shape" in summary:
         lines.append("The map has {} lines of {} nodes, numbered line by line.".format(*summary["shape"]))
@@ -153,7 +213,7 @@ def _about_the_model(summary: dict[str, Any], unit: str) -> list[str]:
 
 def print_heading(title: str, summary: dict[str, Any], unit: str = "row") -> None:
     lines = [title, f"Features: {listing(summary['features'], 12)}", *summary["notes"]]
-    for key, text in _SET_ASIDE.items():
+    for key, text in SET_ASIDE.items():
         if summary.get(key):
             lines.append(f"{text}: {counted(summary[key], unit)}.")
     print(*map(printable, lines), "", sep="\n")
@@ -165,25 +225,37 @@ def print_written(outputs: Sequence[Path | None]) -> None:
 
 
 def _print_clusters(summary: dict[str, Any], unit: str) -> int:
-    """The table of clusters. Returns how many of the features it had room for."""
+    """Returns how many of the features it had room for."""
+    header, rows, fixed = cluster_table(summary, unit, _MOST_CLUSTERS)
+    return print_table(header, rows, fixed) - fixed
+
+
+def cluster_table(summary: dict[str, Any], unit: str, most: int) -> tuple[list[str], list[list[Any]], int]:
+    """The header, a line for up to `most` clusters, and how many columns come before the features."""
     header, centers = ["class" if unit == "pixel" else "cluster", f"{unit}s", "share"], summary["centers"]
-    labels = summary.get("labels") or range(summary["first_label"], summary["first_label"] + _MOST_CLUSTERS)
+    labels = summary.get("labels") or range(summary["first_label"], summary["first_label"] + most)
     rows = [
         [label, f"{size:,}", f"{size / max(summary['n_rows'], 1):.1%}"]
-        for label, size in zip(labels, summary["sizes"][:_MOST_CLUSTERS], strict=False)
+        for label, size in zip(labels, summary["sizes"][:most], strict=False)
     ]
     if summary.get("areas_km2"):
         header.append("km²")
         rows = [[*row, area] for row, area in zip(rows, aligned(summary["areas_km2"]), strict=False)]
+    if "stability" in summary:
+        header.append("stability")
+        rows = [
+            [*row, "" if each is None else f"{each:.2f}"]
+            for row, each in zip(rows, summary["stability"], strict=False)
+        ]
     if "center_names" in summary:
         header.append("centre")
         rows = [[*row, name] for row, name in zip(rows, summary["center_names"], strict=False)]
     fixed = len(header)
     if centers and summary["features"]:
         header += summary["features"][:80]
-        columns = [aligned(column) for column in list(zip(*centers[:_MOST_CLUSTERS], strict=True))[:80]]
+        columns = [aligned(column) for column in list(zip(*centers[:most], strict=True))[:80]]
         rows = [[*row, *cells] for row, cells in zip(rows, zip(*columns, strict=True), strict=True)]
-    return print_table(header, rows, fixed) - fixed
+    return header, rows, fixed
 
 
 def aligned(column: Sequence[Any]) -> list[str]:

@@ -13,6 +13,7 @@ from gpuclust.cli.options import (
     Input,
     Job,
     Json,
+    LabelIncomplete,
     Matrix,
     Names,
     Output,
@@ -32,12 +33,13 @@ def predict(
         bool, option("Label data even if it is plainly unlike the model's.", "--force", metavar=" ")
     ] = False,
     probabilities: Probabilities = None,
+    label_incomplete: LabelIncomplete = False,
     backend: Backend = "auto",
 ) -> None:
     """Label new data with a saved model, or with saved Signatures. Columns are matched by name."""
     from gpuclust.cli.predicting import run_predict
 
-    run_predict(model, input, out, classifying, force, probabilities, backend)
+    run_predict(model, input, out, classifying, force, probabilities, label_incomplete, backend)
 
 
 def distances(

@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.jobs import Job, Rows, one_pass
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.incomplete import from_present_values, nearest_among
 from gpuclust.data.checks import check_not_vanishing
 from gpuclust.data.inputs import as_source, header, in_memory
 from gpuclust.data.source import ArraySource, Block, Deferred, Source
@@ -30,6 +31,8 @@ class Estimator(BaseEstimator):
     #: For front ends: whether `fit` works block by block, and whether it takes each value for a category.
     _streams = False
     _reads_categories = False
+    #: Whether it takes numbers, text and gaps together.
+    _reads_mixed = False
     #: And whether it cuts each feature on its own, so that their scales do not matter.
     _by_feature = False
     #: `load` gives a model from `--save` this, which refuses rows that are plainly of another kind.
@@ -69,6 +72,19 @@ class Estimator(BaseEstimator):
         self._note_columns(X, source, fitting)
         return source
 
+    def _check_columns(self, X: Any, n_features: int) -> None:
+        """For rows that come as no `Source`."""
+        check_is_fitted(self)
+        validate_data(self, header(X), reset=False, skip_check_array=True, ensure_2d=False)
+        self._check_width(n_features)
+
+    def _check_width(self, n_features: int) -> None:
+        if n_features != self.n_features_in_:
+            raise ValueError(
+                f"X has {n_features} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+
     def _note_columns(self, X: Any, source: Source, fitting: bool) -> None:
         # Looking for the columns' names would take a quarter of the time to label one row.
         if type(X) is not np.ndarray or hasattr(self, "feature_names_in_"):
@@ -77,12 +93,9 @@ class Estimator(BaseEstimator):
             check_not_vanishing(source.extent)
             self._check_rows = X.memory if isinstance(X, Deferred) else None
             self.n_features_in_, self.backend_ = source.n_features, source.backend_name
-        elif source.n_features != self.n_features_in_:
-            raise ValueError(
-                f"X has {source.n_features} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        elif self._check_rows:
+            return
+        self._check_width(source.n_features)
+        if self._check_rows:
             if isinstance(X, Deferred):
                 X.check_features(getattr(self._check_rows, "features", None) or [])
             self._check_rows(source)
@@ -113,7 +126,7 @@ class Fencing(Labelling):
     fence_radii_: np.ndarray | None = None
     fence_reach_: float = math.inf
 
-    def predict(self, X: Any, *, reject_wild: bool = False) -> Any:
+    def predict(self, X: Any, *, reject_wild: bool = False, allow_missing: bool = False) -> Any:
         """The label of each row; -1 for a masked row.
 
         Parameters
@@ -121,13 +134,23 @@ class Fencing(Labelling):
         X : array-like of shape (n, d)
         reject_wild : bool
             Give -1 also to the rows beyond the fit's fence.
+        allow_missing : bool
+            Label a row that has NaN or masked cells from its other values.
         """
+        if allow_missing:
+            if reject_wild:
+                raise ValueError("Give reject_wild or allow_missing, not both: a fence needs every feature.")
+            return from_present_values(self, X, self._restricted, -1)
         source = self._source(X, fitting=False)
         fence = self._fence if reject_wild else None
         return source.map(fence.tame(self._labeller()) if fence else self._labeller())
 
     def _labeller(self) -> Callable[[Block], Array]:
         raise NotImplementedError
+
+    def _restricted(self, features: np.ndarray) -> Callable[[Block], Array]:
+        """What labels rows that have only these features. By default, by the nearest centre."""
+        return nearest_among(to_numpy(vars(self)["cluster_centers_"])[:, features])
 
     @property
     def _fence(self) -> Fence | None:

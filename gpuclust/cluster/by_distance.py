@@ -11,12 +11,15 @@ from gpuclust.backend.arrays import Array, with_dlpack
 from gpuclust.backend.jobs import Job, Rows, distances, one_pass
 from gpuclust.backend.metrics import Metric
 from gpuclust.cluster.base import Clusterer, Estimator
+from gpuclust.data.inputs import header
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.effort import require_time
 from gpuclust.space import MatrixSpace, Space
 from gpuclust.space.categories import needs_words
+from gpuclust.space.gower import check_comparable, columns_of
 from gpuclust.space.matrix import MeasuredSpace
 from gpuclust.space.metrics import prepare
+from gpuclust.space.mixed import read_table
 from gpuclust.space.reading import as_queries, as_space
 from gpuclust.space.series import is_table, unpack_series
 
@@ -34,7 +37,8 @@ class MetricEstimator(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.metric == "precomputed"
-        tags.input_tags.positive_only = self.metric in ("precomputed", "chi2")
+        tags.input_tags.positive_only = self.metric in ("precomputed", "chi2", "jensenshannon")
+        tags.input_tags.allow_nan = tags.input_tags.categorical = self.metric == "gower"
         return tags
 
     def _space(self, X: Any, source: ArraySource | None = None) -> Space:
@@ -57,11 +61,19 @@ class MetricEstimator(Estimator):
         if metric.name == "dtw":
             if isinstance(X, Source) and metric.channels == 1:
                 return X.map(of_block, fill)
-        elif metric.words is None and not (metric.term == "unequal" and needs_words(X)):
+        elif (
+            metric.kinds is None
+            and metric.words is None
+            and not (metric.term == "unequal" and needs_words(X))
+        ):
             return self._source(X, fitting=False).map(of_block, fill)
         else:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)  # The columns' names.
+            validate_data(
+                self, header(X), reset=False, skip_check_array=True, ensure_2d=False
+            )  # The columns' names.
         space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
+        if metric.kinds and len(kept_rows):
+            check_comparable(Space(space.backend, space.backend.asarray(kept_rows), metric), space, kept=True)
         require_time(space, space.n * len(kept_rows), f"Labelling {space.n:,} rows", "Label fewer at a time.")
         return space.source.per_row(_answer(answer, kept_rows, space), fill)
 
@@ -116,6 +128,11 @@ class ExemplarClusterer(MetricClusterer):
         self.prepared_centers_ = space.backend.to_host(space.take(centers))
         if isinstance(space, MatrixSpace):
             self.cluster_centers_ = None
+        elif space.metric.kinds is not None:
+            table, columns = read_table(X), columns_of(space.metric)
+            self.cluster_centers_ = columns.cells(
+                columns.values(table._replace(frame=table.frame.iloc[centers]))
+            )
         elif space.metric.words is not None:
             codes = space.backend.to_host(source.take(centers)).astype(int)
             self.cluster_centers_ = space.metric.words[codes]

@@ -48,6 +48,12 @@ def cut(Z: Any, *, n_clusters: int | None = None, threshold: float | None = None
     return get_backend("portable", Z).asarray(components(edges, n + kept)[:n])
 
 
+def checked_tree(Z: Any) -> np.ndarray:
+    """A linkage matrix, as float64 on the host."""
+    _read(Z)
+    return to_numpy(Z).astype(np.float64)
+
+
 def _read(Z: Any) -> tuple[np.ndarray, np.ndarray]:
     """The children and the heights of a linkage matrix, checked."""
     Z = to_numpy(Z)

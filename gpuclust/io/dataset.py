@@ -183,7 +183,7 @@ class _Places(Sequence[str]):
 def present(block: Any) -> tuple[Any, np.ndarray]:
     """The rows of a block that have every value, and which they are."""
     if not isinstance(block, np.ndarray):
-        kept = block.notna().all(axis=1).to_numpy()
+        kept = block.notna().any(axis=1).to_numpy()  # Categories and mixed columns may have gaps.
         return block[kept], kept
     if not isinstance(block, np.ma.MaskedArray):
         return block, np.ones(len(block), bool)

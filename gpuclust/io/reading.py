@@ -34,7 +34,8 @@ class Reading:
     framing: Framing = field(default_factory=Framing)
     #: What a table's features are. With "either" they are categories if they are not numbers. In a "matrix"
     #: no column of numbers is left out. "series" are numbers, in rows that may be padded with missing values.
-    cells: Literal["numbers", "categories", "either", "matrix", "series"] = "numbers"
+    #: "mixed" features are each of their own kind, and may have gaps.
+    cells: Literal["numbers", "categories", "either", "matrix", "series", "mixed"] = "numbers"
 
     @property
     def by_category(self) -> bool:

@@ -84,12 +84,12 @@ def compare(labels: Any, reference: Any, *, match: Match = "auto") -> Agreement:
         np.ndim(labels) > 1 < np.ndim(reference) and np.shape(labels) != np.shape(reference)
     ):
         raise ValueError(f"labels has the shape {np.shape(labels)}, and reference {np.shape(reference)}.")
-    (own, clusters), (theirs, classes) = _coded(labels), _coded(reference)
+    (own, clusters), (theirs, classes) = coded(labels), coded(reference)
     table = count_pairs(theirs + 1, own + 1, len(classes), len(clusters))
     return agreement(table[1:, 1:], classes, clusters, match, n_left_out=len(own) - int(table[1:, 1:].sum()))
 
 
-def _coded(labels: Any) -> tuple[np.ndarray, list[Any]]:
+def coded(labels: Any) -> tuple[np.ndarray, list[Any]]:
     """Each row's place among the sorted labels, or -1; and those."""
     nodata = getattr(labels, "attrs", {}).get("_FillValue")
     values = np.array(labels, object) if isinstance(labels, list | tuple) else to_numpy(labels)

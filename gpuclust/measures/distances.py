@@ -12,8 +12,9 @@ from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.data.names import check_names, column_names
 from gpuclust.measures.effort import require_time
-from gpuclust.progress import showing, task
+from gpuclust.progress import is_showing, showing, task
 from gpuclust.space import MatrixSpace, Space
+from gpuclust.space.gower import check_comparable
 from gpuclust.space.reading import as_queries, read_space
 
 _ADVICE = "Give out= a memory map, such as numpy.lib.format.open_memmap makes."
@@ -23,7 +24,7 @@ _FEWER = "Use fewer rows."
 def cdist(
     X: Any,
     Y: Any = None,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     *,
     out: Any = None,
     backend: str | Backend = "auto",
@@ -36,18 +37,21 @@ def cdist(
     ----------
     X, Y : array-like of shape (n, d) and (m, d)
         Y defaults to X. Under "dtw" each may also be a list of series of any lengths, or an array of
-        shape (n, steps, channels). The Hamming metrics also take text.
-    metric : str
-        "euclidean", "sqeuclidean", "cityblock" or "manhattan", "chebyshev", "minkowski", "mahalanobis",
-        "hamming", "hamming_count", "jaccard", "cosine", "correlation", "chi2" or "dtw".
+        shape (n, steps, channels). "gower" and the Hamming metrics also take text.
+    metric : str or function
+        "euclidean", "sqeuclidean", "seuclidean", "cityblock" or "manhattan", "chebyshev", "minkowski",
+        "mahalanobis", "canberra", "braycurtis", "cosine", "correlation", "chi2", "jensenshannon", "hamming",
+        "hamming_count", "jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule",
+        "haversine", "gower" or "dtw"; or a function of two rows.
     out : float array of shape (n, m), optional
         Filled block by block and returned. It may be a memory map larger than the memory.
     backend : {"auto", "cuda", "cpu", "portable"}
     verbose : bool
         Show a progress bar.
     **params
-        `p` for "minkowski"; `w`, weights of the features, for that family and the Hamming metrics; `cov`
-        or its inverse `VI` for "mahalanobis" (default: the covariance of X alone); `radius` for "dtw".
+        `p` for "minkowski"; `w`, weights of the features, as in SciPy; `V` for "seuclidean", and `cov` or its
+        inverse `VI` for "mahalanobis" (default: those of X alone); `radius` for "dtw"; `base` for
+        "jensenshannon"; `nominal`, `ordinal` and `asymmetric`, which name columns, for "gower".
 
     Returns
     -------
@@ -67,10 +71,11 @@ def cdist(
     width = jobs.Rows.of(X if Y is None else Y).n
     backend = for_job(backend, lambda rows: jobs.distances(rows, width, metric, returned=True), beside=Y)
     with showing(verbose):
-        rows = columns = _read(X, metric, params, backend)
+        rows = columns = _read(X, metric, params, backend, among=Y is None)
         if Y is not None:
             check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # Steps need not match.
             columns = as_queries(Y, rows.metric, rows.backend, rows.source.n_features, "Y")
+            check_comparable(rows, columns, "Y")
         chosen = rows.backend
         shape = rows.source.n_given, columns.source.n_given
         dtype = "float32" if rows.float32 and columns.float32 else "float64"
@@ -89,7 +94,7 @@ def cdist(
 
 def pdist(
     X: Any,
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
     *,
     out: Any = None,
     backend: str | Backend = "auto",
@@ -148,6 +153,12 @@ def condensed(space: Space, advice: str = _FEWER, out: Any = None) -> Any:
         backend = space.backend
         out[...] = backend.to_host(space.matrix) if on_host else backend.asarray(space.matrix, out.dtype)
         return out
+    if (
+        type(space) is Space
+        and not is_showing()
+        and space.backend.fill_triangle(space.rows, space.metric, out)
+    ):
+        return out
     filled = 0
     for _, distances in _upper_rows(space, on_host, out.dtype):
         out[filled : filled + distances.shape[0]] = distances
@@ -172,10 +183,10 @@ def _upper_rows(space: Space, on_host: bool, dtype: Any = None) -> Iterator[tupl
             start = stop
 
 
-def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend) -> Space:
+def _read(X: Any, metric: str, params: dict[str, Any], backend: str | Backend, among: bool = True) -> Space:
     if metric == "precomputed":
         raise ValueError("metric='precomputed' is for estimators: there are no distances left to compute.")
-    return read_space(X, metric, params, backend)
+    return read_space(X, metric, params, backend, among)
 
 
 def _require_room(shape: tuple[int, ...], dtype: str, free: int) -> None:

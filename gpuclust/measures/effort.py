@@ -46,6 +46,8 @@ def require_time(
     """
     hours = _hours(space.backend, count * _terms(space, others or space), thread_count())
     hours += _hours(space.backend, count * extra_terms, min(thread_count(), _MEMORY_THREADS))
+    if space.metric.function:  # On one thread of the host, whatever the backend.
+        hours = count * _terms(space, space) / _CORE_TERMS / 3600
     if space.metric.term == "dtw":
         advice = advice, " Shorter series, or a small radius, make DTW faster."
     _require_hours(hours, what, advice)
@@ -123,6 +125,8 @@ def _terms(space: Space, others: Space) -> float:
     metric, width = space.metric, space.rows.shape[1]
     if metric.term == "power":  # Each feature takes a division and a power, and so does the total.
         return 100 + 10 * width
+    if metric.term in ("function", "divergence"):  # A call in Python takes a microsecond at the least.
+        return 10_000 if metric.function else 20 * width
     if metric.term != "dtw":
         return _FINISH_TERMS + width
     shorter, longer = sorted(float(each.backend.xp.mean(each.rows[:, 0])) for each in (space, others))

@@ -13,6 +13,7 @@ from gpuclust.data.names import check_names, column_names
 from gpuclust.data.source import unmasked
 from gpuclust.measures.searches import close_pairs, nearest_rows
 from gpuclust.space import Space, as_space
+from gpuclust.space.gower import check_comparable
 from gpuclust.space.reading import as_queries, read_space
 
 
@@ -129,6 +130,8 @@ def _read(X: Any, Y: Any, metric: str, params: Any, backend: str | Backend) -> t
     Y = with_dlpack(Y)
     n_queries = jobs.Rows.of(Y).n
     backend = for_job(backend, lambda rows: jobs.distances(rows, n_queries, metric), beside=Y)
-    space = read_space(X, metric, params, backend)
+    space = read_space(X, metric, params, backend, among=False)
     check_names(Y, None if metric == "dtw" else column_names(X), "Y")  # The steps of series need not match.
-    return space, as_queries(Y, space.metric, space.backend, space.source.n_features, "Y")
+    queries = as_queries(Y, space.metric, space.backend, space.source.n_features, "Y")
+    check_comparable(space, queries, "Y")
+    return space, queries

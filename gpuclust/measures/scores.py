@@ -112,14 +112,36 @@ def silhouette(
         source, classes, labeller = read_labels(space.source, labels)
         codes = space.backend.to_host(source.reduce(labeller))
         named = np.flatnonzero(codes < len(classes))
-        used, codes = np.unique(codes[named], return_inverse=True)
+        used = np.unique(codes[named])
         if len(used) < 2:
             raise ValueError(f"A silhouette needs 2 clusters or more, but the labels name {len(used)}.")
         what = f"The silhouette of {len(named):,} rows"
         require_time(space, len(named) ** 2, what, "Score a random sample of them; 20,000 are plenty.")
-        widths = np.full(space.n, np.nan)
-        widths[named] = _widths(space if len(named) == space.n else space.subset(named), codes, len(used))
+        widths = widths_of(space, np.where(codes < len(classes), codes, -1))
     return space.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
+
+
+def widths_of(space: Space, labels: np.ndarray) -> np.ndarray:
+    """Each row's silhouette width, among two clusters or more; NaN for a negative label."""
+    named = np.flatnonzero(labels >= 0)
+    used, codes = np.unique(labels[named], return_inverse=True)
+    widths = np.full(space.n, np.nan)
+    widths[named] = _widths(space if len(named) == space.n else space.subset(named), codes, len(used))
+    return widths
+
+
+def dispersion(space: Space, labels: np.ndarray) -> float:
+    """Each cluster's distances over twice its size, summed.
+
+    Of squared Euclidean distances that is the SSE.
+    """
+    backend, total = space.backend, 0.0
+    for label in np.unique(labels[labels >= 0]):
+        members = space.subset(np.flatnonzero(labels == label))
+        total += backend.to_host(members.sums(backend.zeros(members.n, backend.xp.int32), 1)).sum() / (
+            2 * members.n
+        )
+    return total
 
 
 def _widths(space: Space, codes: np.ndarray, k: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import math
 import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,13 +58,26 @@ def _table(first: str, count: int) -> np.ndarray:
     return np.array(table, np.uint8).reshape(-1, 3)
 
 
-def axes(ax: Any, title: str | None = None) -> Any:
+def axes(ax: Any, title: str | None = None, size: tuple[float, float] | None = None) -> Any:
+    """`size` is that of a new figure, in inches."""
     if ax is None:
-        ax = require("matplotlib.pyplot", "plot", "Drawing").subplots(layout="constrained")[1]
+        ax = require("matplotlib.pyplot", "plot", "Drawing").subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     if title is not None:
         ax.set_title(title, loc="left", fontsize=11)
     return ax
+
+
+def text_size(inches: float, count: int) -> float:
+    """The points at which so many names fit side by side."""
+    return float(np.clip(62 * inches / max(count, 1), 2, 9))
+
+
+def sized(panel: Callable[..., Any], size: tuple[float, float] | None) -> Callable[..., Any]:
+    """The panel, marked so that `save` gives it a line of its own, of so many inches."""
+    panel = partial(panel)
+    vars(panel)["size"] = size
+    return panel
 
 
 def literal(text: Any, most: int = 28) -> str:
@@ -101,13 +115,20 @@ def save(path: str | Path, panels: Sequence[Callable[..., Any]], title: str = ""
     matplotlib = require("matplotlib", "plot", "Drawing")
     installed = require("matplotlib.font_manager", "plot", "Drawing").get_font_names()
     fonts = ["DejaVu Sans", *(font for font in _WIDE_FONTS if font in installed)]
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    rows = math.ceil(len(panels) / columns)
-    size = (9, 6) if len(panels) == 1 else (5.8 * columns, 4.9 * rows)
+    large = [panel for panel in panels if getattr(panel, "size", None)]
+    small = [panel for panel in panels if panel not in large]
+    columns = 2 if len(small) == 4 else min(max(len(small), 1), 3)
+    usual = (9, 6) if len(panels) == 1 else (5.8 * columns, 4.9)
+    sizes = [vars(panel)["size"] for panel in large] + [usual] * math.ceil(len(small) / columns)
+    widths, heights = zip(*sizes, strict=True)
+    size = max(widths), sum(heights)
     with matplotlib.rc_context({"font.family": fonts, "font.size": 9, "text.usetex": False}):
         figure = require("matplotlib.figure", "plot", "Drawing").Figure(size, layout="constrained")
-        for place, panel in enumerate(panels, 1):
-            panel(ax=figure.add_subplot(rows, columns, place))
+        grid = figure.add_gridspec(len(sizes), columns, height_ratios=heights)
+        for line, panel in enumerate(large):
+            panel(ax=figure.add_subplot(grid[line, :]))
+        for place, panel in enumerate(small, len(large) * columns):
+            panel(ax=figure.add_subplot(grid[place]))
         figure.suptitle(literal(title, 100), fontsize=13)
         with warnings.catch_warnings(record=True) as caught:
             picture = io.BytesIO()  # On a full disk, matplotlib's PDF writer fails again as it cleans up.

@@ -77,18 +77,45 @@ def history(model: Any, *, ax: Any = None) -> Any:
 
 
 def elbow(choice: Any, *, ax: Any = None) -> Any:
-    """The SSE and the silhouette against K, from what `choose_k` returns, with the bend marked."""
+    """The SSE and the silhouette against K, from what `choose_k` returns, with their choices marked."""
     ks, sse = np.asarray(choice.ks), np.asarray(choice.sse)
-    ax = axes(ax, "The SSE has no bend" if choice.k is None else f"The SSE bends at K = {choice.k}")
+    ax = axes(ax, "No K stands out" if choice.k is None else f"K = {choice.k}, by the {choice.criterion}")
+    _circle(ax, choice, "elbow", sse, _BLUE)
     ax.plot(ks, sse, color=_BLUE, marker="o", markersize=4)
     ax.set(xlabel="K", yscale="log" if sse.min() > 0 else "linear")
-    ax.set_ylabel("SSE", color=_BLUE)
+    ax.set_ylabel(choice.dispersion, color=_BLUE)
     ax.xaxis.get_major_locator().set_params(integer=True)
     if choice.k is not None:
         ax.axvline(choice.k, color="#888888", linestyle="--", linewidth=0.8)
     if choice.silhouette is not None:
         second = ax.twinx()
         second.plot(ks, choice.silhouette, color=_ORANGE, marker="s", markersize=4)
+        _circle(second, choice, "silhouette", choice.silhouette, _ORANGE)
         second.set_ylabel("silhouette", color=_ORANGE)
         second.spines["top"].set_visible(False)
     return ax
+
+
+def criteria(choice: Any, *, ax: Any = None) -> Any:
+    """As `elbow`, for the gap statistic with its standard errors, and the BIC."""
+    ax = second = axes(ax, "Each criterion's choice is circled")
+    ax.set_xlabel("K")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    if choice.gap is not None:
+        ax.errorbar(
+            choice.ks, choice.gap, choice.gap_error, color=_GREEN, marker="o", markersize=4, capsize=2
+        )
+        ax.set_ylabel("gap", color=_GREEN)
+        _circle(ax, choice, "gap", choice.gap, _GREEN)
+    if choice.bic is not None:
+        second = ax if choice.gap is None else ax.twinx()
+        second.plot(choice.ks, choice.bic, color=_RED, marker="s", markersize=4)
+        second.set_ylabel("BIC", color=_RED)
+        second.spines["top"].set_visible(False)
+        _circle(second, choice, "bic", choice.bic, _RED)
+    return ax
+
+
+def _circle(ax: Any, choice: Any, criterion: str, curve: np.ndarray, color: Any) -> None:
+    chosen = choice.ks == choice.preferred.get(criterion)
+    ax.plot(choice.ks[chosen], curve[chosen], "o", markersize=13, fillstyle="none", color=color)

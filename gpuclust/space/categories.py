@@ -52,7 +52,7 @@ def encode(X: Any, words: np.ndarray | None = None, name: str = "X") -> tuple[np
     if frame is None:
         raise ValueError(f"{name} is measured against text, so it must be a 2D array, list or DataFrame.")
     columns = [pd.factorize(column) for _, column in frame.items()]
-    spelled = [_spell(values, missing=(places < 0).any()) for places, values in columns]
+    spelled = [spell(values, missing=(places < 0).any()) for places, values in columns]
     words = np.unique(np.concatenate(spelled)) if words is None else words
     known = pd.Index(words)
     codes = np.column_stack(
@@ -81,7 +81,7 @@ def _has_large_integers(values: Any) -> bool:
     return bool(values.max() >= _LARGE or values.min() <= -_LARGE)
 
 
-def _spell(values: pd.Index, missing: bool) -> np.ndarray:
+def spell(values: pd.Index, missing: bool) -> np.ndarray:
     """The values as text, and last the empty word, where `factorize`'s -1 for a missing value finds it."""
     plain = [
         int(each) if isinstance(each, float | np.floating) and each.is_integer() else each for each in values

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,23 +39,38 @@ METRICS: dict[str, tuple[Metric, tuple[str, ...]]] = {
     "mahalanobis": (Metric("mahalanobis", "square", root=True), ("cov", "VI")),
     "hamming": (Metric("hamming", "unequal"), ("w",)),
     "hamming_count": (Metric("hamming_count", "unequal"), ("w",)),
-    "jaccard": (Metric("jaccard", "jaccard"), ()),
+    "jaccard": (Metric("jaccard", "jaccard"), ("w",)),
+    "dice": (Metric("dice", "absolute", over="sum"), ("w",)),
+    "rogerstanimoto": (Metric("rogerstanimoto", "absolute", divisor=0.5, over="one_and_gap"), ("w",)),
+    "sokalsneath": (Metric("sokalsneath", "absolute", divisor=0.5, over="either_and_gap"), ("w",)),
+    "russellrao": (Metric("russellrao", "not_both"), ("w",)),
+    "yule": (Metric("yule", "yule"), ("w",)),
+    "seuclidean": (Metric("seuclidean", "square", root=True), ("V",)),
+    "canberra": (Metric("canberra", "fraction"), ("w",)),
+    "braycurtis": (Metric("braycurtis", "absolute", over="sum"), ("w",)),
+    "jensenshannon": (Metric("jensenshannon", "divergence", divisor=2.0, root=True), ("base",)),
+    "gower": (Metric("gower", "mixed", over="comparable"), ("w", "nominal", "ordinal", "asymmetric")),
     # For unit rows 1 − cos = ‖u − v‖² / 2, which does not cancel at small angles.
-    "cosine": (Metric("cosine", "square", divisor=2.0), ()),
-    "correlation": (Metric("correlation", "square", divisor=2.0), ()),
+    "cosine": (Metric("cosine", "square", divisor=2.0), ("w",)),
+    "correlation": (Metric("correlation", "square", divisor=2.0), ("w",)),
     "chi2": (Metric("chi2", "chi2"), ()),
     "haversine": (Metric("haversine", "arc"), ("degrees", "sphere_radius")),
     "dtw": (Metric("dtw", "dtw"), ("radius",)),
     "precomputed": (Metric("precomputed", "precomputed"), ()),
 }
 
+#: Those that take each value for absent, if it is 0, or else for present.
+BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "sokalsneath", "russellrao", "yule")
+
 
 def check_metric(name: Any, params: Any = None) -> Metric:
     """The metric of this name, with the parameters that need no data."""
-    metric, allowed = METRICS[check_choice("metric", name, METRICS)]
     if not isinstance(params, dict | None):
         raise ValueError(f"metric_params must be a dict or None, not {params!r}.")
     params = params or {}
+    if callable(name):
+        return Metric("function", "function", function=partial(name, **params))
+    metric, allowed = METRICS[check_choice("metric", name, METRICS)]
     for key in params:
         if key not in allowed:
             takes = " and ".join(allowed) or "no parameters"
@@ -67,6 +83,10 @@ def check_metric(name: Any, params: Any = None) -> Metric:
         check_flag("degrees", degrees := params.get("degrees", False))
         radius = check_number("sphere_radius", params.get("sphere_radius", 1), 1e-100, 1e100)
         return replace(metric, degrees=bool(degrees), divisor=1 / radius)
+    if params.get("base") is not None:
+        return replace(
+            metric, divisor=2 * math.log(check_number("base", params["base"], 1, 1e100, above=True))
+        )
     if params.get("radius") is not None:
         return replace(metric, radius=min(check_count("radius", params["radius"], 0), 2**30))
     return metric
@@ -78,9 +98,13 @@ def fit_metric(name: Any, params: Any, source: Source, whole: bool = True) -> Me
     Without `whole`, the rows need not fit in memory.
     """
     metric, params = check_metric(name, params), params or {}
+    if metric.function:
+        return metric
     if params.get("w") is not None:
-        metric = _weighted(metric, params["w"], source.n_features)
-    if name == "hamming":
+        metric = _weighted(metric, checked_weights(params["w"], source.n_features))
+    if name == "seuclidean":
+        return _weighted(metric, _inverse_variances(params.get("V"), source))
+    if name in ("hamming", "russellrao"):
         return replace(
             metric, divisor=float(source.n_features if metric.weights is None else metric.weights.sum())
         )
@@ -90,15 +114,34 @@ def fit_metric(name: Any, params: Any, source: Source, whole: bool = True) -> Me
     return metric
 
 
-def _weighted(metric: Metric, w: Any, d: int) -> Metric:
+def checked_weights(w: Any, d: int) -> np.ndarray:
     weights = to_numpy(unmasked_weights(w)).astype(np.float64)
     if weights.shape != (d,):
         raise ValueError(f"w must have shape ({d},), one weight for each feature, not {weights.shape}.")
     if not (np.all((weights >= 0) & (weights <= LARGEST_WEIGHT)) and weights.any()):
         raise ValueError(f"w must hold numbers from 0 to {LARGEST_WEIGHT:g}, and not only 0.")
+    return weights
+
+
+def _weighted(metric: Metric, weights: np.ndarray) -> Metric:
     columns = np.flatnonzero(weights)
-    used = None if metric.term == "peak" else weights[columns]
-    return replace(metric, weights=used, columns=None if len(columns) == d else columns)
+    metric = replace(metric, columns=None if len(columns) == len(weights) else columns)
+    if metric.name in ("cosine", "correlation"):
+        return replace(metric, scales=np.sqrt(weights[columns]))
+    if metric.name == "jaccard":  # Its one total holds only whole counts.
+        metric = replace(metric, term="absolute", over="either")
+    return metric if metric.term == "peak" else replace(metric, weights=weights[columns])
+
+
+def _inverse_variances(V: Any, source: Source) -> np.ndarray:
+    """A constant feature has no part."""
+    if V is None:
+        variances = Moments.of(source, one_cluster, 1, diagonal=True).squares[0] / max(source.n_rows - 1, 1)
+        return 1 / np.where(variances > 0, variances, np.inf if variances.any() else 1)
+    variances = to_numpy(V).astype(np.float64)
+    if variances.shape != (source.n_features,) or not ((variances >= 1e-250) & (variances < np.inf)).all():
+        raise ValueError(f"V must hold a variance above 0 for each of the {source.n_features} features.")
+    return 1 / variances
 
 
 def _mahalanobis(metric: Metric, cov: Any, inverse: Any, source: Source) -> Metric:
@@ -142,10 +185,10 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
             raise InputError(Row(int(row), name), f" {fault}.")
 
     if metric.columns is not None:
-        return backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))
+        rows = backend.asarray(xp.take(rows, backend.asarray(metric.columns), axis=1))
     if metric.whitener is not None:
         return backend.project(rows, backend.asarray(metric.origin), backend.asarray(metric.whitener))
-    if metric.name == "jaccard":
+    if metric.name in BOOLEAN:
         return xp.astype(rows != 0, xp.uint8)
     if metric.name == "dtw":
         lengths = backend.full((rows.shape[0], 1), rows.shape[1] // metric.channels, xp.float64)
@@ -154,10 +197,20 @@ def prepare(metric: Metric, block: Block, name: str = "X") -> Array:
         return without_negatives(backend, rows, name, block.span.start)
     if metric.name == "haversine":
         return _on_sphere(block, metric.degrees, refuse)
-    if metric.name == "chi2":
-        refuse(xp.any(rows < 0, axis=1), "holds a negative value, which metric='chi2' does not take")
+    if metric.name in ("chi2", "jensenshannon"):
+        refuse(
+            xp.any(rows < 0, axis=1), f"holds a negative value, which metric={metric.name!r} does not take"
+        )
+    if metric.name == "jensenshannon":
+        sums = backend.pairwise(rows, backend.zeros((1, rows.shape[1]), xp.float64), _CITYBLOCK)
+        refuse(sums[:, 0] == 0, "is all zeros, so it is no distribution. Drop or mask it")
+        return xp.astype(rows, xp.float64) / sums
     if metric.name in ("cosine", "correlation"):
-        rows = xp.astype(rows, xp.float64) if metric.name == "cosine" else _centred(rows, backend)
+        rows = (
+            xp.astype(rows, xp.float64) if metric.name == "cosine" else _centred(rows, backend, metric.scales)
+        )
+        if metric.scales is not None:
+            rows *= backend.asarray(metric.scales)
         zero = backend.zeros((1, rows.shape[1]), xp.float64)
         peaks = backend.pairwise(rows, zero, CHEBYSHEV)
         kind = "all zeros" if metric.name == "cosine" else "constant"
@@ -184,9 +237,15 @@ def _on_sphere(block: Block, degrees: bool, refuse: Callable[[Array, str], None]
     return backend.asarray(np.column_stack(vectors))
 
 
-def _centred(rows: Array, backend: Backend) -> Array:
-    """Each row less its mean. Less its first value before that, a constant row comes to exactly 0."""
+def _centred(rows: Array, backend: Backend, scales: np.ndarray | None) -> Array:
+    """Each row less its weighted mean.
+
+    Less its first value before that, a constant row comes to exactly 0.
+    """
     xp, d = backend.xp, rows.shape[1]
     rows = xp.astype(rows, xp.float64) - xp.astype(rows[:, :1], xp.float64)
-    rows -= backend.project(rows, backend.zeros(d, xp.float64), backend.full((d, 1), 1.0, xp.float64)) / d
+    weights = np.ones(d) if scales is None else scales**2
+    rows -= backend.project(rows, backend.zeros(d, xp.float64), backend.asarray(weights[:, None])) / float(
+        weights.sum()
+    )
     return rows

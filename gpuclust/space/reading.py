@@ -11,6 +11,7 @@ from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import ArraySource
 from gpuclust.space.base import Space
 from gpuclust.space.categories import as_numbers, check_not_rounded, encode, needs_words
+from gpuclust.space.gower import check_comparable, gower_queries, gower_space
 from gpuclust.space.matrix import MatrixSpace
 from gpuclust.space.metrics import check_metric, fit_metric, prepare
 from gpuclust.space.near_pairs import TRANSFORMING, TransformedSpace
@@ -36,6 +37,11 @@ def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
     Space
         Its `source` leads back to the user's rows.
     """
+    if metric == "russellrao":
+        raise ValueError(
+            "Under russellrao a row is not at 0 from itself, so only cdist and pdist take it. "
+            "Give what pdist makes of it as metric='precomputed'."
+        )
     space = read_space(X, metric, params, backend)
     if metric == "euclidean" and looks_precomputed(space.backend, space.source.rows):
         raise ValueError(
@@ -46,14 +52,22 @@ def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
     return space
 
 
-def read_space(X: Any, metric: Any, params: Any, backend: str | Backend) -> Space:
-    """X, checked and on the backend, under the metric of this name fitted to it."""
+def read_space(X: Any, metric: Any, params: Any, backend: str | Backend, among: bool = True) -> Space:
+    """X, checked and on the backend, under the metric of this name fitted to it.
+
+    `among` says that its rows will be measured against each other.
+    """
     X = with_dlpack(X)
     unfitted = check_metric(metric, params)
     check_parameter_names(X, params)
     if metric == "precomputed":
         source, matrix = read_matrix(X, backend)
         return _of_input(MatrixSpace(source.backend, matrix, source.n_rows), source)
+    if metric == "gower":
+        space = gower_space(X, unfitted, params or {}, backend)
+        if among:
+            check_comparable(space)
+        return space
     if metric == "dtw" and not is_table(X):
         source, channels, float32 = pack_series(X, backend)
         space = Space(source.backend, source.rows, replace(unfitted, channels=channels))
@@ -69,7 +83,7 @@ def is_plain(X: Any, metric: Any) -> bool:
     """Whether under this metric X is a table of numbers, and not a matrix, a collection of series or text."""
     if metric in ("hamming", "hamming_count"):
         return not needs_words(X)
-    return is_table(X) if metric == "dtw" else metric != "precomputed"
+    return is_table(X) if metric == "dtw" else metric not in ("precomputed", "gower")
 
 
 def as_queries(
@@ -77,6 +91,8 @@ def as_queries(
 ) -> Space:
     """New rows or series under a metric that was fitted to others, which had `n_features` columns."""
     X = with_dlpack(X)
+    if metric.name == "gower":
+        return gower_queries(X, metric, backend, name)
     if metric.name == "dtw" and not is_table(X):
         source, channels, float32 = pack_series(X, backend, name)
         space = _of_input(Space(source.backend, source.rows, metric), source, float32)
@@ -103,7 +119,7 @@ def _table(source: ArraySource, metric: Metric, name: str) -> Space:
     if metric.name in (*TRANSFORMING, "dtw"):  # These make a float64 copy, and a temporary as large.
         require_room(source.backend, source.rows.shape, 16, name)
     rows = prepare(metric, source.block, name)
-    if metric.name in TRANSFORMING:
+    if metric.name in TRANSFORMING and metric.scales is None:
         space: Space = TransformedSpace(backend, rows, metric, source.rows)
     else:
         space = Space(backend, rows, metric)

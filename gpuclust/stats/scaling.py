@@ -15,7 +15,7 @@ from gpuclust.data.checks import check_choice, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.inputs import as_source
 from gpuclust.data.sampling import even_sample
-from gpuclust.data.source import Block, Source, opened
+from gpuclust.data.source import Block, Deferred, Source, opened
 from gpuclust.data.wild import MIDDLE_ROWS, Fence, may_be_wild
 from gpuclust.stats.means import Labeller, one_cluster
 from gpuclust.stats.moments import Moments, column_ends
@@ -39,6 +39,8 @@ class Step(TransformerMixin, BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         if self._check_rows:
+            if isinstance(X, Deferred):
+                X.check_features(getattr(self._check_rows, "features", None) or [])
             self._check_rows(source)
         if isinstance(opened(X), Source):
             return source.transformed(self._apply)

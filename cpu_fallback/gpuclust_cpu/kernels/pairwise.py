@@ -113,6 +113,41 @@ def _fill(
                             _store_first(narrow, place, distances, room)
 
 
+def triangle(X: np.ndarray, rule: Rule, out: np.ndarray) -> None:
+    """Fill the condensed float64 matrix of the rows of X."""
+    (n, d), X = X.shape, doubles(X)
+    packed = max(_PACKED // d // PANEL, 1) * PANEL
+
+    def work(_worker: int, start: int, stop: int) -> None:
+        _fill_triangle(rule, X, start, stop, packed, aligned(packed * d + _STRIP * PANEL, np.float64), out)
+
+    threads.run(work, n - 1, min(threads.grain_for(n, n * rule.cost(d), _STRIP), 256))
+
+
+@kernel
+def _fill_triangle(
+    rule: Rule, X: np.ndarray, start: int, stop: int, packed: int, scratch: np.ndarray, out: np.ndarray
+) -> None:
+    n, d = X.shape
+    totals, panels = scratch[: _STRIP * PANEL], scratch[_STRIP * PANEL :]
+    for left in range(start, n, packed):
+        right = min(left + packed, n)
+        pack(X, left, right, panels)
+        for top in range(start, min(stop, right), _STRIP):
+            bottom = min(top + _STRIP, stop)
+            for column in range(left + max(top - left, 0) // PANEL * PANEL, right, PANEL):
+                tiles(rule, X, top, bottom, panels, (column - left) * d, totals)
+                for row in range(top, bottom):
+                    line = row * (2 * n - row - 3) // 2 - 1  # Pair (row, j) lies at this + j.
+                    for first in range(column, column + PANEL, LANES64):
+                        distances = finish(rule, load(totals, (row - top) * PANEL + first - column))
+                        if first > row:
+                            _store_first(out, line + first, distances, right - first)
+                        else:
+                            for other in range(row + 1, min(first + LANES64, right)):
+                                put(out, line + other, lane(distances, other - first))
+
+
 def sums_by_label(X: np.ndarray, labels: np.ndarray, k: int, Y: np.ndarray, rule: Rule) -> np.ndarray:
     """The (k, m) sums of the distances from each label's rows of X to each row of Y, added in row order."""
     (n, d), m = X.shape, len(Y)

@@ -7,11 +7,11 @@ import numpy as np
 from gpuclust.backend.arrays import Array
 from gpuclust.backend.cpu.screened import CodedIndex
 from gpuclust.backend.cpu.tree import TreeIndex, rule_of
-from gpuclust.backend.metrics import Metric
+from gpuclust.backend.metrics import COMPOSED, Metric, finish
 from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.portable.search import Index, Measure
-from gpuclust_cpu.kernels import pairwise, warping
-from gpuclust_cpu.metric_tiles import PRODUCT, Rule
+from gpuclust_cpu.kernels import divergence, pairwise, warping
+from gpuclust_cpu.metric_tiles import PRODUCT, TERMS, Rule
 
 #: With fewer features a screen's bounds cost more than its products, and it seldom beats the tree.
 _SCREENED_FEATURES = 24
@@ -23,18 +23,31 @@ class CpuDistances(Distances):
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
         if metric.term == "dtw":
             return warping.warp(X, Y, metric.channels, metric.radius).astype(dtype, copy=False)
-        if metric.term == "arc":
+        if metric.term == "divergence":
+            return finish(np, divergence.divergences(X, Y), metric).astype(dtype, copy=False)
+        if metric.term in COMPOSED:
             return super().pairwise(X, Y, metric, dtype)
         return pairwise.pairwise(X, Y, rule_of(metric), np.dtype(dtype))
 
+    def fill_triangle(self, X: Array, metric: Metric, out: Any) -> bool:
+        plain = (
+            isinstance(out, np.ndarray)
+            and out.dtype == np.float64
+            and out.flags.c_contiguous
+            and out.flags.aligned
+        )
+        if plain and metric.term in TERMS:
+            pairwise.triangle(X, rule_of(metric), np.asarray(out))
+        return plain and metric.term in TERMS
+
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
-        if measure is not None or metric.term in ("dtw", "arc"):
+        if measure is not None or metric.term not in TERMS:
             return super().index(rows, metric, measure)
         index = TreeIndex(self, rows, metric)
         return CodedIndex(index) if metric.term == "square" and rows.shape[1] >= _SCREENED_FEATURES else index
 
     def distance_sums(self, X: Array, labels: Array, k: int, Y: Array, metric: Metric) -> Array:
-        if metric.term in ("dtw", "arc"):
+        if metric.term not in TERMS:
             return super().distance_sums(X, labels, k, Y, metric)
         return pairwise.sums_by_label(X, labels, k, Y, rule_of(metric))
 

@@ -31,7 +31,10 @@ _WALK_COST = 4000
 def rule_of(metric: Metric) -> Rule:
     """A metric as the kernels take it."""
     weights = np.empty(0) if metric.weights is None else doubles(metric.weights)
-    return Rule(TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root))
+    over = TERMS.index(metric.over) if metric.over else -1
+    return Rule(
+        TERMS.index(metric.term), weights, float(metric.p), float(metric.divisor), bool(metric.root), over
+    )
 
 
 class TreeIndex(Index):

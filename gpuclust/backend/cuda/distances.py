@@ -9,7 +9,7 @@ from gpuclust.backend.cuda.index import CudaIndex
 from gpuclust.backend.cuda.margins import MAX_FEATURES
 from gpuclust.backend.cuda.screened import CudaScreenedIndex
 from gpuclust.backend.cuda.tiles import column_runs, tile_threads, tiles_suit
-from gpuclust.backend.metrics import SQEUCLIDEAN, TERMS, Metric
+from gpuclust.backend.metrics import COMPOSED, SQEUCLIDEAN, TERMS, Metric
 from gpuclust.backend.portable.distances import Distances
 from gpuclust.backend.portable.search import Index, Measure, Neighbors
 
@@ -24,7 +24,7 @@ class CudaDistances(CudaCentroids, Distances):
         return self.pairwise(X, centers, SQEUCLIDEAN)
 
     def pairwise(self, X: Array, Y: Array, metric: Metric, dtype: Any = None) -> Array:
-        if metric.term == "arc":
+        if metric.term in COMPOSED or metric.over:
             return super().pairwise(X, Y, metric, dtype)
         xp, (n, d), m = self.xp, X.shape, Y.shape[0]
         out = self.empty((n, m), xp.float64 if dtype is None else dtype)

@@ -2,7 +2,7 @@
 
 from gpuclust.backend.cuda.arrays import CudaArrays
 from gpuclust.backend.cuda.catalog import THREADS
-from gpuclust.backend.metrics import Metric
+from gpuclust.backend.metrics import COMPOSED, Metric
 
 _SIDE = 64
 
@@ -20,4 +20,4 @@ def column_runs(backend: CudaArrays, n: int, m: int) -> tuple[int, int]:
 
 def tiles_suit(metric: Metric, m: int) -> bool:
     """With fewer than 16 columns, most of a tile would be padding."""
-    return m >= 16 and metric.term not in ("power", "dtw")
+    return m >= 16 and metric.term not in ("power", "divergence", "dtw", *COMPOSED) and not metric.over

@@ -7,10 +7,13 @@ so that X and Y may differ in width.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpuclust.backend.arrays import Array
-from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, TERMS, Metric, finish, power
+from gpuclust.backend.metrics import CHEBYSHEV, EUCLIDEAN, TERMS, Metric, finish, power, ratio
 from gpuclust.backend.portable.arcs import ArcIndex, arcs
 from gpuclust.backend.portable.centroids import Centroids
 from gpuclust.backend.portable.search import Index, Measure
@@ -25,12 +28,17 @@ class Distances(Centroids):
         With `dtype=xp.float32` they need only be within 1e-5 of those, relatively, and backends may differ.
         """
         xp = self.xp
-        measure = {"dtw": self._warp, "arc": self._arcs}.get(metric.term, self._reduce)
+        measures = {"dtw": self._warp, "arc": self._arcs, "yule": self._yule, "function": self._call}
+        measure = self._ratio if metric.over else measures.get(metric.term, self._reduce)
         Y = xp.astype(Y, xp.float64, copy=False)
         out = self.zeros((X.shape[0], Y.shape[0]), xp.float64 if dtype is None else dtype)
         for piece in self.pieces(X.shape[0], Y.shape[0] * (Y.shape[1] if metric.term == "dtw" else 1)):
             out[piece, :] = xp.astype(measure(xp.astype(X[piece, :], xp.float64), Y, metric), out.dtype)
         return out
+
+    def fill_triangle(self, X: Array, metric: Metric, out: Any) -> bool:
+        """Write the condensed matrix into `out` and return True, if that beats copying it from blocks."""
+        return False
 
     def index(self, rows: Array, metric: Metric, measure: Measure | None = None) -> Index:
         """These rows, ready to be searched by the distances of `pairwise`, or else by those of `measure`."""
@@ -69,6 +77,38 @@ class Distances(Centroids):
 
     def _arcs(self, X: Array, Y: Array, metric: Metric) -> Array:
         return arcs(self.xp, metric, self.pairwise(X, Y, EUCLIDEAN))
+
+    def _ratio(self, X: Array, Y: Array, metric: Metric) -> Array:
+        totals = (
+            self.pairwise(X, Y, Metric("", term, weights=metric.weights))
+            for term in (metric.term, metric.over)
+            if term
+        )
+        return finish(self.xp, ratio(self.xp, *totals), metric)
+
+    def _yule(self, X: Array, Y: Array, metric: Metric) -> Array:
+        """From the counts of the features that both rows have, that neither has, and that only each has."""
+        count = partial(self.pairwise, metric=Metric("", "product", weights=metric.weights))
+        unlike = count(X, 1 - Y)
+        unlike *= count(1 - X, Y)
+        total = count(X, Y)
+        total *= count(1 - X, 1 - Y)
+        total += unlike + 1e-300  # Two constant rows are at 0.
+        unlike /= total
+        return 2 * unlike
+
+    def _call(self, X: Array, Y: Array, metric: Metric) -> Array:
+        """It gets copies, so that it cannot change the rows."""
+        rows, others = (np.array(self.to_host(each)) for each in (X, Y))
+        function: Any = metric.function
+        found = np.array([[float(function(row, other)) for other in others] for row in rows])
+        if len(wrong := np.argwhere(~((found >= -1e-12) & (found < math.inf)))):
+            row, other = wrong[0]
+            raise ValueError(
+                f"The metric gave {found[row, other]} for {rows[row]} and {others[other]}. "
+                "A distance is a finite number from 0 up."
+            )
+        return self.asarray(np.maximum(found, 0))
 
     def _reduce(self, X: Array, Y: Array, metric: Metric) -> Array:
         xp = self.xp

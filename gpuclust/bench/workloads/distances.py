@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import gpuclust
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.bench.workload import Job, Workload
+from gpuclust.space.metrics import BOOLEAN
 
 Run = Callable[[], Any]
 
@@ -28,9 +30,14 @@ def matrix(metric: str, dtype: str, size: float) -> Job:
 
     n, d = max(int(4000 * size), 200), 64
     X, Y = np.random.default_rng(0).standard_normal((2, n, d)).astype(dtype)
+    if metric in BOOLEAN:
+        X, Y = X > 0.5, Y > 0.5
+    elif metric in ("braycurtis", "jensenshannon"):
+        X, Y = np.abs(X), np.abs(Y)
     name = "cityblock" if metric == "manhattan" else metric
     # SciPy's own default would pool X and Y.
     params = {"VI": np.linalg.inv(np.cov(X.T))} if metric == "mahalanobis" else {}
+    params |= {"V": X.var(axis=0, ddof=1)} if metric == "seuclidean" else {}
 
     def ours(backend: Backend) -> Run:
         return partial(gpuclust.cdist, backend.asarray(X), backend.asarray(Y), metric, backend=backend)
@@ -47,7 +54,7 @@ def matrix(metric: str, dtype: str, size: float) -> Job:
 
     peers = {"scipy": lambda: partial(distance.cdist, X, Y, name, **params)}
     return Job(
-        shape=f"{n:,} × {n:,} × {d}, {dtype}",
+        shape=f"{n:,} × {n:,} × {d}, {X.dtype}",
         ours=ours,
         peers={**peers, "scikit-learn": sklearn} if metric in ("euclidean", "manhattan") else {**peers},
         card_peers={"torch.cdist": torch} if metric in _TORCH else None,
@@ -55,6 +62,41 @@ def matrix(metric: str, dtype: str, size: float) -> Job:
         check=lambda found: _error(found[:50], distance.cdist(X[:50], Y, name, **params)),
         traffic=n * n * X.itemsize,
         operations=3.0 * n * n * d,
+    )
+
+
+def gower(share_missing: float, size: float) -> Job:
+    """Six numbers and six categories. The peer's two calls are a floor: they neither add up nor mind gaps."""
+    from scipy.spatial import distance
+
+    rng, n = np.random.default_rng(0), max(int(8000 * size), 200)
+    numbers, codes = rng.random((n, 6)), rng.integers(5, size=(n, 6))
+    frame = pd.DataFrame(np.hstack([numbers, codes]).astype(object)).infer_objects()
+    frame[list(range(6, 12))] = np.array(list("abcde"))[codes]
+    gaps = rng.random(frame.shape) < share_missing
+    frame = frame.mask(gaps)
+
+    def first_row(found: Any) -> dict[str, float]:
+        if isinstance(found, tuple):
+            return {}
+        kept = np.where(gaps[:, :6], np.nan, numbers)
+        terms = np.hstack(
+            [
+                np.abs(numbers[1:] - numbers[0]) / (np.nanmax(kept, 0) - np.nanmin(kept, 0)),
+                codes[1:] != codes[0],
+            ]
+        )
+        return _error(found[: n - 1], terms.mean(axis=1, where=~(gaps[1:] | gaps[0])))
+
+    return Job(
+        f"All pairs of {n:,} × 12 mixed columns, {share_missing:.0%} missing",
+        lambda backend: partial(gpuclust.pdist, frame, "gower", backend=backend),
+        {
+            "SciPy's cityblock and hamming": lambda: (
+                lambda: (distance.pdist(numbers, "cityblock"), distance.pdist(codes, "hamming"))
+            )
+        },
+        first_row,
     )
 
 
@@ -124,6 +166,12 @@ WORKLOADS = [
     Workload("manhattan", partial(matrix, "manhattan", "float64")),
     Workload("chebyshev", partial(matrix, "chebyshev", "float64")),
     Workload("mahalanobis", partial(matrix, "mahalanobis", "float64")),
+    *(
+        Workload(name, partial(matrix, name, "float64"), repeated=False)
+        for name in ("seuclidean", "canberra", "braycurtis", "jensenshannon", *BOOLEAN[1:])
+    ),
+    Workload("gower", partial(gower, 0)),
+    Workload("gower-gaps", partial(gower, 0.05)),
     Workload("dtw", dtw),
     Workload("likelihood", likelihood),
 ]

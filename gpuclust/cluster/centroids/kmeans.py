@@ -18,12 +18,14 @@ from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes, covariance
 from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd, tolerance_for
 from gpuclust.cluster.centroids.refine import breathe
 from gpuclust.cluster.centroids.seeding import starts
+from gpuclust.cluster.incomplete import from_present_values, nearest_among
 from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.data.inputs import in_memory, is_dask
-from gpuclust.data.source import Block, Source
+from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
 from gpuclust.space.metrics import check_metric, prepare
+from gpuclust.stats.whitening import whiten
 
 METRICS = ("euclidean", "cosine", "mahalanobis")
 _unit_rows = partial(prepare, check_metric("cosine"))
@@ -125,6 +127,25 @@ class KMeans(CentroidClusterer):
             message = f"Found {self.n_clusters_} clusters, not n_clusters={self.n_clusters}. {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def predict(self, X: Any, *, allow_missing: bool = False) -> Any:
+        """The label of each row's nearest centre; -1 for a masked row.
+
+        With `allow_missing`, a row that has NaN or masked cells is labelled from its other values.
+        """
+        return from_present_values(self, X, self._restricted, -1) if allow_missing else super().predict(X)
+
+    def _restricted(self, features: np.ndarray) -> Callable[[Block], Array]:
+        if len(features) == self.n_features_in_:
+            return lambda block: self._partition().labels(self._prepared(ArraySource(block)).block)  # type: ignore[attr-defined]
+        centers = to_numpy(self.cluster_centers_)[:, features]
+        if self.metric == "mahalanobis":
+            covariances = to_numpy(self.covariances_)[:, features][:, :, features]
+            return Shapes(centers.copy(order="C"), whiten(covariances, "A covariance").whiteners).labels
+        if self.metric == "cosine":
+            lengths = np.linalg.norm(centers, axis=1, keepdims=True)
+            centers = centers / np.where(lengths > 0, lengths, 1)
+        return nearest_among(centers)
 
     def _check_parameters(self) -> None:
         check_count("n_clusters", self.n_clusters)

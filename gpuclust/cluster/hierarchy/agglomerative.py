@@ -14,6 +14,7 @@ from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, 
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import is_flat
 from gpuclust.graph.merges import Merges
+from gpuclust.graph.ordering import optimally_ordered
 from gpuclust.graph.spanning import spanning_tree
 from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import require_search_time
@@ -44,6 +45,7 @@ def linkage(
     X: Any,
     method: str = "single",
     metric: str = "euclidean",
+    optimal_ordering: bool = False,
     *,
     metric_params: dict[str, Any] | None = None,
     backend: str | Backend = "auto",
@@ -58,6 +60,8 @@ def linkage(
         one-dimensional array is a condensed matrix. Masked rows are left out, and get no number.
     method : str
         One of `LINKAGES`; see `Agglomerative`.
+    optimal_ordering : bool, default=False
+        Turn the branches as `order_leaves` does.
     metric, metric_params, backend, verbose
         As for `Agglomerative`.
 
@@ -78,7 +82,8 @@ def linkage(
     backend = for_job(backend, lambda rows: jobs.linkage(rows, method, metric))
     space = as_space(X, metric, metric_params, backend)
     with showing(verbose):
-        return space.source.export(grow(space, method))
+        Z = grow(space, method)
+        return space.source.export(optimally_ordered(Z, space) if optimal_ordering else Z)
 
 
 def grow(space: Space, method: str) -> np.ndarray:

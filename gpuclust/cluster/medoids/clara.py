@@ -179,7 +179,8 @@ class CLARA(MedoidClusterer):
         return self
 
     def _read(self, X: Any) -> Space | StreamedSpace:
-        source = as_source(X, self._backend_for(fitting=True)) if is_plain(X, self.metric) else None
+        plain = is_plain(X, self.metric) and self.metric != "russellrao"  # `_space` refuses that one.
+        source = as_source(X, self._backend_for(fitting=True)) if plain else None
         if source is None or isinstance(source, ArraySource):
             return self._space(X, source)
         self._note_columns(X, source, fitting=True)

@@ -94,13 +94,13 @@ def summed_scores(source: Source, model: Components) -> float:
     return float(costs_by_label(source, lambda block: (one_cluster(block), scores_of(model, block)), 1)[0])
 
 
+def shares_of(model: Components, block: Block) -> Array:
+    return block.backend.memberships(block.rows, _placed(block.backend, model), True).memberships
+
+
 def memberships_of(source: Source, model: Components) -> Any:
     """The (n, k) memberships, float32 for float32 rows; NaN for a masked row."""
-
-    def of_block(block: Block) -> Array:
-        return block.backend.memberships(block.rows, _placed(block.backend, model), True).memberships
-
-    return map_distances(source, of_block, len(model.means), "Ask for fewer rows at a time.")
+    return map_distances(source, partial(shares_of, model), len(model.means), "Ask for fewer rows at a time.")
 
 
 def _placed(backend: Backend, model: Components) -> Components:

@@ -16,12 +16,14 @@ from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.memberships import Components
 from gpuclust.cluster.base import Fencing
+from gpuclust.cluster.incomplete import from_present_values
 from gpuclust.cluster.mixtures.alternation import (
     Run,
     alternate,
     labels_of,
     memberships_of,
     scores_of,
+    shares_of,
     summed_scores,
 )
 from gpuclust.cluster.mixtures.choice import Candidate, comparable, least_bic, warn_of_flags
@@ -161,8 +163,15 @@ class GaussianMixture(DensityMixin, Fencing):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def predict_proba(self, X: Any) -> Any:
-        """The (n, k) probabilities of the components, float32 for float32 rows; NaN for a masked row."""
+    def predict_proba(self, X: Any, *, allow_missing: bool = False) -> Any:
+        """The (n, k) probabilities of the components, float32 for float32 rows; NaN for a masked row.
+
+        With `allow_missing`, those of a row that has NaN or masked cells come from its other values.
+        """
+        if allow_missing:
+            return from_present_values(
+                self, X, lambda features: partial(shares_of, self._marginal(features)), np.nan
+            )
         return memberships_of(self._source(X, fitting=False), self._components())
 
     def score_samples(self, X: Any) -> Any:
@@ -211,6 +220,22 @@ class GaussianMixture(DensityMixin, Fencing):
 
     def _labeller(self) -> Labeller:
         return partial(labels_of, self._components())
+
+    def _restricted(self, features: np.ndarray) -> Labeller:
+        return partial(labels_of, self._marginal(features))
+
+    def _marginal(self, features: np.ndarray) -> Components:
+        """The mixture that these features alone follow."""
+        if len(features) == self.n_features_in_:
+            return self._components()
+        weights, means = map(to_numpy, (self.weights_, self.means_))
+        covariances = for_each_component(to_numpy(self.covariances_), self.covariance_type, *means.shape)[
+            :, features
+        ]
+        covariances = covariances[:, :, features] if covariances.ndim == 3 else covariances
+        return Gaussians.of(
+            weights, *map(np.ascontiguousarray, (means[:, features], covariances))
+        ).components()
 
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         k = self._expected("n_components", default=8) if fitting else self.n_clusters_

@@ -5,6 +5,8 @@ import numpy as np
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing, ranges
 
+KEEPING = "use gpuclust pam --metric gower, or kprototypes"
+
 
 def too_few_rows(table: Dataset, n_whole: int) -> str:
     """The refusal of a table in which most rows lack a value. It names the columns to blame."""
@@ -18,5 +20,6 @@ def too_few_rows(table: Dataset, n_whole: int) -> str:
     remedy = f"Leave out such columns, as with --exclude {ranges(sorted(table.chosen[at] for at in blamed))}"
     return (
         f"{table.n_rows - n_whole:,} of the {table.n_rows:,} rows of {table.name} lack a value, most often "
-        f"in {names}. {remedy}{', or pass --complete-rows to cluster the rest' * bool(n_whole)}."
+        f"in {names}. {remedy}{', or pass --complete-rows to cluster the rest' * bool(n_whole)}. "
+        f"To keep rows with gaps, {KEEPING}."
     )

@@ -16,6 +16,7 @@ from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
 from gpuclust.io.tables.gaps import too_few_rows
+from gpuclust.io.tables.mixed import mixed_frame, without_marks
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
 from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, value_columns
@@ -23,6 +24,7 @@ from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column,
 #: A table of these alone is baskets, like one of 0 and 1.
 _FLAGS = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 _MOST_NAMED = 100_000  # Past so many rows, a search for a column of names would be a real cost.
+_FEW_VALUES = 30
 
 
 class Table(Dataset):
@@ -86,7 +88,7 @@ class Table(Dataset):
             reasons = {n: doubt if reason == LONG else reason for n, reason in reasons.items()}
         texts = [n for n in reasons if reasons[n] == "text"]
         worded = bool(texts) and (bool(asked) or None not in reasons.values())
-        self.categorical = cells == "categories" or (cells == "either" and worded)
+        self.categorical = cells in ("categories", "mixed") or (cells == "either" and worded)
         for n, column in next(self.frames(texts)).items() if self.categorical and texts else ():
             reasons[n] = "names the rows" if self.n_rows > 2 and column.is_unique else None
         self._choose(self.reading, [] if asked else self._usual(reasons), "column")
@@ -124,7 +126,8 @@ class Table(Dataset):
         if not usual:
             raise ValueError(
                 f"{self.name} has no column of numbers to cluster; it has {listing(self.columns)}. If it was "
-                "split wrongly, pass --separator. For categories, use gpuclust rock or --metric hamming."
+                "split wrongly, pass --separator. "
+                "For categories, use gpuclust rock, kprototypes or --metric gower."
             )
         doubtful = [n for n in usual if reasons[n] == DOUBTFUL]
         if doubtful and len(usual) > 1:
@@ -160,7 +163,7 @@ class Table(Dataset):
     def blocks(self) -> Iterator[Any]:
         self._ask()
         if self.categorical:
-            yield self._categories()
+            yield mixed_frame(self) if self.reading.cells == "mixed" else self._categories()
             return
         start = 0
         for frame in self.frames(self._sources()):
@@ -240,6 +243,22 @@ class Table(Dataset):
             return same
         # A saved model knows words as they were typed, so "NA" or "1.0" changes only beside "" or "1".
         return frame.apply(lambda column: column.groupby(same[column.name]).transform("min"))
+
+    def left_out_categories(self) -> dict[str, pd.Series]:
+        """Up to 20 of the columns that are no features, and have a few values each."""
+        others = sorted(set(range(self._n_own)) - set(self._sources()))[:20] * (self.n_rows <= _MOST_NAMED)
+        found = {}
+        for place, cells in self.texts(others).items() if others else ():
+            if 1 < cells.nunique() <= min(_FEW_VALUES, self.n_rows / 2):
+                found[self.columns[place]] = without_marks(cells, self.reading)
+        return found
+
+    def has_categories(self) -> bool:
+        """Whether a column that is no feature could be one.
+
+        It is taken so, if the table is too long to look.
+        """
+        return self.n_rows > _MOST_NAMED or bool(self.left_out_categories())
 
     def row_names(self, column: str | None = None) -> Sequence[str]:
         """From `column`, or else from the first that was left out and tells all rows apart."""

@@ -1,8 +1,39 @@
 // The terms and finishes of backend/metrics.py. A new term is a name in Term and a line in `with_step`.
 #include "tile.cuh"
 
-enum Term { SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2 };  // In the order of TERMS.
-constexpr double UNION = 0x1p26;
+// In the order of TERMS.
+enum Term {
+  SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT, FRACTION, SUM, MIXED, MIXED_SQUARE, COMPARABLE,
+  NOT_BOTH, EITHER, EITHER_AND_GAP, ONE_AND_GAP, DIVERGENCE
+};
+constexpr double UNION = 0x1p26, CATEGORY = 0x1p410, MISSING = 0x1p460, LN_2 = 0.6931471805599453;
+
+DEVICE double mixed(double x, double y) {
+  const double gap = fabs(x - y);
+  return gap < CATEGORY ? gap : gap < MISSING / 2 ? 1.0 : 0.0;
+}
+
+// These two have the steps of backend/divergence.py.
+DEVICE double log_from_half(double value) {
+  const double z = (value - 1) / (value + 1);
+  double total = 0;
+  UNROLL for (int k = 15; k >= 0; --k) total = total * (z * z) + 2.0 / (2 * k + 1);
+  return total * z;
+}
+
+DEVICE double divergence(double x, double y) {
+  const double both = x + y, share = 1 / (both > 1e-300 ? both : 1), t = fabs(x - y) * share;
+  if (t < 0.125) {
+    double near = 0;
+    UNROLL for (int k = 9; k > 0; --k) near = (near + 1.0 / (2 * k * (2 * k - 1))) * (t * t);
+    return both * near;
+  }
+  const double high = greater(x, y) * share, low = lesser(x, y) * share;
+  double scaled = low, halvings = 0;
+  UNROLL for (int shift = 32; shift; shift /= 2)
+    if (scaled <= 1.0 / (1ll << shift)) scaled *= 1ll << shift, halvings += shift;
+  return both * (LN_2 + high * log_from_half(high) + low * (log_from_half(scaled) - halvings * LN_2));
+}
 
 DEVICE double power(double base, double exponent) {
   double result = 1, factor = base, whole = floor(exponent), fraction = exponent - whole;
@@ -27,7 +58,7 @@ struct Metric {
 
   DEVICE double weigh(double value, int feature) const { return weights ? value * weights[feature] : value; }
 
-  // Calls `body` with the metric's step(total, x, y, feature). Not for POWER, which takes two passes.
+  // Calls `body` with the metric's step(total, x, y, feature). Not for POWER or DIVERGENCE.
   template <class Body>
   DEVICE void with_step(Body body) const {
     auto add = [&](auto term_of) {
@@ -47,6 +78,26 @@ struct Metric {
       add([](double x, double y) { return fabs(x - y) + greater(x, y) * UNION; });
     else if (term == CHI2)
       add([](double x, double y) { return (x - y) * (x - y) / (x + y > 0 ? x + y : 1); });
+    else if (term == PRODUCT)
+      add([](double x, double y) { return x * y; });
+    else if (term == FRACTION)
+      add([](double x, double y) { return fabs(x - y) / (fabs(x) + fabs(y) > 0 ? fabs(x) + fabs(y) : 1); });
+    else if (term == SUM)
+      add([](double x, double y) { return fabs(x + y); });
+    else if (term == MIXED)
+      add([](double x, double y) { return mixed(x, y); });
+    else if (term == MIXED_SQUARE)
+      add([](double x, double y) { return mixed(x, y) * mixed(x, y); });
+    else if (term == COMPARABLE)
+      add([](double x, double y) { return greater(x, y) > -CATEGORY && greater(x, y) < MISSING ? 1.0 : 0.0; });
+    else if (term == NOT_BOTH)
+      add([](double x, double y) { return 1 - x * y; });
+    else if (term == EITHER)
+      add([](double x, double y) { return greater(x, y); });
+    else if (term == EITHER_AND_GAP)
+      add([](double x, double y) { return greater(x, y) + fabs(x - y); });
+    else if (term == ONE_AND_GAP)
+      add([](double x, double y) { return 1 + fabs(x - y); });
     else
       body([&](double total, double x, double y, int feature) {
         return greater(total, weigh(fabs(x - y), feature));
@@ -67,6 +118,8 @@ struct Metric {
       const double x = X.at(row, feature), y = Y.at(column, feature);
       if (term == POWER)
         peak = greater(peak, fabs(x - y));
+      else if (term == DIVERGENCE)
+        total += divergence(x, y);
       else
         with_step([&](auto step) { total = step(total, x, y, feature); });
     }

@@ -1,0 +1,1 @@
+"""Judging a clustering: how many clusters, and how stable."""
