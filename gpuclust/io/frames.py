@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuclust.io import aligning
 from gpuclust.io.bands import Layer
 from gpuclust.io.grids import Grid
@@ -23,21 +25,21 @@ class Frame(NamedTuple):
     @classmethod
     def of(cls, layers: Sequence[Layer], framing: Framing, name: str) -> "Frame":
         finest = _finest(layers)
-        grid, hiders, notes = finest.grid, list[Mask | Area](), []
+        grid = finest.grid
+        hiders: list[Mask | Area] = []
+        notes = []
         if framing.resolution is not None:
-            if not grid.on_map:
-                raise ValueError(f"{name} has no place on a map, so its pixels have no size to change.")
-            grid = aligning.at_resolution(grid, framing.resolution)
-            grid = grid if grid.difference(finest.grid) else finest.grid
-        if others := [layer.name for layer in layers if layer.grid.window_of(grid) is None]:
-            notes.append(
-                f"Resampled to pixels of {grid.pixel_size[0]:g}: {listing(list(dict.fromkeys(others)))}."
-            )
+            grid = _at_resolution(layers, framing.resolution, name)
+        others = dict.fromkeys(layer.name for layer in layers if layer.grid.window_of(grid) is None)
+        if others:
+            notes.append(f"Resampled to pixels of {grid.pixel_size[0]:g}: {listing(list(others))}.")
         if framing.mask is not None:
-            hiders.append(mask := Mask(framing, finest.grid, name))
+            mask = Mask(framing, finest.grid, name)
+            hiders.append(mask)
             notes.append(f"The pixels that {mask.name} marks count as missing.")
         if framing.aoi is not None:
-            hiders.append(area := Area(framing.aoi, grid, name))
+            area = Area(framing.aoi, grid, name)
+            hiders.append(area)
             grid = area.grid
             notes.append(
                 f"Cut to {area.name}: {grid.shape[1]:,} × {grid.shape[0]:,} pixels. "
@@ -46,9 +48,18 @@ class Frame(NamedTuple):
         if framing.mask is not None and not _covers(mask.grid, grid):
             aligning.require_overlap(mask.grid, grid, f"The mask {mask.name}", "the area")
             notes.append(f"{mask.name} covers only a part of the scene. The rest is not masked.")
-        return cls(
-            grid, finest, hiders, max(aligning.pixels_under(layer.grid, grid) for layer in layers), notes
-        )
+        pixels_under = max(aligning.pixels_under(layer.grid, grid) for layer in layers)
+        return cls(grid, finest, hiders, pixels_under, notes)
+
+
+def _at_resolution(layers: Sequence[Layer], size: float, name: str) -> Grid:
+    """A band of that size keeps its own grid. Landsat's start half a pixel of the pan band before that."""
+    finest = _finest(layers).grid
+    if not finest.on_map:
+        raise ValueError(f"{name} has no place on a map, so its pixels have no size to change.")
+    grid = aligning.at_resolution(finest, size)
+    own = (layer.grid for layer in layers if np.allclose(layer.grid.pixel_size, size, rtol=1e-6, atol=0))
+    return next(own, grid)
 
 
 def _finest(layers: Sequence[Layer]) -> Layer:
@@ -61,10 +72,12 @@ def _covers(mask: Grid, scene: Grid) -> bool:
     """But for a rim of a hundredth."""
     if mask.window_of(scene):
         return True
-    window = aligning.window_over(scene, mask) or ((0, 0), (0, 0))
-    return all(
-        last - first >= 0.99 * length for (first, last), length in zip(window, scene.shape, strict=True)
-    )
+    lines, columns = (np.zeros(length, bool) for length in scene.shape)
+    for turned in aligning.around_the_globe(scene):
+        if window := aligning.window_over(turned, mask):
+            lines[slice(*window[0])] = True
+            columns[slice(*window[1])] = True
+    return min(lines.mean(), columns.mean()) >= 0.99
 
 
 def misfit(layers: Sequence[Layer], framing: Framing) -> str | None:

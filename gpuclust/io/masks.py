@@ -79,9 +79,9 @@ class Area:
     def __init__(self, given: Any, scene: Grid, scene_name: str) -> None:
         found = shapes.read_shapes(given)
         self.name = found.name
-        if not len(shapes.parts_of(found.geometries, 2)[0]):
+        if not len(shapes.parts_of(found.geometries, shapes.POLYGONS)[0]):
             raise ValueError(f"An area is made of polygons, and {self.name} has none.")
-        self._polygons = shapes.parts_of(shapes.on_grid(found, scene, scene_name), 2)[0]
+        self._polygons = shapes.on_grid(found, shapes.POLYGONS, scene, scene_name)[0]
         window = aligning.window_around(scene, *shapes.coordinates(self._polygons))
         if window is None or not self._holds_a_pixel(scene.cut(window)):
             hint = "" if found.crs else " It names no CRS, and so was taken to be in the scene's."

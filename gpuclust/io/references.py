@@ -57,21 +57,30 @@ def count_against(classes: ClassMap, reference: Path, field: str | None) -> Coun
     if field is None and path == reference and gdal.find_raster(path):
         return _against_raster(classes, ClassMap(path))
     found = _table_of_points(path) if path.suffix.lower() in tables.ENDINGS else shapes.read_shapes(reference)
-    codes, labels = label_codes(found.fields[_field(found, field)])
-    geometries = shapes.on_grid(found, classes.grid, classes.name)
-    (points, of_points), (polygons, of_polygons) = (shapes.parts_of(geometries, count) for count in (0, 2))
-    table, notes = count_pairs(_NONE, _NONE, len(labels), len(classes.classes)), list[str]()
-    if len(points):
-        table += count_pairs(codes[of_points], _codes_at(classes, points), len(labels), len(classes.classes))
-    for truth, mapped, contested in _under_polygons(classes, polygons, codes[of_polygons]):
-        table += count_pairs(truth, mapped, len(labels), len(classes.classes))
-        notes += ["Pixels in polygons of two classes are left out."] * (contested and not notes)
+    return _against_shapes(classes, found, _field(found, field))
+
+
+def _against_shapes(classes: ClassMap, found: shapes.Shapes, field: str) -> Counted:
+    codes, labels = label_codes(found.fields[field])
+    points, of_points = shapes.on_grid(found, shapes.POINTS, classes.grid, classes.name)
+    polygons, of_polygons = shapes.on_grid(found, shapes.POLYGONS, classes.grid, classes.name)
+    sizes = len(labels), len(classes.classes)
+    table = count_pairs(codes[of_points], _codes_at(classes, points), *sizes)
     # Points far beyond the map were cut off before they could be counted.
-    table[-1, 0] += len(shapes.parts_of(found.geometries, 0)[0]) - len(points)
+    of_all_points = shapes.parts_of(found.geometries, shapes.POINTS)[1]
+    cut_off = of_all_points[~np.isin(of_all_points, of_points)]
+    table[:, 0] += np.bincount(codes[cut_off], minlength=len(table))
+    notes = []
+    for truth, mapped, contested in _under_polygons(classes, polygons, codes[of_polygons]):
+        table += count_pairs(truth, mapped, *sizes)
+        if contested:
+            notes = ["Pixels in polygons of two classes are left out."]
+    if not labels:
+        raise ValueError(f"The field {field} of {found.name} is empty.")
     if not table[1:, 1:].any():
+        hint = "Check its CRS." if found.crs else "It names no CRS, and so was taken to be in the map's."
         raise ValueError(
-            f"{found.name} misses {classes.name}: none of its points or polygons lies on a class. "
-            "Check its CRS."
+            f"{found.name} misses {classes.name}: none of its points or polygons lies on a class. {hint}"
         )
     return Counted(table, labels, {}, "pixel" if len(polygons) else "point", notes)
 
@@ -104,9 +113,8 @@ def label_codes(cells: Any) -> tuple[np.ndarray, list[Any]]:
     if numbers.count() == texts.count() and (numbers.dropna() % 1 == 0).all():
         codes, labels = pd.factorize(numbers.astype("Int64"), sort=True)
     else:  # Water and water are one class, under its first spelling.
-        codes, labels = pd.factorize(
-            texts.groupby(texts.map(plain, na_action="ignore")).transform("first"), sort=True
-        )
+        spellings = texts.groupby(texts.map(plain, na_action="ignore"))
+        codes, labels = pd.factorize(spellings.transform("first"), sort=True)
     return codes + 1, labels.tolist()
 
 
@@ -130,12 +138,12 @@ def _table_of_points(path: Path) -> shapes.Shapes:
         places = [at for name in names if (at := position(str(name), table.columns)) is not None]
         if len(places) == 2:
             table.use(places)
-            rows, whole = map(np.concatenate, zip(*map(present, table.blocks()), strict=True))
+            blocks = [present(block) for block in table.blocks()]
+            rows = np.concatenate([rows for rows, _ in blocks])
+            whole = np.concatenate([kept for _, kept in blocks])
             others = [at for at in range(len(table.columns)) if at not in places]
-            fields = {
-                table.columns[at]: cells.to_numpy()[whole]
-                for at, cells in (table.texts(others).items() if others else ())
-            }
+            texts = table.texts(others) if others else {}
+            fields = {table.columns[at]: cells.to_numpy()[whole] for at, cells in texts.items()}
             return shapes.Shapes(path.name, shapes.points_at(*rows.T), crs, fields)
     raise ValueError(
         "A table of points has the columns lon and lat, or x and y; "
@@ -150,7 +158,8 @@ def _codes_at(classes: ClassMap, points: np.ndarray) -> np.ndarray:
     for top, bottom in classes.grid.strips():
         here = (top <= lines) & (lines < bottom) & (columns >= 0) & (columns < classes.grid.shape[1])
         if here.any():
-            codes[here] = classes.lines(top, bottom)[lines[here].astype(int) - top, columns[here].astype(int)]
+            strip = classes.lines(top, bottom)
+            codes[here] = strip[lines[here].astype(int) - top, columns[here].astype(int)]
     return codes
 
 
@@ -158,13 +167,16 @@ def _under_polygons(
     classes: ClassMap, polygons: np.ndarray, codes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     """By strip: the reference's and the map's codes under the polygons, and whether any are contested."""
-    rising = np.argsort(codes, kind="stable")[np.count_nonzero(codes == 0) :]
-    for top, bottom in classes.grid.strips() if len(rising) else ():
+    rising = np.argsort(codes, kind="stable")
+    rising = rising[codes[rising] > 0]
+    if not len(rising):
+        return
+    polygons = polygons[rising]
+    codes = codes[rising].astype(np.uint16)
+    for top, bottom in classes.grid.strips():
         grid = classes.grid.lines(top, bottom)
-        highest, lowest = (
-            shapes.burn(polygons[order], codes[order].astype(np.uint16), grid)
-            for order in (rising, rising[::-1])
-        )
+        highest = shapes.burn(polygons, codes, grid)
+        lowest = shapes.burn(polygons[::-1], codes[::-1], grid)
         if highest.any():
             sure = (highest == lowest) & (highest > 0)
             yield highest[sure], classes.lines(top, bottom)[sure], bool((highest != lowest).any())

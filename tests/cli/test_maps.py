@@ -121,6 +121,8 @@ def test_reports(run):
     [
         ("EPSG:4326", rasterio.Affine(1, 0, 0, 0, -1, 80), 7_334_700),
         ("EPSG:3857", rasterio.Affine(10, 0, 0, 0, -10, 8_399_738), 0.0301),
+        ("EPSG:3413", rasterio.Affine(2e5, 0, -3e6, 0, -2e5, 4e6), 46_081_000),
+        ("ESRI:54009", rasterio.Affine(1e6, 0, -15e6, 0, -4e5, 8e6), 4.8e8),
     ],
 )
 def test_areas_are_those_on_the_ground(run, crs, place, total):

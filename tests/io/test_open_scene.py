@@ -18,6 +18,7 @@ from rasterio.warp import Resampling, reproject, transform_geom
 import gpuclust
 from gpuclust import open_scene
 from gpuclust.io import dataset
+from gpuclust.io.masks import Mask
 from tests.io.helpers import GRID, write_raster
 from tests.reference import same_partition
 
@@ -136,6 +137,68 @@ def test_an_area_as_geojson_a_geometry_a_layer_and_the_world():
     assert_array_equal(bands_of(open_scene("fine.tif", aoi=world)), FINE)
 
 
+def test_a_band_of_the_asked_resolution_keeps_its_grid():
+    write_raster("pan.tif", FINE[:1, 1:, 1:], transform=rasterio.Affine(10, 0, 500_005, 0, -10, 4_999_995))
+    scene = open_scene(["pan.tif", "B11.tif"], resolution=20)
+    assert scene.transform == at(20)["transform"]
+    assert_array_equal(bands_of(scene)[1, 1:-1, 1:-1], COARSE[0, 1:-1, 1:-1])
+
+
+def test_a_pan_band_whose_centres_lie_on_edges_leaves_no_seams():
+    place = rasterio.Affine(28.49999999927454, 0, 288776.25, 0, -28.49999999927454, 9120760.75)
+    write_raster("wide.tif", COARSE, transform=place)
+    write_raster("pan.tif", FINE[:1, 1:, 1:], transform=place @ rasterio.Affine(0.5, 0, 0.25, 0, 0.5, 0.25))
+    assert_array_equal(bands_of(open_scene(["wide.tif", "pan.tif"]))[0], doubled(COARSE)[0, 1:, 1:])
+
+
+def as_geojson(geometry):
+    return json.loads(shapely.to_geojson(geometry))
+
+
+def in_degrees(left):
+    return {"crs": "EPSG:4326", "transform": rasterio.Affine(7.5, 0, left, 0, -3, 90)}
+
+
+def test_longitudes_from_0_meet_those_from_minus_180():
+    write_raster("east.tif", FINE, **in_degrees(0))
+    land = (FINE[:1] % 2).astype(np.uint8)
+    scene = open_scene("east.tif", mask=write_raster("land.tif", land, **in_degrees(-180)))
+    assert_array_equal(np.isnan(bands_of(scene)[0]), np.roll(land[0], 24, axis=1))
+    assert "only a part" not in scene.notes[-1]
+    found = bands_of(open_scene("east.tif", aoi=as_geojson(shapely.box(-15, 0, 22.5, 30))))
+    assert np.flatnonzero(np.isfinite(found[0]).all(axis=0)).tolist() == [0, 1, 2, 46, 47]
+
+
+def test_a_scene_and_a_mask_or_an_area_that_its_crs_cannot_hold():
+    write_raster("world.tif", np.zeros((1, 60, 48), np.uint8), **in_degrees(-180))
+    assert_array_equal(bands_of(open_scene("fine.tif", mask="world.tif")), FINE)
+    assert "only a part" in open_scene("world.tif", mask="B11.tif").notes[-1]
+    across = {"crs": "EPSG:32660", "transform": rasterio.Affine(2000, 0, 690_000, 0, -2000, 5_000_000)}
+    world = as_geojson(shapely.box(-180, -90, 180, 90))
+    assert_array_equal(bands_of(open_scene(write_raster("line.tif", FINE, **across), aoi=world)), FINE)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("name", "crs"), [("a.shp", None), ("a.gpkg", 'LOCAL_CS["?",UNIT["metre",1]]')])
+def test_an_area_with_no_crs_and_with_heights_holes_and_overlaps(name, crs):
+    parts = [TRIANGLE - TRIANGLE.centroid.buffer(20), shapely.box(500_000, 4_999_800, 500_200, 4_999_950)]
+    stored = shapely.to_wkb([shapely.force_3d(shapely.MultiPolygon(parts), 7), None])
+    pyogrio.raw.write(name, stored, [], [], crs=crs, geometry_type="MultiPolygon Z")
+    inside = ~geometry_mask(parts, (60, 48), GRID["transform"])
+    assert np.nansum(bands_of(open_scene("fine.tif", aoi=name))[0]) == FINE[0, inside].sum()
+
+
+def test_a_fine_mask_is_read_in_blocks(monkeypatch):
+    hidden = FINE[:1] % 2
+    write_raster("drone.tif", hidden.repeat(9, 1).repeat(9, 2), **at(10 / 9))
+    monkeypatch.setattr(dataset, "BLOCK_BYTES", 200_000)
+    sizes, read = [], Mask._read
+    monkeypatch.setattr(Mask, "_read", lambda *given: sizes.append(read(*given).size) or read(*given))
+    assert_array_equal(np.isnan(bands_of(open_scene("fine.tif", mask="drone.tif"))[0]), hidden[0])
+    assert max(sizes) < 40_000
+
+
+@pytest.mark.filterwarnings("ignore:Non closed ring")
 def test_refusals():
     write_raster("far.tif", CLASSES, transform=rasterio.Affine(20, 0, 600_000, 0, -20, 5_000_000))
     for options, message in [
@@ -151,6 +214,8 @@ def test_refusals():
         ({"aoi": json.loads(shapely.to_geojson(TRIANGLE))}, "marked as in degrees"),
         ({"resolution": 0.0001}, "units of the scene's CRS"),
         ({"resolution": 0}, "above 0"),
+        ({"resolution": (20, 20)}, "one size"),
+        ({"aoi": {"type": "Polygon", "coordinates": [[[15, 45], [16, 45], [16, 46]]]}}, "broken shape"),
     ]:
         with pytest.raises(ValueError, match=message):
             open_scene("fine.tif", **options)
