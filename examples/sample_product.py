@@ -1,4 +1,4 @@
-"""Makes the files of docs/scenes.md in the current folder: python examples/sample_product.py
+"""Makes the files of docs/tutorial-scene.md in the current folder.
 
 They are olinda.tif, laid out as a download is: a file for each band, two of them at half the resolution, and
 scene classes with a painted cloud. The reference points are labelled by a rule on band ratios, not in the

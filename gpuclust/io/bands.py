@@ -104,16 +104,17 @@ def _is_map(source: str) -> bool:
 def _spectral_bands(sources: Sequence[str], path: Path, reading: Reading) -> list[Band]:
     """Those of a Sentinel-2 product, from blue up: without its picture, its aerosols and its classes."""
     bands: dict[float, Band] = {}
+    by_number = replace(reading, imaging=Imaging(palette="indices"))
     for source in sources:
-        if ":TCI:" not in source and ":PREVIEW:" not in source:
-            with gdal.reading(source) as file:
-                found = _bands(
-                    file, path.name, replace(reading, imaging=Imaging(palette="indices")), alone=False
-                )
-            for band in (band for band in found if band.wavelength):
-                bands.setdefault(
-                    band.wavelength or 0, replace(band, description=band.description.partition(",")[0])
-                )
+        if ":TCI:" in source or ":PREVIEW:" in source:
+            continue
+        with gdal.reading(source) as file:
+            found = _bands(file, path.name, by_number, alone=False)
+        for band in found:
+            if band.wavelength and band.wavelength not in bands:
+                name = band.description.partition(",")[0]
+                # The product's specification keeps 0 for no data, and GDAL does not tag it.
+                bands[band.wavelength] = replace(band, description=name, nodata=0)
     return [bands[wavelength] for wavelength in sorted(bands)]
 
 

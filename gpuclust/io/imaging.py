@@ -47,8 +47,10 @@ class Framing:
         """`values` and `bits` are as the user gave them."""
         if mask is None and (values is not None or bits is not None):
             raise ValueError("The values or bits of a mask are given, but no mask.")
-        numbers = whole_numbers("A mask's values", values, 2**32), whole_numbers("A mask's bits", bits, 63, 0)
-        return cls(resolution, Path(mask) if isinstance(mask, str | os.PathLike) else mask, *numbers, aoi)
+        mask = Path(mask) if isinstance(mask, str | os.PathLike) else mask
+        values = whole_numbers("A mask's values", values, most=2**32)
+        bits = whole_numbers("A mask's bits", bits, most=63, least=0)
+        return cls(resolution, mask, values, bits, aoi)
 
     @property
     def asked(self) -> bool:
@@ -62,18 +64,21 @@ class Framing:
 
 
 def file_and_layer(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
-    """A layer of a file that has several is named as in farms.gpkg:fields."""
+    """A layer, variable or band of a file that has several is named as in farms.gpkg:fields."""
     file, _, layer = str(given).rpartition(":")
-    return (Path(file), layer) if not Path(given).exists() and Path(file).is_file() else (Path(given), None)
+    if file and Path(file).exists() and not Path(given).exists():
+        return Path(file), layer
+    return Path(given), None
 
 
 def whole_numbers(what: str, given: Any, most: int, least: int | None = None) -> tuple[int, ...]:
     """From nothing, a number, a list, or text such as "3,8-10"."""
     if isinstance(given, str):
-        items: Iterable[Any] = re.split(r"[,;\s]+", given.strip())
+        items: Iterable[Any] = re.split(r"[,;\s]+", re.sub(r"\s+[-–]\s+", "-", given.strip()))
     else:
         items = given if isinstance(given, Iterable) else [] if given is None else [given]
-    least, numbers = -most if least is None else least, list[int]()
+    least = -most if least is None else least
+    numbers: list[int] = []
     for item in items:
         span = re.fullmatch(r"(-?\d{1,10})(?:\.0)?(?:[-–](\d{1,5}))?", str(item))
         first, last = (int(span[1]), int(span[2] or span[1])) if span else (1, 0)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuclust.io import gdal, xarrays
+from gpuclust.io import masks, stores
 from gpuclust.io.arrays import ArrayFile
-from gpuclust.io.bands import Band, find_bands
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading
@@ -21,14 +20,12 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
     for path in paths:
         if not path.exists():
             raise ValueError(f"There is no file {path}.")
-    # A pattern such as *.jp2 names the mask too.
-    paths = [
-        path for path in paths if not any(map(path.samefile, filter(Path.exists, reading.framing.files)))
-    ] or paths
-    rasters = [path if xarrays.is_zarr(path) else gdal.find_raster(path) for path in paths]
+    paths = masks.without_masks(paths, reading.framing)
+    rasters = [stores.raster_at(path) for path in paths]
     if all(rasters):
         files = list(dict.fromkeys(filter(None, rasters)))
-        return Raster({file: _bands_of(file, reading, alone=len(files) == 1) for file in files}, reading)
+        alone = len(files) == 1
+        return Raster({file: stores.bands_in(file, reading, alone) for file in files}, reading)
     path = paths[rasters.index(None)]
     if path.is_dir():
         raise ValueError(f"{path} is a folder; name the file, or the band files, in it.")
@@ -47,13 +44,6 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
     return ArrayFile(path, reading) if suffix == ".npy" else open_table(path, reading)
 
 
-def _bands_of(path: Path, reading: Reading, alone: bool) -> list[Band]:
-    if xarrays.is_for_xarray(path):
-        return xarrays.bands_of_store(path)
-    with gdal.quiet():
-        return find_bands(path, reading, alone)
-
-
 def is_table(path: Path) -> bool:
     """Whether `open_dataset` would take it for a table, and not for an array or a raster."""
-    return path.suffix.lower() != ".npy" and not xarrays.is_zarr(path) and gdal.find_raster(path) is None
+    return path.suffix.lower() != ".npy" and stores.raster_at(path) is None

@@ -36,13 +36,10 @@ def read_pixels(
             continue
         (top, _), (left, _) = whole
         for window in _windows(layer, whole, pixels.size):
-            lines, columns = (
-                slice(first - start, last - start)
-                for (first, last), start in zip(window, (top, left), strict=True)
-            )
-            jobs.append(
-                partial(_read, layer, own, nodata, window, pixels[lines, columns], lacking[:, lines, columns])
-            )
+            lines = slice(window[0][0] - top, window[0][1] - top)
+            columns = slice(window[1][0] - left, window[1][1] - left)
+            parts = pixels[lines, columns], lacking[:, lines, columns]
+            jobs.append(partial(_read, layer, own, nodata, window, *parts))
     workers = None if all(layer.divisible for layer in layers) else 1
     threads.run(lambda worker, job, stop: jobs[job](), len(jobs), 1, workers)
     return pixels, lacking
@@ -89,9 +86,11 @@ def _read_resampled(
     A coarser band is repeated, so that no spectrum is made up. A finer one is averaged, and a mean is missing
     if any of its values is.
     """
-    places, window = list(bands), aligning.window_over(layer.grid, grid, margin=1)
+    places = list(bands)
+    window = aligning.window_over(layer.grid, grid, margin=1)
     if window is None:
-        pixels[..., places], lacking[places] = 0, True
+        pixels[..., places] = 0
+        lacking[places] = True
         return
     own = layer.grid.cut(window)
     values = np.empty((len(bands), *own.shape), pixels.dtype)

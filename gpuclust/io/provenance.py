@@ -15,16 +15,15 @@ _command: ContextVar[str | None] = ContextVar("command", default=None)
 @contextmanager
 def running(arguments: Sequence[str]) -> Iterator[None]:
     """Maps get passed on, so folders and the address of a cluster are not told."""
-    words = [
-        word
-        for each in arguments
-        for word in (each.split("=", 1) if re.match(r"--[\w-]+=", each) else [each])
-    ]
-    shown = [
-        "ADDRESS" if before == "--scheduler" else Path(word).name if Path(word).is_absolute() else word
-        for before, word in zip(["", *words], words, strict=False)
-    ]
-    token = _command.set(shlex.join(["gpuclust", *shown]).encode(errors="replace").decode())
+    words = ["gpuclust"]
+    for argument in arguments:
+        joined = re.fullmatch(r"(--[\w-]+)=(.*)|(-[a-z])(/.*)", argument)  # An option and its value.
+        for word in filter(None, joined.groups()) if joined else [argument]:
+            if words[-1] == "--scheduler":
+                words.append("ADDRESS")
+            else:
+                words.append(Path(word).name if Path(word).is_absolute() else word)
+    token = _command.set(shlex.join(words).encode(errors="replace").decode())
     try:
         yield
     finally:

@@ -1,16 +1,16 @@
 """GeoTIFFs, photos and whatever else GDAL reads, in strips of whole lines."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gpuclust.data.checks import stored_type
-from gpuclust.io import class_maps, gdal
+from gpuclust.io import class_maps, gdal, masks
 from gpuclust.io.bands import Band, Layer
-from gpuclust.io.dataset import write_labels_npy, write_values_npy
+from gpuclust.io.dataset import present, write_labels_npy, write_values_npy
 from gpuclust.io.frames import Frame, misfit
 from gpuclust.io.grids import Grid
 from gpuclust.io.imaging import POSITION, band_code
@@ -21,6 +21,8 @@ from gpuclust.io.strips import Strip, StripDataset
 
 #: The middles of red, green and blue in nanometres, and how far from one a band may be to stand for it.
 _COLORS, _COLOR_WIDTH = {"red": 650, "green": 550, "blue": 470}, 50
+#: So many pixels of each block are looked at for an untagged collar, and it is noted from this share on.
+_FILL_SAMPLE, _FILL_SHARE = 4096, 0.005
 
 
 class Raster(StripDataset):
@@ -46,6 +48,7 @@ class Raster(StripDataset):
         self._choose(reading, range(len(self.bands)), "band")
         if not reading.columns:
             self._leave_out_marked(ask=reading.imaging.band_count is None)
+            self._leave_out_masks(files)
         self._note_units(stored=reading.imaging.values == "stored")
         # Of bands that make no scene together, a model may yet choose some that do.
         if not (reading.columns or reading.imaging.version_1 or misfit(self.layers, self._framing)):
@@ -115,6 +118,42 @@ class Raster(StripDataset):
         if not self.chosen:
             raise ValueError(f"Every band of {self.name} is alpha, or listed as bad. Name some with --bands.")
 
+    def _leave_out_masks(self, files: Mapping[Path, list[Band]]) -> None:
+        """Their values are codes. A scene of nothing else is meant as it is."""
+        masking = [masks.masking_band(self._framing, path, bands) for path, bands in files.items()]
+        coded = []
+        for index in self.chosen:
+            name = self.columns[index]
+            is_mask = any(band is self.bands[index] for band in masking)
+            if masks.is_quality_layer(name) or (is_mask and not masks.is_measured(name)):
+                coded.append(index)
+        if coded != self.chosen:
+            self._leave_out(coded, "a mask or a layer of quality")
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """After the last, it notes a collar that no tag marks, as Sentinel-2's band files have."""
+        bands = [self.bands[index] for index in self.chosen]
+        marked = self._nodata or any(band.nodata is not None for band in bands)
+        if marked or len(bands) < 2 or not self.grid.georeferenced:
+            yield from super().blocks()
+            return
+        stored_zero = [band.offset for band in bands]
+        n_seen = n_zero = 0
+        for block in super().blocks():
+            step = len(block) // _FILL_SAMPLE + 1
+            n_rows, n_filled = _count_equal(block[::step], stored_zero)
+            n_seen += step * n_rows
+            n_zero += step * n_filled
+            yield block
+            del block  # Or it would stay while the next is read.
+        if n_zero > _FILL_SHARE * n_seen:
+            note = (
+                f"About {n_zero / n_seen:.0%} of the pixels are stored as 0 in every band, and count as "
+                "data. If they are missing, pass --nodata 0."
+            )
+            if note not in self.notes:
+                self.notes.append(note)
+
     def why_empty(self) -> str:
         if not self.frame.hiders:
             return super().why_empty()
@@ -167,6 +206,12 @@ class Raster(StripDataset):
             write_values_npy(path, self, values, len(names))
         else:
             class_maps.write_bands(path, self.grid, values, names)
+
+
+def _count_equal(block: np.ndarray, row: list[float]) -> tuple[int, int]:
+    """How many rows are whole, and how many of those equal `row`."""
+    whole = present(block)[0]
+    return len(whole), int(np.count_nonzero((whole == row).all(axis=1)))
 
 
 def _names(path: Path, bands: list[Band], n_files: int) -> list[str]:

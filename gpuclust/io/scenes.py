@@ -46,6 +46,7 @@ def open_scene(
         Names, or numbers from 1.
     mask : path, DataArray or array, optional
         Its pixels other than 0 are left out. A plain array has the height and width of the finest band.
+        "cube.nc:SCL" names a variable or a band of a file.
     mask_values, mask_bits : sequence of int, optional
         Leave out the pixels that have one of these values, or one of these bits set, instead.
     aoi : path, GeoJSON dictionary, GeoDataFrame or geometry, optional
@@ -76,18 +77,21 @@ def open_scene(
     framing = Framing.of(resolution, mask, mask_values, mask_bits, aoi)
     imaging = Imaging(values=None if values == "physical" else values)
     reading = Reading(columns=_texts(bands), nodata=_texts(nodata), imaging=imaging, framing=framing)
+    files = [*framing.files, *xarrays.files_behind(source), *xarrays.files_behind(mask)]
     if hasattr(source, "coords"):
         name = "the array"
-        return Scene(Raster({Path(name): xarrays.bands_of(source, name)}, reading), reading, framing.files)
+        raster = Raster({Path(name): xarrays.bands_of(source, name)}, reading)
+        return Scene(raster, reading, files)
     given = [source] if isinstance(source, str | os.PathLike) or not np.iterable(source) else list(source)
     if not given or not all(isinstance(each, str | os.PathLike) for each in given):
         raise ValueError(
             "A scene is opened from a path, from one path or more in a list, or from a DataArray."
         )
     paths = [Path(each) for each in given]
-    if not isinstance(raster := open_dataset(paths, reading), Raster):
-        raise ValueError(f"{raster.name} is no raster.")
-    return Scene(raster, reading, [*paths, *framing.files])
+    opened = open_dataset(paths, reading)
+    if not isinstance(opened, Raster):
+        raise ValueError(f"{opened.name} is no raster.")
+    return Scene(opened, reading, [*paths, *files])
 
 
 def _texts(given: Any) -> list[str]:
@@ -98,10 +102,14 @@ class Scene(Deferred):
     """What `open_scene` returns. Rows are pixels, line by line; one that is left out is labelled -1."""
 
     def __init__(self, raster: Raster, reading: Reading, files: Sequence[Path]) -> None:
-        self._raster, self._files = raster, [path.absolute() for path in files]
-        #: The names of the features, and the height and width of the map.
-        self.bands, self.shape = raster.features, raster.shape
-        self.crs, self.transform = raster.grid.crs, raster.grid.transform
+        self._raster = raster
+        self._files = [path.absolute() for path in files]
+        #: The names of the features.
+        self.bands = raster.features
+        #: The height and width of the map.
+        self.shape = raster.shape
+        self.crs = raster.grid.crs
+        self.transform = raster.grid.transform
         #: What the reader decided, such as the bands that it left out.
         self.notes = raster.notes
         self.memory = RowCheck(raster.features, raster.named, Origin.of(raster, reading), None, force=False)
@@ -133,12 +141,18 @@ class Scene(Deferred):
 
         The model is changed in place, and returned.
         """
+        if getattr(getattr(model, "labels_", None), "shape", None) != (self._raster.n_rows,):
+            raise ValueError(
+                f"This {type(model).__name__} has no labels_ for the scene's pixels. Give a clusterer that "
+                "was fitted to the scene; a model from --save is numbered already."
+            )
         dark_to_bright(model, self.source)
         return model
 
     def write(self, labels: Any, path: str | os.PathLike[str]) -> None:
         """Write a label for each pixel as a .tif, .png or .npy. Classes count from 1, and 0 is no class."""
-        path, labels = Path(path), self._checked(labels)
+        path = Path(path)
+        labels = self._checked(labels)
         count = int(labels.max()) + 1
         check_suffix(path, self._raster.suffixes, "a class map")
         check_outputs([path], self._files)
@@ -154,11 +168,10 @@ class Scene(Deferred):
         return xarrays.as_data_array(classes.reshape(self.shape), self._raster.grid, self._raster.layers[0])
 
     def _checked(self, labels: Any) -> Any:
-        labels = (
-            labels
-            if is_dask(labels)
-            else to_numpy(np.ma.filled(labels, -1) if np.ma.isMA(labels) else labels)
-        )
+        if np.ma.isMA(labels):
+            labels = np.where(np.ma.getmaskarray(labels), np.int8(-1), labels.data)
+        elif not is_dask(labels):
+            labels = to_numpy(labels)
         if labels.shape not in (self.shape, (self._raster.n_rows,)) or labels.dtype.kind not in "iu":
             raise ValueError(
                 f"labels must be whole numbers, one for each of the scene's {self._raster.n_rows:,} pixels; "

@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from gpuclust.extras import MissingExtraError
-from gpuclust.io import gdal
+from gpuclust.io import gdal, stores
 from gpuclust.io.grids import COORDINATE_FILES, geolocation_of
 
 #: What GDAL puts before the path of an archive to name a file in it.
@@ -21,6 +21,9 @@ _SIDECARS = (".xml", ".hdr", ".prj")
 def files_of(path: Path) -> Iterator[Path]:
     """Every file that is read for the input `path`, which comes first. Some may come twice."""
     yield path
+    if stores.is_zarr(path):
+        yield from filter(Path.is_file, path.rglob("*"))
+        return
     try:
         raster = gdal.find_raster(path)
     except MissingExtraError:  # Opening the input will say so.

@@ -63,7 +63,7 @@ def test_classes_count_from_dark_to_bright_and_a_model_keeps_them(run, command):
 
 def test_a_map_is_cloud_optimised_and_tells_how_it_was_made(run):
     write_raster("large.tif", BANDS.repeat(20, 1))
-    run(f"kmeans {Path('large.tif').absolute()} -k 3 -o classes.tif")
+    run(f"kmeans {Path('large.tif').absolute()} -k 3 -o{Path('classes.tif').absolute()}")
     with rasterio.open("classes.tif") as file:
         assert (file.tags(ns="IMAGE_STRUCTURE")["LAYOUT"], file.overviews(1)) == ("COG", [2, 4])
         assert file.tags()["COMMAND"] == "gpuclust kmeans large.tif -k 3 -o classes.tif"

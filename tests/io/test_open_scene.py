@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pyogrio
 import pytest
 import rasterio
+import rasterio.shutil
 import rioxarray
 import shapely
 import xarray as xr
@@ -19,6 +21,7 @@ import gpuclust
 from gpuclust import open_scene
 from gpuclust.io import dataset
 from gpuclust.io.masks import Mask
+from gpuclust.io.outputs import check_outputs
 from tests.io.helpers import GRID, write_raster
 from tests.reference import same_partition
 
@@ -262,11 +265,101 @@ def test_a_data_array_goes_in_and_comes_out(change):
         assert_array_equal(file.read(1), classes)
 
 
+def climate():
+    degrees = {"lat": 59.0 - np.arange(60), "lon": np.arange(48.0)}
+    months = "time", [0, 1], {"units": "months since 2000-01-01"}
+    return xr.Dataset({"rain": (("time", "lat", "lon"), FINE)}, degrees | {"time": months})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("order", ["time lat lon", "time lon lat", "lat lon time"])
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_a_store_in_any_order_of_its_dimensions(name, order):
+    store = climate().transpose(*order.split())
+    store.to_netcdf(name) if name == "a.nc" else store.to_zarr(name)
+    scene = open_scene(name)
+    assert (scene.crs.is_geographic, scene.transform) == (True, rasterio.Affine(1, 0, -0.5, 0, -1, 59.5))
+    assert_array_equal(bands_of(scene), FINE)
+    assert_array_equal(bands_of(open_scene(name, bands=[2, 1])), FINE[::-1])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_store_with_its_bands_last_takes_little_memory():
+    climate().isel(time=[0, 1] * 50).transpose("lat", "lon", "time").to_zarr("a.zarr")
+    [layer] = open_scene("a.zarr")._raster.layers
+    tracemalloc.start()
+    values = layer.read(list(range(1, 101)), ((0, 60), (0, 48)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * values.nbytes
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_zarr_as_gdal_writes_it(count):
+    rasterio.shutil.copy(write_raster("a.tif", FINE[:count]), "a.zarr", driver="Zarr")
+    scene = open_scene("a.zarr")
+    assert (scene.crs, scene.transform) == tuple(GRID.values())
+
+
+def test_steps_that_drift_make_no_raster():
+    with pytest.raises(ValueError, match="uneven steps"):
+        open_scene(climate().assign_coords(lat=np.cumsum(np.linspace(1, 1.4, 60))))
+
+
+def test_the_tags_of_an_array():
+    tags = {"_Unsigned": "true", "_FillValue": np.int8(-1), "missing_value": np.int8(7)}
+    array = xr.DataArray(np.array([[-1, 5], [-100, 7]], np.int8), attrs=tags)
+    assert_array_equal(bands_of(open_scene(array)), [[[np.nan, 5], [156, np.nan]]])
+    with rasterio.open("fine.tif", "r+") as file:
+        file.scales, file.descriptions = (2, 3), ("red", "nir")
+    scene = open_scene(rioxarray.open_rasterio("fine.tif").sel(band=[2, 1]))
+    assert scene.bands == ["nir", "red"]
+    assert_array_equal(bands_of(scene), [3 * FINE[1], 2 * FINE[0]])
+    assert_array_equal(bands_of(open_scene(rioxarray.open_rasterio("fine.tif")[1]))[0], 3 * FINE[1])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_a_variable_of_the_scene_masks_and_no_output_replaces_a_part(name):
+    store = rioxarray.open_rasterio("fine.tif").assign_coords(band=["nir", "red"]).to_dataset("band")
+    store["flags"] = store["red"] % 2
+    store.to_netcdf(name) if name == "a.nc" else store.to_zarr(name)
+    scene = open_scene(name, mask=f"{name}:flags")
+    assert_array_equal(bands_of(scene), np.where(FINE[1] % 2, np.nan, FINE))
+    with pytest.raises(ValueError, match="input"):
+        check_outputs([Path(name if name == "a.nc" else "a.zarr/zarr.json")], [Path(name)])
+
+
+def test_a_map_does_not_replace_the_file_of_an_array():
+    scene = open_scene(rioxarray.open_rasterio("fine.tif"))
+    with pytest.raises(ValueError, match="is an input"):
+        scene.write(np.zeros(scene.shape, int), "fine.tif")
+
+
+def test_codes_are_no_features_but_a_band_that_masks_is():
+    scene = open_scene(["fine.tif", "B11.tif", "SCL.tif"], mask="B11.tif", mask_values=0)
+    assert scene.bands == ["fine band 1", "fine band 2", "B11"]
+    assert "layer of quality): SCL" in scene.notes[0]
+
+
+@pytest.mark.parametrize(("nodata", "count"), [(None, 1), (0, 0)])
+def test_an_untagged_collar_is_noted(nodata, count):
+    scene = open_scene(write_raster("edge.tif", FINE * (np.arange(48) >= 12)), nodata=nodata)
+    bands_of(scene)
+    assert sum("About 25% of the pixels" in note for note in scene.notes) == count
+
+
+def test_only_a_model_of_the_scene_is_numbered():
+    for model in gpuclust.KMeans(), gpuclust.KMeans(2).fit(FINE[:, 0].T):
+        with pytest.raises(ValueError, match="fitted to the scene"):
+            open_scene("fine.tif").dark_to_bright(model)
+
+
 def test_a_sentinel_2_product():
     folder = Path("S2.SAFE/GRANULE/L1C_T33UUP/IMG_DATA")
     folder.mkdir(parents=True)
     sizes = {"B02": 10, "B03": 10, "B04": 10, "B11": 20}
-    for name, values in zip(sizes, [FINE[:1], FINE[1:], FINE[:1] // 2, COARSE], strict=True):
+    for name, values in zip(sizes, [FINE[:1], FINE[1:], FINE[:1] // 100, COARSE], strict=True):
         lossless = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
         write_raster(folder / f"T33UUP_{name}.jp2", values, **at(sizes[name]), **lossless)
     images = "".join(f"<IMAGE_FILE>GRANULE/L1C_T33UUP/IMG_DATA/T33UUP_{name}</IMAGE_FILE>" for name in sizes)
@@ -288,6 +381,7 @@ def test_a_sentinel_2_product():
     for path in "S2.SAFE/MTD_MSIL1C.xml", "S2.SAFE":
         scene = open_scene(path, bands=["B2", "B11"])
         assert_array_equal(bands_of(scene), [FINE[0], doubled(COARSE)[0]])
+    assert_array_equal(np.isnan(bands_of(open_scene("S2.SAFE", bands="B4"))), FINE[:1] < 100)
 
 
 @pytest.mark.filterwarnings("ignore")
