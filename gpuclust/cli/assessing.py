@@ -1,6 +1,7 @@
 """What compare does."""
 
 import math
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from gpuclust.cli.options import Output
 from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.summary import counted, print_json, print_written
 from gpuclust.cli.terminal import print_table, printable, progress
-from gpuclust.io.imaging import file_and_layer
+from gpuclust.io.imaging import file_and_layer, whole_numbers
 from gpuclust.io.inputs import is_table
 from gpuclust.io.map_files import ClassMap
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
@@ -38,7 +39,8 @@ def run_compare(
     match: str,
     out: Output,
 ) -> None:
-    check_outputs([out.output, out.plot], [path, *([file_and_layer(reference)[0]] if reference else [])])
+    inputs = [path] if reference is None else [path, file_and_layer(reference)[0]]
+    check_outputs([out.output, out.plot], inputs)
     check_plot(out.plot)
     if out.output is not None:
         check_suffix(out.output, WRITERS, "a confusion matrix")
@@ -52,13 +54,18 @@ def run_compare(
             names: dict[int, str] = {}
         else:
             classes = ClassMap(path)
-            counts, title = count_against(classes, reference, field), f"{path.name} against {reference.name}"
-            clusters, names = classes.classes.tolist(), dict(classes.legend.names)
-    if nodata is not None:
-        marks = [plain(mark) for mark in nodata.split(",")]
-        counts.table[[False] + [plain(str(each)) in marks for each in counts.classes]] = 0
-        counts.notes[:] = [note for note in counts.notes if "--nodata" not in note]
+            counts = count_against(classes, reference, field)
+            title = f"{path.name} against {reference.name}"
+            clusters = classes.classes.tolist()
+            names = dict(classes.legend.names)
+            counts.notes.extend(
+                f"{number} counts as a class of {path.name}. If it marks missing pixels, tag it as nodata."
+                for number in classes.likely_nodata()
+            )
+    _leave_out_unknown(counts, nodata)
     found = _agreement(counts, clusters, names, match)
+    if match == "auto":
+        counts.notes.extend(_unpaired(found))
     with staged() as put:
         if out.output is not None:
             put(out.output, lambda draft: WRITERS[draft.suffix.lower()](draft, *_matrix(found, False)))
@@ -81,32 +88,84 @@ def _of_table(path: Path, columns: str) -> tuple[Counted, list[Any], str]:
             f"--columns takes two, the labels and the reference, of {listing(table.columns, 20)}."
         )
     cells = table.texts(places)
-    (own, clusters), (truth, classes) = (label_codes(cells[at]) for at in places)
-    for codes, labels in (own, clusters), (truth, classes):
-        codes[codes == (labels.index(-1) + 1 if -1 in labels else 0)] = 0  # Noise.
+    own, clusters = _without_noise(*label_codes(cells[places[0]]))
+    truth, classes = _without_noise(*label_codes(cells[places[1]]))
     counts = Counted(count_pairs(truth, own, len(classes), len(clusters)), classes, {}, "row", [])
-    return counts, clusters, "{} against {} in {}".format(*(table.columns[at] for at in places), table.name)
+    labelled, reference = (table.columns[at] for at in places)
+    return counts, clusters, f"{labelled} against {reference} in {table.name}"
+
+
+def _without_noise(codes: np.ndarray, labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    if -1 in labels:
+        codes[codes == labels.index(-1) + 1] = 0
+    return codes, labels
+
+
+def _leave_out_unknown(counts: Counted, nodata: str | None) -> None:
+    """Empty the lines of the reference's classes that --nodata gives by number, range or name."""
+    unknown = set()
+    for mark in nodata.split(",") if nodata else ():
+        meant: set[Any] = {plain(mark)}
+        with suppress(ValueError):  # It is a name.
+            meant.update(whole_numbers("--nodata", mark, 2**32))
+        found = {each for each in counts.classes if meant & {each, plain(str(counts.names.get(each, each)))}}
+        if not found:
+            counts.notes.append(f"The reference has no class {mark.strip()} for --nodata to leave out.")
+        unknown |= found
+    counts.table[1:][[each in unknown for each in counts.classes]] = 0
+    counts.notes.extend(
+        f"{number} counts as a class of the reference. If it marks unlabelled pixels, pass --nodata={number}."
+        for number in counts.doubtful
+        if number not in unknown
+    )
+
+
+def _unpaired(found: Agreement) -> list[str]:
+    """A note if each side has classes that the other lacks, as when one says trees and the other forest."""
+    only_labelled = [str(found.classes[at]) for at in np.flatnonzero(~found.confusion.any(axis=1))]
+    only_known = [str(found.classes[at]) for at in np.flatnonzero(~found.confusion.any(axis=0))]
+    if found.match != "none" or not (only_labelled and only_known):
+        return []
+    return [
+        f"Only the labels have {listing(only_labelled)}, and only the reference has {listing(only_known)}. "
+        "If those are the same classes, pass --match one-to-one."
+    ]
 
 
 def _agreement(counts: Counted, clusters: list[Any], names: dict[int, str], match: str) -> Agreement:
     """Classes go by their names where both sides have some in common, and else by their numbers."""
-    table, classes = counts.table[1:, 1:], counts.classes
-    measure = partial(agreement, table, n_left_out=int(counts.table[1:, 0].sum()))
+    classes = counts.classes
+    measure = partial(agreement, counts.table[1:, 1:], n_left_out=int(counts.table[1:, 0].sum()))
     theirs = _titles(classes, counts.names)
     spellings = {plain(title): title for title in theirs if isinstance(title, str)}
     ours = [spellings.get(plain(str(title)), title) for title in _titles(clusters, names)]
     if set(ours) & set(spellings.values()):
         return measure(theirs, ours, match)
-    if match == "auto" and names:  # Named classes are meant as they are, and so none is merged with another.
-        pairs = measure(classes, clusters, "one-to-one").matches
-        shared = [number for number in pairs if number in pairs.values()]
-        match = "none" if shared and all(pairs[number] == number for number in shared) else "one-to-one"
+    if match == "auto" and (names or _are_codes(clusters)):
+        if _fit_as_they_are(measure(classes, clusters, "one-to-one").matches, classes):
+            match = "none"
+        elif names:  # Named classes are meant as they are, and so none is merged with another.
+            match = "one-to-one"
     if match == "none":
         known = dict(zip(clusters, ours, strict=True)) | dict(counts.names.items())
-        theirs, ours = _titles(classes, known), _titles(clusters, known)
         if len(set(known.values())) < len(known):
-            theirs, ours = classes, clusters
+            known = {}
+        theirs = _titles(classes, known)
+        ours = _titles(clusters, known)
     return measure(theirs, ours, match)
+
+
+def _are_codes(clusters: list[Any]) -> bool:
+    """Whether they are numbers such as 10, 20 and 30, which no clustering gives."""
+    return all(isinstance(each, int) for each in clusters) and max(clusters, default=0) > 2 * len(clusters)
+
+
+def _fit_as_they_are(pairs: dict[Any, Any], classes: list[Any]) -> bool:
+    """Whether the best pairing gives most classes their own number, and none the number of another."""
+    paired = {own: theirs for own, theirs in pairs.items() if theirs in classes}
+    n_same = sum(own == theirs for own, theirs in paired.items())
+    crossed = any(theirs in pairs and theirs != own for own, theirs in paired.items())
+    return 2 * n_same > len(paired) and not crossed
 
 
 def _titles(classes: list[Any], names: dict[int, str]) -> list[Any]:
@@ -138,16 +197,17 @@ def _matrix(found: Agreement, for_reading: bool) -> tuple[list[Any], list[list[A
     """Its header and its lines, with each class's accuracies in the margins."""
 
     def share(value: float | None) -> Any:
-        return ("" if value is None else f"{value:.1%}") if for_reading else value
+        if not for_reading:
+            return value
+        return "" if value is None else f"{value:.1%}"
 
     shown = slice(_MOST_LISTED if for_reading else None)
-    classes, producers = found.classes[shown], _or_none(found.producers_accuracy)
-    lines = [
-        [name, share(right), *(f"{count:,}" if for_reading else count for count in counts)]
-        for name, right, counts in zip(
-            classes, producers, found.confusion[shown, shown].tolist(), strict=False
-        )
-    ]
+    classes = found.classes[shown]
+    producers = _or_none(found.producers_accuracy[shown])
+    lines = []
+    for name, right, counts in zip(classes, producers, found.confusion[shown, shown].tolist(), strict=True):
+        cells = [f"{count:,}" for count in counts] if for_reading else counts
+        lines.append([name, share(right), *cells])
     lines.append(["user's accuracy", "", *map(share, _or_none(found.users_accuracy[shown]))])
     return ["reference \\ labelled", "producer's accuracy", *classes], lines
 

@@ -14,10 +14,13 @@ from gpuclust.cli.terminal import print_table, printable, progress
 from gpuclust.io import smoothing
 from gpuclust.io.areas import AreaCount
 from gpuclust.io.class_maps import FORMATS
-from gpuclust.io.legend_tables import read_entries, relabelling
+from gpuclust.io.imaging import whole_numbers
+from gpuclust.io.legend_tables import read_entries
 from gpuclust.io.legends import Legend
 from gpuclust.io.map_files import ClassMap
 from gpuclust.io.outputs import check_outputs, check_suffix, staged
+from gpuclust.io.reading import listing
+from gpuclust.io.relabelling import relabelling
 from gpuclust.plots.images import stride
 from gpuclust.progress import task
 
@@ -26,24 +29,23 @@ _MOST_LISTED = 100
 
 def run_relabel(path: Path, table: Path, output: Path, plot: Path | None, json: bool) -> None:
     _check(output, plot, [path, table])
-    entries, old = read_entries(table), ClassMap(path)
+    entries, unused = read_entries(table)
+    old = ClassMap(path)
     plan = relabelling(entries, old.classes, old.legend, table.name)
-    numbers = np.unique(plan.numbers[plan.numbers != 0])
-    if not len(numbers):
+    if not plan.numbers:
         raise ValueError(f"{table.name} drops every class of {old.name}.")
-    new_codes = np.append(0, (np.searchsorted(numbers, plan.numbers) + 1) * (plan.numbers != 0)).astype(
-        old.code_type
-    )
-    new = NewMap(old, numbers, plan.legend)
+    sources: dict[int, list[int]] = {number: [] for number in sorted(plan.numbers.values())}
+    for before, after in plan.numbers.items():
+        sources[after].append(before)
+    new_codes = np.zeros(len(old.classes) + 1, old.code_type)
+    for code, members in enumerate(sources.values(), 1):
+        new_codes[np.searchsorted(old.classes, members) + 1] = code
+    new = NewMap(old, np.array(list(sources)), plan.legend)
     new.write((new_codes[codes] for codes in old.strips()), output, plot)
-    sources = [old.classes[plan.numbers == number].tolist() for number in numbers]
-    summary = new.summary() | {"made_of": sources, "notes": plan.notes}
-    _report(
-        summary,
-        f"{old.name}: {counted(len(old.classes), 'class', 'classes')} made {len(numbers):,}",
-        json,
-        [output, plot],
-    )
+    notes = [f"Columns of {table.name} that are not used: {listing(unused)}."] if unused else []
+    summary = new.summary() | {"made_of": list(sources.values()), "notes": notes + plan.notes}
+    title = f"{old.name}: {counted(len(old.classes), 'class', 'classes')} made {len(sources):,}"
+    _report(summary, title, json, [output, plot])
 
 
 def run_smooth(
@@ -51,6 +53,7 @@ def run_smooth(
     majority: int | None,
     sieve: int | None,
     diagonals: bool,
+    nodata: str | None,
     output: Path,
     plot: Path | None,
     json: bool,
@@ -59,8 +62,11 @@ def run_smooth(
         raise ValueError(
             f"--majority takes an odd size, so that a pixel lies amid its window; not {majority}."
         )
+    if diagonals and not sieve:
+        raise ValueError("--diagonals says what a patch is, and so needs --sieve.")
     _check(output, plot, [path])
-    old, changed = ClassMap(path), []
+    old = ClassMap(path, whole_numbers("--nodata", nodata, 2**32))
+    changed = []
 
     def compared(strips: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         for before, after in zip(old.strips(), strips, strict=True):
@@ -73,7 +79,11 @@ def run_smooth(
     new = NewMap(old, old.classes, old.legend)
     new.write(compared(strips), output, plot)
     title = f"{old.name}: {counted(sum(changed), 'pixel')} changed ({sum(changed) / old.sizes.sum():.1%})"
-    _report(new.summary() | {"n_changed": sum(changed), "notes": []}, title, json, [output, plot])
+    notes = [
+        f"{number} counts as a class, and may spread. If it marks missing pixels, pass --nodata={number}."
+        for number in old.likely_nodata()
+    ]
+    _report(new.summary() | {"n_changed": sum(changed), "notes": notes}, title, json, [output, plot])
 
 
 def _check(output: Path, plot: Path | None, inputs: list[Path]) -> None:
@@ -86,21 +96,25 @@ class NewMap:
     """A map on the grid of another. It counts its classes as it is written."""
 
     def __init__(self, old: ClassMap, numbers: np.ndarray, legend: Legend) -> None:
-        self._old, self._numbers, self._legend = old, numbers, legend
-        self._sizes, self._areas = np.zeros(len(numbers), np.int64), AreaCount(old.grid, len(numbers))
+        self._old = old
+        self._numbers = numbers
+        self._legend = legend
+        self._sizes = np.zeros(len(numbers), np.int64)
+        self._areas = AreaCount(old.grid, len(numbers))
         self._shown: list[np.ndarray] = []
 
     def write(self, strips: Iterable[np.ndarray], output: Path, plot: Path | None) -> None:
+        write = partial(
+            self._old.write, codes=self._counted(strips), numbers=self._numbers, legend=self._legend
+        )
         with progress(), staged() as put:
-            put(
-                output,
-                lambda draft: self._old.write(draft, self._counted(strips), self._numbers, self._legend),
-            )
+            put(output, write)
             if plot is not None:
                 put(plot, lambda draft: plots.save(draft, [self._panel()], output.name))
 
     def summary(self) -> dict[str, Any]:
-        areas, numbers = self._areas.total(self._sizes), self._numbers.tolist()
+        areas = self._areas.total(self._sizes)
+        numbers = self._numbers.tolist()
         return {
             "classes": numbers,
             "names": [self._legend.names.get(number) for number in numbers],
@@ -109,7 +123,8 @@ class NewMap:
         }
 
     def _counted(self, strips: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        top, step = 0, stride(self._old.grid.shape)
+        step = stride(self._old.grid.shape)
+        top = 0
         with task("Writing", self._old.grid.shape[0]) as advance:
             for codes in strips:
                 labels = codes.astype(np.intp).ravel()

@@ -43,6 +43,7 @@ def smooth(
     diagonals: Annotated[
         bool, option("Pixels that touch at a corner are one patch.", "--diagonals", metavar=" ")
     ] = False,
+    nodata: Annotated[str | None, option("Values of the map that are no class.", metavar="LIST")] = None,
     output: NewMap,
     plot: Plot = None,
     json: Json = False,
@@ -50,7 +51,9 @@ def smooth(
     """Clean a class map with a majority filter, a sieve, or both."""
     from gpuclust.cli.editing import run_smooth
 
-    run_smooth(classes, majority or (None if sieve else 3), sieve, diagonals, output, plot, json)
+    if not (majority or sieve):
+        majority = 3
+    run_smooth(classes, majority, sieve, diagonals, nodata, output, plot, json)
 
 
 def compare(

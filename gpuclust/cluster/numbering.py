@@ -63,7 +63,11 @@ def _looked_up(new_labels: np.ndarray, block: Block) -> Any:
 def renumber(model: Any, order: np.ndarray, new_labels: np.ndarray) -> None:
     """Cluster `order[i]` becomes cluster i. `new_labels` has each old label's new one, and last -1."""
     fitted = vars(model)
-    names = [*_BY_CLUSTER, *["prepared_centers_"] * ("row_labels_" not in fitted)]
+    names = list(_BY_CLUSTER)
+    if (
+        "row_labels_" not in fitted
+    ):  # With those, the prepared centres are rows, and not one for each cluster.
+        names.append("prepared_centers_")
     for name in names:
         shared = name in _TIED and getattr(model, "covariance_type", None) == "tied"
         if fitted.get(name) is not None and not shared:

@@ -24,10 +24,17 @@ class Legend(NamedTuple):
         has_palette = file.colorinterp[0].name == "palette"
         colors = {number: color[:3] for number, color in file.colormap(1).items()} if has_palette else {}
         tagged = {int(key[6:]): name for key, name in file.tags(1).items() if re.fullmatch(r"CLASS_\d+", key)}
-        return cls(colors, _category_names(_sidecar(Path(file.name))) | tagged)
+        return cls(colors, _envi_names(file) | _category_names(_sidecar(Path(file.name))) | tagged)
 
     def title(self, number: int) -> str:
         return self.names.get(number, f"class {number}")
+
+
+def _envi_names(file: Any) -> dict[int, str]:
+    """Without those that ENVI gives to the classes that nobody has named."""
+    listed = file.tags(ns="ENVI").get("class_names", "").strip("{ }")
+    names = dict(enumerate(name.strip() for name in listed.split(",")))
+    return {at: name for at, name in names.items() if not re.fullmatch(r"|Unclassified|Class \d+", name)}
 
 
 def _sidecar(path: Path) -> Path:
@@ -50,7 +57,6 @@ def write_category_names(path: Path, names: Mapping[int, str]) -> None:
     band = ElementTree.SubElement(root, "PAMRasterBand", band="1") if band is None else band
     categories = ElementTree.SubElement(band, "CategoryNames")
     for number in range(max(names) + 1):
-        ElementTree.SubElement(categories, "Category").text = re.sub(
-            r"[\x00-\x1f]", " ", names.get(number, "")
-        )
+        legal = re.sub(r"[\x00-\x1f]", " ", names.get(number, ""))  # XML has no control characters.
+        ElementTree.SubElement(categories, "Category").text = legal
     sidecar.write_text(ElementTree.tostring(root, "unicode"), encoding="utf-8")

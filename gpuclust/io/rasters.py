@@ -48,6 +48,7 @@ class Raster(StripDataset):
         self._choose(reading, range(len(self.bands)), "band")
         if not reading.columns:
             self._leave_out_marked(ask=reading.imaging.band_count is None)
+        if not (reading.columns or reading.imaging.version_1):
             self._leave_out_masks(files)
         self._note_units(stored=reading.imaging.values == "stored")
         # Of bands that make no scene together, a model may yet choose some that do.

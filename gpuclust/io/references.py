@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpuclust.io import aligning, gdal, shapes, tables
+from gpuclust.io import aligning, shapes, stores, tables
 from gpuclust.io.dataset import present
 from gpuclust.io.imaging import file_and_layer
 from gpuclust.io.map_files import ClassMap
@@ -48,14 +48,19 @@ class Counted(NamedTuple):
     names: dict[int, str]
     unit: str
     notes: list[str]
+    #: The classes that may as well mark what is unknown.
+    doubtful: tuple[int, ...] = ()
 
 
 def count_against(classes: ClassMap, reference: Path, field: str | None) -> Counted:
     path = file_and_layer(reference)[0]
     if not path.exists():
         raise ValueError(f"There is no file {path}.")
-    if field is None and path == reference and gdal.find_raster(path):
-        return _against_raster(classes, ClassMap(path))
+    is_raster = path == reference and stores.raster_at(path)
+    if is_raster and field is None:
+        return _against_raster(classes, ClassMap(path, under=classes.grid))
+    if is_raster and path.suffix.lower() != ".gpkg":  # That can hold both.
+        raise ValueError(f"--field is for points and polygons, and {path.name} is a raster.")
     found = _table_of_points(path) if path.suffix.lower() in tables.ENDINGS else shapes.read_shapes(reference)
     return _against_shapes(classes, found, _field(found, field))
 
@@ -91,18 +96,15 @@ def _against_raster(classes: ClassMap, reference: ClassMap) -> Counted:
     table = count_pairs(_NONE, _NONE, *sizes)
     with task("Comparing", classes.grid.shape[0]) as advance:
         for top, bottom in classes.grid.strips(8 * aligning.pixels_under(reference.grid, classes.grid)):
-            table += count_pairs(
-                reference.on(classes.grid.lines(top, bottom)), classes.lines(top, bottom), *sizes
-            )
+            truth = reference.on(classes.grid.lines(top, bottom))
+            table += count_pairs(truth, classes.lines(top, bottom), *sizes)
             advance(bottom - top)
-    notes = [f"{reference.name} is resampled to the map's grid, by the nearest pixel."] * (
-        not reference.grid.window_of(classes.grid)
-    )
-    if reference.classes[0] == 0:
-        notes.append(
-            f"0 counts as a class of {reference.name}. If it marks unlabelled pixels, pass --nodata 0."
-        )
-    return Counted(table, reference.classes.tolist(), dict(reference.legend.names), "pixel", notes)
+    notes = []
+    if not reference.grid.window_of(classes.grid):
+        notes.append(f"{reference.name} is resampled to the map's grid, by the nearest pixel.")
+    doubtful = {*reference.likely_nodata(), *reference.classes[reference.classes == 0].tolist()}
+    names = dict(reference.legend.names)
+    return Counted(table, reference.classes.tolist(), names, "pixel", notes, tuple(sorted(doubtful)))
 
 
 def label_codes(cells: Any) -> tuple[np.ndarray, list[Any]]:

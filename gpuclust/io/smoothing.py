@@ -13,7 +13,8 @@ from gpuclust_cpu.sequential.majority import majority
 
 def majority_filter(classes: ClassMap, size: int) -> Iterator[np.ndarray]:
     """Each pixel takes the commonest class of the `size` × `size` around it."""
-    reach, height = size // 2, classes.grid.shape[0]
+    reach = size // 2
+    height = classes.grid.shape[0]
     for top, bottom in classes.grid.strips():
         above = min(reach, top)  # A strip is read with the lines that its windows reach, so there is no seam.
         codes = classes.lines(top - above, min(bottom + reach, height))
@@ -40,12 +41,14 @@ def sieve(
     """
     from rasterio.features import sieve as gdal_sieve
 
-    spill, shape = Spill(), classes.grid.shape
+    shape = classes.grid.shape
     if size >= shape[0] * shape[1]:
         raise ValueError(
             f"--sieve {size} is not less than the {shape[0] * shape[1]:,} pixels of {classes.name}."
         )
-    before, after = (spill.zeros(shape, classes.code_type) for _ in range(2))
+    spill = Spill()
+    before = spill.zeros(shape, classes.code_type)
+    after = spill.zeros(shape, classes.code_type)
     valid = before if before.itemsize == 1 else spill.zeros(shape, np.uint8)  # Any value but 0 is valid.
     for span, codes in zip(classes.grid.strips(), strips, strict=True):
         valid[slice(*span)] = codes > 0

@@ -40,9 +40,9 @@ class ArrayLayer(Layer):
         # To transpose it unread, xarray would make an index for every value: 60 times the memory of int16.
         part = self.array.variable.isel(wanted).compute().transpose(*others, *self.axes).values
         values = part[tuple(picks)] if picks else part[None]
-        first, *further = _stored_marks(self.array) or [None]
-        if further:  # A band has one nodata.
-            values = np.where(np.isin(values, further), first, values)
+        marks = _stored_marks(self.array)
+        if len(marks) > 1:  # A band has one nodata.
+            values = np.where(np.isin(values, marks[1:]), marks[0], values)
         values = values.astype(_value_type(self.array), copy=False)
         if out is not None:
             out[...] = values

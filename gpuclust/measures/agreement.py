@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
-from scipy.special import xlogy
+from scipy.special import entr
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.data.checks import check_choice
@@ -80,11 +80,11 @@ def compare(labels: Any, reference: Any, *, match: Match = "auto") -> Agreement:
     >>> found.matches, found.confusion.tolist(), found.accuracy
     ({0: 'elm', 1: 'oak'}, [[2, 0], [1, 2]], 0.8)
     """
-    if np.size(labels) != np.size(reference) or (
-        np.ndim(labels) > 1 < np.ndim(reference) and np.shape(labels) != np.shape(reference)
-    ):
+    both_images = np.ndim(labels) > 1 and np.ndim(reference) > 1
+    if np.size(labels) != np.size(reference) or (both_images and np.shape(labels) != np.shape(reference)):
         raise ValueError(f"labels has the shape {np.shape(labels)}, and reference {np.shape(reference)}.")
-    (own, clusters), (theirs, classes) = _coded(labels), _coded(reference)
+    own, clusters = _coded(labels)
+    theirs, classes = _coded(reference)
     table = count_pairs(theirs + 1, own + 1, len(classes), len(clusters))
     return agreement(table[1:, 1:], classes, clusters, match, n_left_out=len(own) - int(table[1:, 1:].sum()))
 
@@ -95,10 +95,11 @@ def _coded(labels: Any) -> tuple[np.ndarray, list[Any]]:
     values = np.array(labels, object) if isinstance(labels, list | tuple) else to_numpy(labels)
     codes, found = pd.factorize(np.ravel(np.ma.getdata(values)), sort=True)
     found = [int(each) if isinstance(each, float) and each.is_integer() else each for each in found.tolist()]
-    kept = np.array(
-        [each not in (nodata, "") and not (isinstance(each, int) and each < 0) for each in found], bool
-    )
-    codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+    negative = [each for each in found if isinstance(each, int) and each < 0]
+    no_label = {nodata, "", *negative}
+    kept = np.array([each not in no_label for each in found], bool)
+    places = np.where(kept, np.cumsum(kept) - 1, -1)
+    codes = np.append(places, -1)[codes]  # pandas gives -1 to a missing value.
     if np.ma.is_masked(labels):
         codes[np.ravel(labels.mask)] = -1
     return codes, [each for each, stays in zip(found, kept, strict=True) if stays]
@@ -125,12 +126,13 @@ def agreement(
     check_choice("match", match, MATCHES)
     if not table.any():
         raise ValueError("Nowhere is there both a label and a reference.")
-    lines, columns = (np.flatnonzero(table.any(axis=axis)).tolist() for axis in (1, 0))
+    lines = np.flatnonzero(table.any(axis=1))
+    columns = np.flatnonzero(table.any(axis=0))
     table = table[np.ix_(lines, columns)]
-    classes, clusters = [classes[at] for at in lines], [clusters[at] for at in columns]
+    classes = [classes[at] for at in lines.tolist()]
+    clusters = [clusters[at] for at in columns.tolist()]
     if match == "auto":
-        named_alike = any(isinstance(each, str) for each in set(clusters) & set(classes))
-        match = "none" if named_alike else "majority" if len(clusters) > len(classes) else "one-to-one"
+        match = _usual_match(classes, clusters)
     targets = _targets(table, classes, clusters, match)
     for at in np.flatnonzero(targets < 0):
         targets[at] = len(classes)
@@ -143,13 +145,20 @@ def agreement(
     )
 
 
+def _usual_match(classes: list[Any], clusters: list[Any]) -> str:
+    if any(isinstance(each, str) for each in set(clusters) & set(classes)):
+        return "none"
+    return "majority" if len(clusters) > len(classes) else "one-to-one"
+
+
 def _targets(table: np.ndarray, classes: list[Any], clusters: list[Any], match: str) -> np.ndarray:
     """The place of each cluster's class, or -1. In a tie, a class of its own label wins."""
     places = {each: place for place, each in enumerate(classes)}
     own = np.array([places.get(each, -1) for each in clusters])
     if match == "none":
         return own
-    gains = table + (np.arange(len(classes))[:, None] == own) / (len(own) + 1)
+    is_own = np.arange(len(classes))[:, None] == own
+    gains = table + is_own / (len(own) + 1)  # All of these together are worth less than a row.
     if match == "majority":
         return gains.argmax(axis=0)
     lines, columns = linear_sum_assignment(gains, maximize=True)
@@ -164,9 +173,10 @@ def _adjusted_rand(table: np.ndarray) -> float:
     def pairs(counts: np.ndarray) -> int:
         return sum(count * (count - 1) // 2 for count in counts[counts > 1].tolist())
 
-    both, in_lines, in_columns, total = map(
-        pairs, (table, table.sum(axis=1), table.sum(axis=0), table.sum(keepdims=True))
-    )
+    both = pairs(table)
+    in_lines = pairs(table.sum(axis=1))
+    in_columns = pairs(table.sum(axis=0))
+    total = pairs(table.sum(keepdims=True))
     most = total * (in_lines + in_columns) - 2 * in_lines * in_columns
     return 2 * (total * both - in_lines * in_columns) / most if most else 1.0
 
@@ -176,7 +186,7 @@ def _mutual_information(table: np.ndarray) -> float:
     if table.size == 1:
         return 1.0
     shares = table / table.sum()
-    joint, lines, columns = (
-        -xlogy(each, each).sum() for each in (shares, shares.sum(axis=1), shares.sum(axis=0))
-    )
+    joint = entr(shares).sum()
+    lines = entr(shares.sum(axis=1)).sum()
+    columns = entr(shares.sum(axis=0)).sum()
     return float(np.clip(2 * (lines + columns - joint) / (lines + columns), 0, 1))

@@ -31,7 +31,8 @@ class PrincipalComponents(Step):
         self.backend = backend
 
     def fit(self, X: Any, y: Any = None) -> "PrincipalComponents":
-        count, source = check_count("n_components", self.n_components), self._fitting(X)
+        count = check_count("n_components", self.n_components)
+        source = self._fitting(X)
         if count > source.n_features:
             raise InputError(
                 Parameter("n_components", count), f" is more than the {source.n_features} features."
@@ -41,7 +42,8 @@ class PrincipalComponents(Step):
             variances, axes = np.linalg.eigh(tame.covariances[0])
         axes = axes.T[::-1][:count]
         greatest = np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1)
-        self.mean_, self.components_ = tame.means[0], axes * np.sign(greatest)
+        self.mean_ = tame.means[0]
+        self.components_ = axes * np.sign(greatest)
         self.explained_variance_ratio_ = np.maximum(variances[::-1][:count], 0) / (variances.sum() or 1)
         return self
 
@@ -51,6 +53,5 @@ class PrincipalComponents(Step):
 
     def _apply(self, block: Block) -> Array:
         backend = block.backend
-        return backend.project(
-            block.rows, backend.asarray(self.mean_), backend.asarray(self.components_.T.copy())
-        )
+        axes = backend.asarray(self.components_.T.copy())
+        return backend.project(block.rows, backend.asarray(self.mean_), axes)

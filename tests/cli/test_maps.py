@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import rasterio
 import rasterio.shutil
+import rioxarray
 from numpy.testing import assert_allclose, assert_array_equal
 from rasterio.features import sieve
 from rasterio.warp import transform, transform_geom
@@ -136,6 +137,11 @@ def test_areas_are_those_on_the_ground(run, crs, place, total):
         ("class,name\n1,a\n2,b\n4,=c\n", [1, 2, 3, 4], ["a", "b", None, "=c"]),
         ("Class;Name;Colour\n4;Água;0 0 255\n2;b;red\n1;água;\n", [1, 2, 3, 1], ["Água", "b", None]),
         ('from,to\n"1,2",40\n3,0\n', [40, 40, 0, 4], [None, None]),
+        ("class,name\n0,no data\n2,b\n", [1, 2, 3, 4], [None, "b", None, None]),
+        ("id,class\n1,a\n2 - 4,b\n", [1, 2, 2, 2], ["a", "b"]),
+        ("cluster,class\n1,7\n", [7, 2, 3, 4], [None] * 4),
+        ("\ufeffsep=;\ncode;name;color\n1;a;#00f\n", [1, 2, 3, 4], ["a", None, None, None]),
+        ("Land cover,\n,\nclass,name\n1-4,a\n", [1, 1, 1, 1], ["a"]),
     ],
 )
 def test_relabel(run, legend, numbers, names):
@@ -146,9 +152,10 @@ def test_relabel(run, legend, numbers, names):
     assert run.json("smooth clean.png -o cleaner.tif")["names"] == names
 
 
-def test_gdal_finds_the_names_and_colours(run):
-    Path("legend.csv").write_text("class,name,color\n1,R&D <1>,#010203\n")
-    run("relabel noisy.tif legend.csv -o cover.tif")
+@pytest.mark.parametrize(("titles", "color"), [("color", "#010203"), ("R,G,B", "1,2,3")])
+def test_gdal_finds_the_names_and_colours(run, titles, color):
+    Path("legend.csv").write_text(f"class,name,{titles},tint\n1,R&D <1>,{color},red\n")
+    assert "not used: tint" in run("relabel noisy.tif legend.csv -o cover.tif").out
     with rasterio.open("cover.tif") as file:
         assert file.colormap(1)[1] == (1, 2, 3, 255)
         rasterio.shutil.copy(file, "cover.vrt", driver="VRT")
@@ -164,6 +171,7 @@ def test_gdal_finds_the_names_and_colours(run):
         ("class,color\n1,mud\n", "row 2"),
         ("class,new\n1,2\n", "its own is taken"),
         ("class,new,name\n1,9,a\n2,9,b\n", "several names"),
+        ("class,name\n03-May,a\n", "are a date"),
     ],
 )
 def test_faults_of_a_legend(run, legend, cause):
@@ -198,6 +206,61 @@ def test_0_stays_a_class_where_it_is_one(run):
     assert_array_equal(read("smooth.tif"), majority(NOISY[0] + 1, 3) - 1)
     with rasterio.open("smooth.tif") as file:
         assert file.nodata == 255
+
+
+def test_relabel_keeps_a_class_0(run):
+    write_raster("map.tif", NOISY)
+    Path("legend.csv").write_text("class,name\n0,water\n1,sand\n")
+    assert run.json("relabel map.tif legend.csv -o cover.tif")["names"][:2] == ["water", "sand"]
+    assert_array_equal(read("cover.tif"), NOISY[0])
+
+
+def test_nodata_that_is_not_tagged_or_only_roughly(run):
+    write_raster("map.tif", np.where(NOISY, NOISY, np.int16(-9999)))
+    assert "--nodata=-9999" in run("smooth map.tif -o a.tif").out
+    assert "--nodata=-9999" in run("compare truth.tif map.tif").out
+    assert run.json("compare truth.tif map.tif --nodata=-9999,3-4")["classes"] == [1, 2]
+    assert "has no class 9" in run("compare truth.tif noisy.tif --nodata 9").out
+    write_raster("float.tif", np.where(NOISY, NOISY, np.finfo(np.float32).min), nodata=-3.40282e38)
+    for given in "map.tif --nodata=-9999", "float.tif":
+        assert not run.json(f"smooth {given} -o a.tif")["notes"]
+        assert_array_equal(read("a.tif"), majority(NOISY[0], 3))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_maps_of_envi_and_xarray(run):
+    write_raster("map.img", NOISY, driver="ENVI")
+    with Path("map.hdr").open("a") as header:
+        header.write("class names = {Unclassified,\n a, b, c, d}\n")
+    Path("map.img.aux.xml").unlink(missing_ok=True)
+    assert run.json("smooth map.hdr --nodata 0 -o a.tif")["names"] == ["a", "b", "c", "d"]
+    part = rioxarray.open_rasterio("truth.tif")[0, 5:, 9:].to_dataset(name="cover")
+    part.to_netcdf("part.nc")
+    part.to_zarr("part.zarr")
+    for name in "part.nc", "part.zarr":
+        found = run.json(f"compare truth.tif {name} --match none")
+        assert (found["n"], found["accuracy"]) == (35 * 21, 1)
+
+
+def test_only_the_part_of_a_reference_under_the_map_is_read(run):
+    wide = np.pad(COVER + 1.0, 100)
+    wide[0, 0] = 0.5  # No class map holds this.
+    write_raster(
+        "wide.tif", wide[None], transform=GRID["transform"] @ rasterio.Affine.translation(-100, -100)
+    )
+    assert run.json("compare truth.tif wide.tif --match none")["accuracy"] == 1
+
+
+def test_references_with_other_codes_or_names(run):
+    Path("a.csv").write_text("class,name\n1,water\n2,forest\n3,built\n")
+    Path("b.csv").write_text("class,name\n1,Water\n2,trees\n3,built\n")
+    run("relabel truth.tif a.csv -o a.tif")
+    run("relabel truth.tif b.csv -o b.tif")
+    assert "labels have forest, and only the reference has trees" in run("compare a.tif b.tif").out
+    write_raster("codes.tif", np.array([1, 20, 30], np.uint8)[COVER[None]])
+    assert run.json("compare a.tif codes.tif")["accuracy"] == 1
+    write_raster("more.tif", np.where(NOISY == 0, 90, read("codes.tif")))
+    assert run.json("compare more.tif codes.tif")["accuracy"] == pytest.approx(np.mean(NOISY > 0))
 
 
 def test_compare_with_a_raster(run):
@@ -258,6 +321,8 @@ def test_compare_two_columns(run):
     ("line", "cause"),
     [
         ("smooth noisy.tif --majority 4 -o a.tif", "odd"),
+        ("smooth noisy.tif --diagonals -o a.tif", "needs --sieve"),
+        ("compare noisy.tif truth.tif --field a", "is a raster"),
         ("smooth scene.tif -o a.tif", "one band"),
         ("smooth noisy.tif -o noisy.tif", "is an input"),
         ("compare noisy.tif", "a map and its reference"),

@@ -126,7 +126,7 @@ def test_a_measured_fourth_band_is_no_alpha(tmp_path, name, nodata):
     path = write_raster(tmp_path / name, bands, nodata=nodata)
     dataset, rows = read(path)
     assert_array_equal(rows, pixels(bands, np.flatnonzero((bands == nodata).any(axis=0))))
-    assert not dataset.notes
+    assert all("stored as 0" in note for note in dataset.notes)
     assert_array_equal(read(path, columns=["1"])[1], pixels(bands[:1], np.flatnonzero(bands[0] == nodata)))
 
 
