@@ -78,7 +78,7 @@ def _check_words(model: Any, dataset: Dataset, rows: np.ndarray) -> None:
 
 
 def _check_mixed(model: Any, dataset: Dataset, rows: np.ndarray) -> None:
-    """A column of numbers must not lie far from the model's, nor one of categories have none of its levels."""
+    """A column of numbers must lie near the model's, and one of categories have some of its levels."""
     fitted = getattr(model, "metric_", None) or {name: getattr(model, f"{name}_", None) for name in _OF_MIXED}
     if not fitted.get("kinds") or len(rows) < _FEW_ROWS:
         return

@@ -12,26 +12,23 @@ import numpy as np
 import gpuclust
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.class_report import FORMATS as REPORTS
 from gpuclust.cli.judging import STABILITY_ROWS, stability_of
 from gpuclust.cli.kinds import note_kinds, note_what_could_stay, with_columns
-from gpuclust.graph.newick import newick
-from gpuclust.graph.ordering import order_leaves
 from gpuclust.cli.labelling import Census, as_fitted, check_incomplete, require_labelling_time
 from gpuclust.cli.loading import Loaded, cells_for, files_of, load, open_input
 from gpuclust.cli.options import Classifying, Features, Job, given
-from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
-from gpuclust.cli.results import Writers, check_labels_output, report, write_results
+from gpuclust.cli.results import Writers, check_formats, check_labels_output, report, write_results
 from gpuclust.cli.saving import save_for_predict
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
-from gpuclust.cluster.hierarchy.base import TreeClusterer
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
 from gpuclust.cluster.numbering import dark_to_bright
 from gpuclust.data.source import Source
 from gpuclust.extras import require
+from gpuclust.graph.newick import newick
+from gpuclust.graph.ordering import order_leaves
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
 from gpuclust.io.ranges import EvenSample

@@ -14,7 +14,6 @@ from gpuclust.cli.loading import cells_for, files_of, reading_for
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Classifying, Features, Input, Output, given
 from gpuclust.cli.outliers import Scoring, check_scores_output
-from gpuclust.cli.pictures import check_plot
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import Writers, check_formats, report, write_results
@@ -87,7 +86,9 @@ def run_predict(
             else:
                 writers: Writers = {probabilities: partial(write_probabilities, census)}
                 describe = partial(_describe, census, stored)
-                summary = write_results(out, census, census.predicted, writers, describe, fitted=False, check=check)
+                summary = write_results(
+                    out, census, census.predicted, writers, describe, fitted=False, check=check
+                )
     if scoring:
         scoring.report(out, dataset.row_names(), [])
         return

@@ -2,12 +2,14 @@
 
 import json
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pyogrio
 import pytest
 import rasterio
+import rasterio.shutil
 import rioxarray
 import shapely
 import xarray as xr
@@ -18,6 +20,8 @@ from rasterio.warp import Resampling, reproject, transform_geom
 import gpuclust
 from gpuclust import open_scene
 from gpuclust.io import dataset
+from gpuclust.io.masks import Mask
+from gpuclust.io.outputs import check_outputs
 from tests.io.helpers import GRID, write_raster
 from tests.reference import same_partition
 
@@ -136,6 +140,68 @@ def test_an_area_as_geojson_a_geometry_a_layer_and_the_world():
     assert_array_equal(bands_of(open_scene("fine.tif", aoi=world)), FINE)
 
 
+def test_a_band_of_the_asked_resolution_keeps_its_grid():
+    write_raster("pan.tif", FINE[:1, 1:, 1:], transform=rasterio.Affine(10, 0, 500_005, 0, -10, 4_999_995))
+    scene = open_scene(["pan.tif", "B11.tif"], resolution=20)
+    assert scene.transform == at(20)["transform"]
+    assert_array_equal(bands_of(scene)[1, 1:-1, 1:-1], COARSE[0, 1:-1, 1:-1])
+
+
+def test_a_pan_band_whose_centres_lie_on_edges_leaves_no_seams():
+    place = rasterio.Affine(28.49999999927454, 0, 288776.25, 0, -28.49999999927454, 9120760.75)
+    write_raster("wide.tif", COARSE, transform=place)
+    write_raster("pan.tif", FINE[:1, 1:, 1:], transform=place @ rasterio.Affine(0.5, 0, 0.25, 0, 0.5, 0.25))
+    assert_array_equal(bands_of(open_scene(["wide.tif", "pan.tif"]))[0], doubled(COARSE)[0, 1:, 1:])
+
+
+def as_geojson(geometry):
+    return json.loads(shapely.to_geojson(geometry))
+
+
+def in_degrees(left):
+    return {"crs": "EPSG:4326", "transform": rasterio.Affine(7.5, 0, left, 0, -3, 90)}
+
+
+def test_longitudes_from_0_meet_those_from_minus_180():
+    write_raster("east.tif", FINE, **in_degrees(0))
+    land = (FINE[:1] % 2).astype(np.uint8)
+    scene = open_scene("east.tif", mask=write_raster("land.tif", land, **in_degrees(-180)))
+    assert_array_equal(np.isnan(bands_of(scene)[0]), np.roll(land[0], 24, axis=1))
+    assert "only a part" not in scene.notes[-1]
+    found = bands_of(open_scene("east.tif", aoi=as_geojson(shapely.box(-15, 0, 22.5, 30))))
+    assert np.flatnonzero(np.isfinite(found[0]).all(axis=0)).tolist() == [0, 1, 2, 46, 47]
+
+
+def test_a_scene_and_a_mask_or_an_area_that_its_crs_cannot_hold():
+    write_raster("world.tif", np.zeros((1, 60, 48), np.uint8), **in_degrees(-180))
+    assert_array_equal(bands_of(open_scene("fine.tif", mask="world.tif")), FINE)
+    assert "only a part" in open_scene("world.tif", mask="B11.tif").notes[-1]
+    across = {"crs": "EPSG:32660", "transform": rasterio.Affine(2000, 0, 690_000, 0, -2000, 5_000_000)}
+    world = as_geojson(shapely.box(-180, -90, 180, 90))
+    assert_array_equal(bands_of(open_scene(write_raster("line.tif", FINE, **across), aoi=world)), FINE)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("name", "crs"), [("a.shp", None), ("a.gpkg", 'LOCAL_CS["?",UNIT["metre",1]]')])
+def test_an_area_with_no_crs_and_with_heights_holes_and_overlaps(name, crs):
+    parts = [TRIANGLE - TRIANGLE.centroid.buffer(20), shapely.box(500_000, 4_999_800, 500_200, 4_999_950)]
+    stored = shapely.to_wkb([shapely.force_3d(shapely.MultiPolygon(parts), 7), None])
+    pyogrio.raw.write(name, stored, [], [], crs=crs, geometry_type="MultiPolygon Z")
+    inside = ~geometry_mask(parts, (60, 48), GRID["transform"])
+    assert np.nansum(bands_of(open_scene("fine.tif", aoi=name))[0]) == FINE[0, inside].sum()
+
+
+def test_a_fine_mask_is_read_in_blocks(monkeypatch):
+    hidden = FINE[:1] % 2
+    write_raster("drone.tif", hidden.repeat(9, 1).repeat(9, 2), **at(10 / 9))
+    monkeypatch.setattr(dataset, "BLOCK_BYTES", 200_000)
+    sizes, read = [], Mask._read
+    monkeypatch.setattr(Mask, "_read", lambda *given: sizes.append(read(*given).size) or read(*given))
+    assert_array_equal(np.isnan(bands_of(open_scene("fine.tif", mask="drone.tif"))[0]), hidden[0])
+    assert max(sizes) < 40_000
+
+
+@pytest.mark.filterwarnings("ignore:Non closed ring")
 def test_refusals():
     write_raster("far.tif", CLASSES, transform=rasterio.Affine(20, 0, 600_000, 0, -20, 5_000_000))
     for options, message in [
@@ -151,6 +217,8 @@ def test_refusals():
         ({"aoi": json.loads(shapely.to_geojson(TRIANGLE))}, "marked as in degrees"),
         ({"resolution": 0.0001}, "units of the scene's CRS"),
         ({"resolution": 0}, "above 0"),
+        ({"resolution": (20, 20)}, "one size"),
+        ({"aoi": {"type": "Polygon", "coordinates": [[[15, 45], [16, 45], [16, 46]]]}}, "broken shape"),
     ]:
         with pytest.raises(ValueError, match=message):
             open_scene("fine.tif", **options)
@@ -197,11 +265,101 @@ def test_a_data_array_goes_in_and_comes_out(change):
         assert_array_equal(file.read(1), classes)
 
 
+def climate():
+    degrees = {"lat": 59.0 - np.arange(60), "lon": np.arange(48.0)}
+    months = "time", [0, 1], {"units": "months since 2000-01-01"}
+    return xr.Dataset({"rain": (("time", "lat", "lon"), FINE)}, degrees | {"time": months})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("order", ["time lat lon", "time lon lat", "lat lon time"])
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_a_store_in_any_order_of_its_dimensions(name, order):
+    store = climate().transpose(*order.split())
+    store.to_netcdf(name) if name == "a.nc" else store.to_zarr(name)
+    scene = open_scene(name)
+    assert (scene.crs.is_geographic, scene.transform) == (True, rasterio.Affine(1, 0, -0.5, 0, -1, 59.5))
+    assert_array_equal(bands_of(scene), FINE)
+    assert_array_equal(bands_of(open_scene(name, bands=[2, 1])), FINE[::-1])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_store_with_its_bands_last_takes_little_memory():
+    climate().isel(time=[0, 1] * 50).transpose("lat", "lon", "time").to_zarr("a.zarr")
+    [layer] = open_scene("a.zarr")._raster.layers
+    tracemalloc.start()
+    values = layer.read(list(range(1, 101)), ((0, 60), (0, 48)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * values.nbytes
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_zarr_as_gdal_writes_it(count):
+    rasterio.shutil.copy(write_raster("a.tif", FINE[:count]), "a.zarr", driver="Zarr")
+    scene = open_scene("a.zarr")
+    assert (scene.crs, scene.transform) == tuple(GRID.values())
+
+
+def test_steps_that_drift_make_no_raster():
+    with pytest.raises(ValueError, match="uneven steps"):
+        open_scene(climate().assign_coords(lat=np.cumsum(np.linspace(1, 1.4, 60))))
+
+
+def test_the_tags_of_an_array():
+    tags = {"_Unsigned": "true", "_FillValue": np.int8(-1), "missing_value": np.int8(7)}
+    array = xr.DataArray(np.array([[-1, 5], [-100, 7]], np.int8), attrs=tags)
+    assert_array_equal(bands_of(open_scene(array)), [[[np.nan, 5], [156, np.nan]]])
+    with rasterio.open("fine.tif", "r+") as file:
+        file.scales, file.descriptions = (2, 3), ("red", "nir")
+    scene = open_scene(rioxarray.open_rasterio("fine.tif").sel(band=[2, 1]))
+    assert scene.bands == ["nir", "red"]
+    assert_array_equal(bands_of(scene), [3 * FINE[1], 2 * FINE[0]])
+    assert_array_equal(bands_of(open_scene(rioxarray.open_rasterio("fine.tif")[1]))[0], 3 * FINE[1])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_a_variable_of_the_scene_masks_and_no_output_replaces_a_part(name):
+    store = rioxarray.open_rasterio("fine.tif").assign_coords(band=["nir", "red"]).to_dataset("band")
+    store["flags"] = store["red"] % 2
+    store.to_netcdf(name) if name == "a.nc" else store.to_zarr(name)
+    scene = open_scene(name, mask=f"{name}:flags")
+    assert_array_equal(bands_of(scene), np.where(FINE[1] % 2, np.nan, FINE))
+    with pytest.raises(ValueError, match="input"):
+        check_outputs([Path(name if name == "a.nc" else "a.zarr/zarr.json")], [Path(name)])
+
+
+def test_a_map_does_not_replace_the_file_of_an_array():
+    scene = open_scene(rioxarray.open_rasterio("fine.tif"))
+    with pytest.raises(ValueError, match="is an input"):
+        scene.write(np.zeros(scene.shape, int), "fine.tif")
+
+
+def test_codes_are_no_features_but_a_band_that_masks_is():
+    scene = open_scene(["fine.tif", "B11.tif", "SCL.tif"], mask="B11.tif", mask_values=0)
+    assert scene.bands == ["fine band 1", "fine band 2", "B11"]
+    assert "layer of quality): SCL" in scene.notes[0]
+
+
+@pytest.mark.parametrize(("nodata", "count"), [(None, 1), (0, 0)])
+def test_an_untagged_collar_is_noted(nodata, count):
+    scene = open_scene(write_raster("edge.tif", FINE * (np.arange(48) >= 12)), nodata=nodata)
+    bands_of(scene)
+    assert sum("About 25% of the pixels" in note for note in scene.notes) == count
+
+
+def test_only_a_model_of_the_scene_is_numbered():
+    for model in gpuclust.KMeans(), gpuclust.KMeans(2).fit(FINE[:, 0].T):
+        with pytest.raises(ValueError, match="fitted to the scene"):
+            open_scene("fine.tif").dark_to_bright(model)
+
+
 def test_a_sentinel_2_product():
     folder = Path("S2.SAFE/GRANULE/L1C_T33UUP/IMG_DATA")
     folder.mkdir(parents=True)
     sizes = {"B02": 10, "B03": 10, "B04": 10, "B11": 20}
-    for name, values in zip(sizes, [FINE[:1], FINE[1:], FINE[:1] // 2, COARSE], strict=True):
+    for name, values in zip(sizes, [FINE[:1], FINE[1:], FINE[:1] // 100, COARSE], strict=True):
         lossless = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100}
         write_raster(folder / f"T33UUP_{name}.jp2", values, **at(sizes[name]), **lossless)
     images = "".join(f"<IMAGE_FILE>GRANULE/L1C_T33UUP/IMG_DATA/T33UUP_{name}</IMAGE_FILE>" for name in sizes)
@@ -223,6 +381,7 @@ def test_a_sentinel_2_product():
     for path in "S2.SAFE/MTD_MSIL1C.xml", "S2.SAFE":
         scene = open_scene(path, bands=["B2", "B11"])
         assert_array_equal(bands_of(scene), [FINE[0], doubled(COARSE)[0]])
+    assert_array_equal(np.isnan(bands_of(open_scene("S2.SAFE", bands="B4"))), FINE[:1] < 100)
 
 
 @pytest.mark.filterwarnings("ignore")
