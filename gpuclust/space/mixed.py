@@ -36,7 +36,7 @@ def read_table(X: Any, name: str = "X") -> Table:
         source = in_memory(X)
         return Table(pd.DataFrame(source.backend.to_host(source.rows)), source.kept)
     frame = _with_orders(as_frame(spread_vectors(X.compute() if is_dask(X) else X, name)), X)
-    kept = None
+    kept: Any = None
     if not isinstance(frame, pd.DataFrame):
         values = np.array(frame, object) if isinstance(frame, list | tuple) else frame
         values = values if isinstance(values, np.ndarray) else to_numpy(values)

@@ -333,7 +333,7 @@ def _within(items: Items, labels: np.ndarray) -> float:
 
 
 def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> tuple[int, bool]:
-    """The K at which log SSE turns most, and whether it turns sharply there.
+    """The K at which log SSE turns most sharply, and True; or else that furthest below the SSE's chord.
 
     Without clusters the SSE falls as a power of K, so slopes are taken against log K, where that is a line.
     """
@@ -350,4 +350,7 @@ def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> tuple[int, bool]:
     after = np.array([slopes[i : i + 3].mean() for i in range(1, len(slopes))])
     turns = before - slopes[1:]
     sharp = (before >= _SHARP * np.maximum(after, slopes[1:])) & (turns > 0)
-    return int(ks[1 + (np.where(sharp, turns, 0) if sharp.any() else turns).argmax()]), bool(sharp.any())
+    if sharp.any():
+        return int(ks[1 + np.where(sharp, turns, 0).argmax()]), True
+    chord = np.interp(ks, ks[[0, -1]], sse[[0, -1]])
+    return int(ks[1 + (chord - sse)[1:-1].argmax()]), False
