@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from gpuclust_cpu.compiling import inline, lean_helper
-from gpuclust_cpu.simd import LANES64, at, load, maximum, put, splat, sqrt, store, trunc, where_less
+from gpuclust_cpu.simd import LANES64, at, load, maximum, minimum, put, splat, sqrt, store, trunc, where_less
 
 PANEL = 2 * LANES64
 ROWS = 4
@@ -30,6 +30,8 @@ TERMS = (
 SQUARE, ABSOLUTE, PEAK, POWER, UNEQUAL, JACCARD, CHI2, PRODUCT = np.arange(8)
 FRACTION, SUM, MIXED, MIXED_SQUARE, COMPARABLE = np.arange(8, 13)
 NOT_BOTH, EITHER, EITHER_AND_GAP, ONE_AND_GAP = np.arange(13, 17)
+#: What MIXED comes to where no value is missing and no two measures differ by more than 1.
+CAPPED = np.int64(len(TERMS))
 _CATEGORY, _MISSING = 2.0**410, 2.0**460
 _NO = np.False_
 _UNION = 2.0**26
@@ -96,6 +98,8 @@ def accumulate(term: int, total: Any, x: Any, y: Any, weight: float) -> Any:
         value = abs(x + y)
     elif term == MIXED:
         value = _mixed(abs(gap))
+    elif term == CAPPED:
+        value = minimum(abs(gap), one)
     elif term == MIXED_SQUARE:
         value = _mixed(abs(gap)) * _mixed(abs(gap))
     elif term == COMPARABLE:
@@ -144,6 +148,8 @@ def tiles(
         _sweep(SQUARE, _NO, rule.weights, work, _NO)
     elif plain and term == ABSOLUTE:
         _sweep(ABSOLUTE, _NO, rule.weights, work, _NO)
+    elif plain and term == CAPPED:
+        _sweep(CAPPED, _NO, rule.weights, work, _NO)
     elif term in (PEAK, POWER):
         _sweep(PEAK, _NO, rule.weights, work, _NO)
     else:

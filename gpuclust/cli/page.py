@@ -20,10 +20,11 @@ _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src
-'unsafe-inline'"> <style> body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff;
-max-width: 75rem; margin: 2rem auto;
-       padding: 0 1rem; overflow-wrap: break-word }
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; overflow-wrap: break-word;
+       max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
 h3 { margin-bottom: .3rem }
 div { overflow-x: auto }

@@ -68,9 +68,7 @@ class MetricEstimator(Estimator):
         ):
             return self._source(X, fitting=False).map(of_block, fill)
         else:
-            validate_data(
-                self, header(X), reset=False, skip_check_array=True, ensure_2d=False
-            )  # The columns' names.
+            validate_data(self, header(X), reset=False, skip_check_array=True, ensure_2d=False)
         space = as_queries(X, metric, self._backend_for(fitting=False), self.n_features_in_)
         if metric.kinds and len(kept_rows):
             check_comparable(Space(space.backend, space.backend.asarray(kept_rows), metric), space, kept=True)

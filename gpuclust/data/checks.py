@@ -70,6 +70,22 @@ def stored_type(dtype: Any) -> np.dtype:
     return np.dtype(name if name in STORED_TYPES else {"bool": "uint8", "int8": "int16"}.get(name, "float64"))
 
 
+def refuse_sparse(X: Any, name: str = "X") -> None:
+    if is_sparse(X):
+        raise ValueError(
+            f"{name} is sparse, which only KMeans, cdist, pdist, neighbors and silhouette take. "
+            "For any other "
+            "method, first reduce it to a hundred or so dense columns with "
+            "sklearn.decomposition.TruncatedSVD, "
+            "or give pdist(X, 'cosine') as metric='precomputed'."
+        )
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether X is a sparse matrix of SciPy or of CuPy."""
+    return hasattr(type(X), "tocsr")
+
+
 def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
     """The rows of a host table that have no masked cell, in a stored type, and which they are (None: all)."""
     kept = None
@@ -85,6 +101,7 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _parse(X: Any, name: str) -> np.ndarray:
+    refuse_sparse(X, name)
     X = spread_vectors(X, name)
     if hasattr(X, "columns") and hasattr(X, "items"):
         for title, column in X.items():

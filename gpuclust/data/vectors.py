@@ -74,8 +74,8 @@ def _as_pandas(column: Any) -> pd.Series:
 def _holds_vectors(column: Any) -> bool:
     """Judged by the first cell that is not missing. Any other cell that differs is then an error."""
     cells = (cell.as_py() if hasattr(cell, "as_py") else cell for cell in column)
-    first = next((cell for cell in cells if np.ndim(cell) or not pd.isna(cell)), 0)
-    return np.ndim(first) > 0
+    first = next((cell for cell in cells if isinstance(cell, str) or np.ndim(cell) or not pd.isna(cell)), 0)
+    return not isinstance(first, str) and np.ndim(first) > 0
 
 
 def _spread(column: pd.Series, name: str) -> pd.DataFrame:

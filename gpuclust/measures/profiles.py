@@ -140,9 +140,8 @@ def contrasts(counts: np.ndarray, means: np.ndarray, squares: np.ndarray) -> tup
     """
     with np.errstate(all="ignore"):
         total = counts.sum(axis=0)
-        first = means[
-            counts.argmax(axis=0), np.arange(means.shape[1])
-        ]  # About this, an offset costs no digits.
+        # About the largest cluster's mean, an offset costs no digits.
+        first = means[counts.argmax(axis=0), np.arange(means.shape[1])]
         sums = counts * (means - first)
         outside = first + (sums.sum(axis=0) - sums) / np.where(total > counts, total - counts, np.nan)
         between = counts * (means - first - sums.sum(axis=0) / total) ** 2

@@ -175,16 +175,16 @@ def _name(cells: Any, rows: np.ndarray | None, features: list[str], page: Any) -
 def _margin(ax: Any, Z: np.ndarray, sideways: bool) -> None:
     lines = np.array(branches(Z)[0]).reshape(-1, 3, 2)
     places, heights = (-0.5, len(Z) + 0.5), (0, 1.02 * Z[:, 2].max(initial=0) or 1)
-    ax.plot(
-        *(
-            np.pad(lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
-            .reshape(-1, 2)
-            .T[:: -1 if sideways else 1]
-        ),
-        color="#444444",
-        linewidth=0.6,
-    )
-    ax.set(xlim=heights[::-1], ylim=places[::-1]) if sideways else ax.set(xlim=places, ylim=heights)
+    broken = np.pad(
+        lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan
+    )  # One line, with a gap after each.
+    along, up = broken.reshape(-1, 2).T
+    if sideways:
+        ax.plot(up, along, color="#444444", linewidth=0.6)
+        ax.set(xlim=heights[::-1], ylim=places[::-1])
+    else:
+        ax.plot(along, up, color="#444444", linewidth=0.6)
+        ax.set(xlim=places, ylim=heights)
     ax.set_axis_off()
 
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_array
 
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.metrics import ABSENT, CATEGORY, MISSING
-from gpuclust.data.checks import LARGEST_VALUE
+from gpuclust.data.checks import LARGEST_VALUE, refuse_sparse
 from gpuclust.data.inputs import in_memory, is_dask
 from gpuclust.data.source import Source, opened
 from gpuclust.data.vectors import as_frame, spread_vectors
@@ -32,6 +33,7 @@ class Table(NamedTuple):
 def read_table(X: Any, name: str = "X") -> Table:
     """X as a DataFrame in which a missing cell is null. A masked cell is missing."""
     X = opened(X)
+    refuse_sparse(X, name)
     if isinstance(X, Source) or (is_dask(X) and not hasattr(X, "columns")):
         source = in_memory(X)
         return Table(pd.DataFrame(source.backend.to_host(source.rows)), source.kept)
@@ -40,8 +42,10 @@ def read_table(X: Any, name: str = "X") -> Table:
     if not isinstance(frame, pd.DataFrame):
         values = np.array(frame, object) if isinstance(frame, list | tuple) else frame
         values = values if isinstance(values, np.ndarray) else to_numpy(values)
-        if values.ndim != 2 or values.dtype.kind == "c":
-            raise ValueError(f"{name} must be a 2D table, not {values.dtype} in the shape {values.shape}.")
+        if (
+            values.dtype.kind not in "OUSMm" or values.ndim != 2
+        ):  # For the usual words on a wrong shape or type.
+            check_array(np.ma.getdata(values), dtype=None, ensure_all_finite=False, input_name=name)
         frame = pd.DataFrame(np.ma.getdata(values))
         if np.ma.is_masked(values):
             masked = np.ma.getmaskarray(values)
@@ -142,13 +146,8 @@ class Columns(NamedTuple):
 
 def places(frame: pd.DataFrame, named: Any, parameter: str) -> list[int]:
     """The positions of columns that are given by name or, where no column has such a name, by position."""
-    named = (
-        []
-        if named is None
-        else named
-        if isinstance(named, Iterable) and not isinstance(named, str)
-        else [named]
-    )
+    if isinstance(named, str) or not isinstance(named, Iterable):
+        named = [] if named is None else [named]
     titles, found = list(frame.columns), []
     for each in named:
         if each not in titles and not (isinstance(each, int | np.integer) and 0 <= each < len(titles)):

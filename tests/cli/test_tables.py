@@ -76,6 +76,7 @@ def test_the_printed_summary(run):
         r"Features: [red]x\x1b[2J",
         "Left out of the features (numbers the rows): id.",
         "Left out of the features (text): note.",
+        "To keep rows with gaps, use gpuclust pam --metric gower, or kprototypes.",
         "Left out for a missing value: 1 row.",
         "",
         r"cluster  rows  share  [red]x\x1b[2J",
@@ -126,7 +127,7 @@ def test_choose_k(run, blobs):
     summary = run.json("choose-k blobs.csv --max 6 --backend portable")
     assert (summary["k"], summary["ks"], summary["silhouette"][0]) == (3, [1, 2, 3, 4, 5, 6], None)
     np.save("even.npy", np.linspace(0, 1, 100))
-    assert "no bend" in run("choose-k even.npy --max 5 --backend portable").out
+    assert "No K from 1 to 5 stands out" in run("choose-k even.npy --max 5 --backend portable").out
 
 
 def test_distances(run, blobs):

@@ -391,7 +391,7 @@ def test_a_sentinel_2_product():
 def test_a_scene_is_x_for_every_estimator(name):
     values = (CLASSES[:, :12, :12] // 4 * 50 + FINE[:, :12, :12] % 7).astype(np.uint8)
     scene = open_scene(write_raster("small.tif", values, nodata=int(values[0, 0, 0])))
-    rows = np.ma.masked_equal(values.reshape(2, -1).T, values[0, 0, 0])
+    rows = np.ma.mask_rows(np.ma.masked_equal(values.reshape(2, -1).T, values[0, 0, 0]))
     model = getattr(gpuclust, name)()
     model.set_params(**{"random_state": 0} if "random_state" in model.get_params() else {})
     expected = model.fit_predict(rows)

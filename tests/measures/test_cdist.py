@@ -155,7 +155,7 @@ def test_one_row_has_no_pairs():
         (([[1, 2]], [[1, np.nan]]), {}, "Y holds NaN at row 0, column 1"),
         (([[1, 2]], None, "euclid"), {}, "metric must be one of euclidean"),
         (([[1, 2]], None, "precomputed"), {}, "is for estimators"),
-        (([[1, 2]], None, "cosine"), {"p": 3}, "takes no parameters, not 'p'"),
+        (([[1, 2]], None, "chi2"), {"p": 3}, "takes no parameters, not 'p'"),
         (([[1, 2]], None, "minkowski"), {"p": 0}, "p must be"),
         (([[1, 2]],), {"w": [1]}, r"w must have shape \(2,\)"),
         (([[1, 2]],), {"w": [1, -1]}, "w must hold numbers from 0"),

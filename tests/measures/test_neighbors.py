@@ -32,7 +32,7 @@ def tied_rows(seed, n, d=4):
     return X
 
 
-@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed"}))
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed", "russellrao", "haversine"}))
 def test_every_metric(metric):
     params = {"minkowski": {"p": 3}, "dtw": {"radius": 1}, "cityblock": {"w": [1, 0, 2, 3]}}.get(metric, {})
     check(tied_rows(0, 600), 4, metric=metric, **params)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
-from gpuclust import plots
+from gpuclust import choose_k, plots
 from gpuclust.cli import main
 from gpuclust.plots.points import MOST_POINTS
 
@@ -84,8 +84,9 @@ def test_curves(ax):
     ]
     plots.history(SimpleNamespace(history_=steps, target_clusters=3), ax=ax)
     assert (list(ax.lines[0].get_ydata()), [bar.get_height() for bar in ax.patches]) == ([4, 3], [2, 0, 0, 1])
-    choice = SimpleNamespace(k=None, ks=[1, 2, 3], sse=[9, 4, 0], silhouette=[np.nan, 0.5, 0.4])
-    assert "no bend" in plots.elbow(choice, ax=Figure().subplots()).get_title(loc="left")
+    choice = choose_k(np.arange(40)[:, None], range(1, 5))
+    assert choice.k is None
+    assert "No K stands out" in plots.elbow(choice, ax=Figure().subplots()).get_title(loc="left")
 
 
 @pytest.mark.parametrize(

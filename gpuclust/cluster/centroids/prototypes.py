@@ -66,9 +66,8 @@ class MixedRows:
             centers[:, self.measured] = means
         for column, codes in zip(np.flatnonzero(~self.measured), self._codes, strict=True):
             width = int(codes.max()) + 2
-            counts = np.bincount(labels.astype(np.int64) * width + codes, minlength=k * width).reshape(k, -1)[
-                :, 1:
-            ]
+            cells = labels.astype(np.int64) * width + codes
+            counts = np.bincount(cells, minlength=k * width).reshape(k, width)[:, 1:]
             centers[:, column] = np.where(
                 counts.any(axis=1), counts.argmax(axis=1) * CATEGORY, before[:, column]
             )
@@ -237,9 +236,8 @@ class KPrototypes(Clusterer):
             offsets = column - self.origin_[place]
             self.reach_[place] = wild_beyond(np.abs(offsets))
             tame = np.abs(offsets) <= self.reach_[place]
-            if np.count_nonzero(~tame) > max(3, len(column) / 100) and np.ptp(
-                column[~tame]
-            ):  # A group, then.
+            is_group = np.count_nonzero(~tame) > max(3, len(column) / 100) and np.ptp(column[~tame]) > 0
+            if is_group:
                 self.reach_[place], tame = np.inf, np.ones(len(column), bool)
             self.scales_[place] = offsets[tame].std() or 1
             n_wild += int(np.count_nonzero(~tame))

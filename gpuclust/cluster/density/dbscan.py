@@ -15,7 +15,7 @@ from gpuclust.data.sampling import even_rows
 from gpuclust.data.wild import wild_beyond
 from gpuclust.graph.components import components_within, numbered
 from gpuclust.progress import showing, task
-from gpuclust.space import Space
+from gpuclust.space import Neighbors, Space
 from gpuclust.space.density import find_cores, grid_step, nearest_on_host
 from gpuclust.space.ranks import Collapsed
 
@@ -72,21 +72,21 @@ def whole_weights(rows: Collapsed, weights: np.ndarray | None, min_samples: int)
 
 def core_distance_curve(
     space: Space, weights: np.ndarray, min_samples: int, most: int
-) -> tuple[np.ndarray, float]:
-    """The sorted core distances of up to `most` rows, evenly spaced by rank; and the rows' `grid_step`.
+) -> tuple[np.ndarray, Neighbors]:
+    """The sorted core distances of up to `most` rows, evenly spaced by rank; and those rows' two nearest.
 
     A row is drawn as if it had `min_samples` copies at the most, or a fill value could be the whole curve.
     """
     drawn, repeats = np.unique(even_rows(np.minimum(weights, min_samples), most), return_counts=True)
     queries = space if len(drawn) == space.n else space.subset(drawn)
     distances, lists = find_cores(space, weights, queries, min_samples, listed=2)
-    return np.sort(np.repeat(distances, repeats)), grid_step(space, lists)
+    return np.sort(np.repeat(distances, repeats)), lists
 
 
 def default_eps(space: Space, weights: np.ndarray, min_samples: int) -> tuple[float, np.ndarray]:
     """The knee of the core distances, or the grid's step if that is more; and their curve."""
-    curve, step = core_distance_curve(space, weights, min_samples, _CURVE_ROWS)
-    eps = max(knee(curve), step)
+    curve, lists = core_distance_curve(space, weights, min_samples, _CURVE_ROWS)
+    eps = max(knee(curve), grid_step(space, lists))
     if eps == 0 and np.count_nonzero(weights) >= _MANY_PLACES:
         # Most rows are core rows by their own weight, and each would be a cluster. So each counts once.
         once = (weights > 0).astype(np.int64)

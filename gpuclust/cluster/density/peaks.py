@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust.cluster.density.climbing import Modes, climb, on_host, sums_around
 from gpuclust.cluster.density.dbscan import core_distance_curve
 from gpuclust.data.wild import wild_beyond
+from gpuclust.space.density import grid_step
 from gpuclust.space.ranks import Collapsed
 
 #: The rows whose neighbours choose the bandwidth, which puts it within about 2% of what all would choose.
@@ -30,9 +31,9 @@ _SOUNDINGS = np.linspace(0, 1, 9)[:-1]
 def default_bandwidth(rows: Collapsed) -> float:
     """The mean distance to the 1.5√n-th nearest row, wild ones aside. On a grid, two steps or more."""
     k = _usual_support(len(rows.inverse))
-    curve, step = core_distance_curve(rows.space, rows.counts, k, _BANDWIDTH_ROWS)
+    curve, lists = core_distance_curve(rows.space, rows.counts, k, _BANDWIDTH_ROWS)
     tame = curve[(curve > 0) & (curve <= wild_beyond(curve))]
-    return max(float(tame.mean()) if len(tame) else 0.0, 2 * step)
+    return max(float(tame.mean()) if len(tame) else 0.0, 2 * grid_step(rows.space, lists))
 
 
 def _usual_support(n_rows: int) -> int:

@@ -170,10 +170,8 @@ def choose_k(
             f"The {criterion} has no meaning under the metric {items.metric!r}. Use the silhouette."
         )
 
-    with (
-        showing(verbose),
-        warnings.catch_warnings(action="ignore"),
-    ):  # Too few distinct rows show as an SSE of 0.
+    # Too few distinct rows show as an SSE of 0, and need no warning.
+    with showing(verbose), warnings.catch_warnings(action="ignore"):
         curves = _Curves(items, tried, rng)
         curves.fit(estimator, most)
         if has_reference(items):
@@ -305,6 +303,8 @@ class _Curves:
         """Whether the gap does. Where it cannot tell, nothing speaks against them."""
         if self.gap is None or self.gap_error is None:
             return True
+        if preferred_by_gap(self._ks, self.gap, self.gap_error) == 1:
+            return False
         return bool((self.gap - 3 * self.gap_error > max(self.gap[0] if self._ks[0] == 1 else 0, 0)).any())
 
     def preferred(self) -> tuple[dict[str, int], bool]:

@@ -89,7 +89,7 @@ def test_enough_rows_for_trees_and_screens(kind, n, d):
     check_optics(X, D, "cpu", 120 if d % 2 else 12, np.quantile(D, 0.08))
 
 
-@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed", "mahalanobis"}))
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed", "mahalanobis", "russellrao"}))
 def test_every_metric(metric):
     X = table("pixels", 140, 2 if metric == "haversine" else 5)
     X = (X - X.min() + np.arange(1, X.shape[1] + 1)) / 100

@@ -38,6 +38,12 @@ METRICS = {
     "correlation": None,
     "chi2": None,
     "dtw": {"radius": 1},
+    "seuclidean": None,
+    "canberra": None,
+    "braycurtis": {"w": np.array([1.0, 2.0, 0.5])},
+    "jensenshannon": {"base": 2},
+    "dice": None,
+    "yule": None,
 }
 SCALERS = ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer", "Binarizer"]
 
@@ -51,6 +57,10 @@ COMMANDS = {
     **{command: f"{command} table.csv -k 3" for command in ("mixture", "fuzzy")},
     **{command: f"{command} table.csv" for command in ("som", "wavecluster", "clique")},
     **{method: f"outliers table.csv --method {method}" for method in ("lof", "knn", "mcd")},
+    "gower": "pam mixed.csv -k 3 --metric gower --ordinal size=S,M,L --weights a=2",
+    "nearest_gower": "agglomerative mixed.csv -k 3 --metric gower",
+    "kprototypes": "kprototypes mixed.csv -k 3 --ordinal size=S,M,L",
+    "pca": "kmeans table.csv -k 3 --pca 2",
     "leader": "leader table.csv",
     "maxmin": "maxmin table.csv",
     "rock": "rock words.csv -k 2 --theta 0.3",
@@ -106,6 +116,8 @@ def estimators():
         yield f"pam_{metric}", gpuclust.PAM(3, metric=metric, metric_params=params, **seeded), "table.csv"
     yield "pam_precomputed", gpuclust.PAM(3, metric="precomputed", **seeded), "matrix.csv"
     yield "pam_words", gpuclust.PAM(2, metric="hamming", **seeded), "words.csv"
+    yield "pam_gower", gpuclust.PAM(3, metric="gower", **seeded), "mixed.csv"
+    yield "kprototypes", gpuclust.KPrototypes(3, **seeded), "mixed.csv"
     yield "rock", gpuclust.ROCK(2, theta=0.3, **seeded), "words.csv"
     for scaler in SCALERS:
         steps = getattr(preprocessing, scaler)(), gpuclust.KMeans(3, **seeded)
@@ -125,6 +137,10 @@ def write_inputs():
         words = pd.DataFrame(np.concatenate(letters), columns=list("abcde"))
         words.to_csv(f"{prefix}words.csv", index=False)
         write_scene(f"{prefix}scene.tif", rows)
+        sizes = np.array(list("SML"))[rows.argmax(axis=1)]
+        mixed = pd.DataFrame({"a": rows[:, 0], "b": rows[:, 1], "size": sizes, "kind": np.char.lower(sizes)})
+        mixed.loc[::7, ["b", "kind"]] = None
+        mixed.to_csv(f"{prefix}mixed.csv", index=False)
 
 
 def write_scene(path, rows):

@@ -119,7 +119,7 @@ struct Metric {
       if (term == POWER)
         peak = greater(peak, fabs(x - y));
       else if (term == DIVERGENCE)
-        total += divergence(x, y);
+        total += weigh(divergence(x, y), feature);
       else
         with_step([&](auto step) { total = step(total, x, y, feature); });
     }

@@ -1,0 +1,107 @@
+"""A survey, from its file to judged and explained clusters."""
+
+from html.parser import HTMLParser
+from pathlib import Path
+
+import dendropy
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpuclust
+from tests.reference import same_partition
+from tests.space.test_gower import survey
+
+GOWER = "--metric gower --ordinal size=small,medium,large --asymmetric rare"
+TRUTH = np.arange(60) % 3
+
+
+@pytest.fixture
+def table(run):
+    frame = survey().round(1)
+    frame.insert(0, "name", [f"p {row}" for row in range(60)])
+    frame.to_csv("t.csv", index=False)
+    return frame
+
+
+def test_what_is_left_out_comes_with_the_way_to_keep_it(run, table):
+    assert "--metric gower" in " ".join(run.json("pam t.csv -k 3")["notes"])
+
+
+@pytest.mark.parametrize("command", [f"pam {GOWER}", f"agglomerative {GOWER}", "kprototypes"])
+def test_every_row_and_column_is_used(run, table, command):
+    summary = run.json(f"{command} t.csv -k 3 -o out.csv --save m.npz")
+    assert (summary["features"], summary["n_left_out"]) == (list(table.columns[1:]), 0)
+    labels = pd.read_csv("out.csv")["cluster"]
+    assert same_partition(labels, TRUTH)
+    table[1::3].to_csv("new.csv", index=False)
+    run("predict m.npz new.csv -o new-out.csv")
+    assert pd.read_csv("new-out.csv")["cluster"].tolist() == labels[1::3].tolist()
+
+
+def test_a_file_gives_the_distances_of_its_frame(run, table):
+    run(f"distances t.csv {GOWER} --weights age=2 -o d.npy")
+    expected = gpuclust.cdist(table.drop(columns="name"), metric="gower", asymmetric="rare", w={"age": 2})
+    np.testing.assert_allclose(np.load("d.npy"), expected, rtol=1e-14)
+
+
+def test_none_is_an_answer_in_a_column_of_text(run):
+    Path("t.csv").write_text("exercise,age\nNone,1\nSome,1\nNone,1\nNA,1\nOften,1\n")
+    run("distances t.csv --metric gower -o d.npy")
+    assert np.load("d.npy")[0].tolist() == [0, 0.5, 0, 0, 0.5]
+
+
+def test_profiles_cross_tables_and_stability(run, table):
+    summary = run.json("kmeans t.csv -k 3 --scale zscore --columns age,income --stability")
+    assert min(summary["stability"]) > 0.95
+    assert len(summary["profiles"]) == 3
+    assert "town" in summary["cross_tables"]
+    assert "stability" in run("kmeans t.csv -k 3 --scale zscore --stability").out
+
+
+def test_incomplete_rows_are_labelled_when_asked(run, table):
+    summary = run.json("kmeans t.csv -k 3 --scale zscore --columns age,income --label-incomplete -o out.csv")
+    assert summary["n_incomplete"] == table["age"].isna().sum() > 0
+    assert same_partition(pd.read_csv("out.csv")["cluster"], TRUTH)
+
+
+def test_choose_k_says_what_its_table_shows(run, table):
+    summary = run.json(f"choose-k t.csv {GOWER} --max 6")
+    assert (
+        summary["k"]
+        == summary["preferred"]["silhouette"]
+        == 1 + np.nanargmax(np.array(summary["silhouette"], float))
+        == 3
+    )
+
+
+def test_a_tree_as_newick_with_its_heat_map(run, table):
+    run(f"agglomerative t.csv -k 3 {GOWER} --optimal-order --tree t.nwk --heatmap h.png")
+    leaves = dendropy.Tree.get(path="t.nwk", schema="newick").leaf_nodes()
+    assert sorted(leaf.taxon.label for leaf in leaves) == sorted(table["name"])
+    assert Path("h.png").read_bytes().startswith(b"\x89PNG")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.text += text
+
+
+def test_the_page_stands_alone_and_keeps_text_as_text(run, table):
+    title, level = "<script>alert(1)</script>", '"><a href=x>$\\frac{$'
+    table.rename(columns={"age": title}).replace("Ayr", level).to_csv("a&b.csv", index=False)
+    run(f"pam 'a&b.csv' -k 3 {GOWER} --report r.html")
+    page = Page("r.html")
+    assert {"script", "a", "link"}.isdisjoint(tag for tag, _ in page.tags)
+    pictures = [attributes["src"] for tag, attributes in page.tags if tag == "img"]
+    assert len(pictures) >= 3
+    assert all(source.startswith("data:image/png") for source in pictures)
+    assert all(text in page.text for text in (title, level, "a&b.csv", "Settings", "left out"))
