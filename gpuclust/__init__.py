@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gpuclust.public import HOMES, RELEASE
 
 if TYPE_CHECKING:
+    from gpuclust.cluster.centroids.batch import kmeans_batch as kmeans_batch
     from gpuclust.cluster.centroids.isodata import ISODATA as ISODATA
     from gpuclust.cluster.centroids.kmeans import KMeans as KMeans
     from gpuclust.cluster.centroids.prototypes import KPrototypes as KPrototypes
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from gpuclust.cluster.hierarchy.agglomerative import linkage as linkage
     from gpuclust.cluster.hierarchy.birch import Birch as Birch
     from gpuclust.cluster.hierarchy.chameleon import Chameleon as Chameleon
+    from gpuclust.cluster.hierarchy.connected import AgglomerativeClustering as AgglomerativeClustering
     from gpuclust.cluster.hierarchy.cure import CURE as CURE
     from gpuclust.cluster.hierarchy.diana import DIANA as DIANA
     from gpuclust.cluster.hierarchy.rock import ROCK as ROCK
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from gpuclust.measures.neighbors import pairs_within as pairs_within
     from gpuclust.measures.profiles import profile as profile
     from gpuclust.measures.scores import silhouette as silhouette
+    from gpuclust.measures.scores import silhouette_samples as silhouette_samples
+    from gpuclust.measures.scores import silhouette_score as silhouette_score
     from gpuclust.measures.scores import sse as sse
     from gpuclust.measures.signatures import Signatures as Signatures
     from gpuclust.outliers.local_factor import LocalOutlierFactor as LocalOutlierFactor

@@ -4,6 +4,7 @@ RELEASE = "0.1.0"
 
 HOMES = {
     "KMeans": "cluster.centroids.kmeans",
+    "kmeans_batch": "cluster.centroids.batch",
     "ISODATA": "cluster.centroids.isodata",
     "choose_k": "cluster.selection.choose_k",
     "stability": "cluster.selection.stability",
@@ -15,6 +16,7 @@ HOMES = {
     "CLARA": "cluster.medoids.clara",
     "CLARANS": "cluster.medoids.clarans",
     "Agglomerative": "cluster.hierarchy.agglomerative",
+    "AgglomerativeClustering": "cluster.hierarchy.connected",
     "linkage": "cluster.hierarchy.agglomerative",
     "cut": "graph.cuts",
     "order_leaves": "graph.ordering",
@@ -44,6 +46,8 @@ HOMES = {
     "Signatures": "measures.signatures",
     "sse": "measures.scores",
     "silhouette": "measures.scores",
+    "silhouette_score": "measures.scores",
+    "silhouette_samples": "measures.scores",
     "compare": "measures.agreement",
     "open_scene": "io.scenes",
     "stream": "data.inputs",

@@ -13,6 +13,8 @@ import numba
 import numpy as np
 from numba.core import event
 
+from gpuclust_cpu.simd import HALVES
+
 Kernel = Callable[..., Any]
 
 _COMMON = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -80,5 +82,7 @@ event.register("numba:compile", _Notice())
 def read_only(array: np.ndarray) -> np.ndarray:
     """A read-only, C-contiguous view. Numba would compile a kernel again for each other kind of array."""
     view = np.ascontiguousarray(array).view()
+    if view.itemsize == 2 and view.dtype.kind not in "iu" and not view.dtype.names:
+        view = view.view(HALVES[view.dtype.name]) if view.dtype.name in HALVES else view.astype(np.float32)
     view.flags.writeable = False
     return view

@@ -32,6 +32,11 @@ REGISTER_BYTES = 64 if has_feature("avx512f") else 32
 LANES32 = REGISTER_BYTES // 4
 LANES64 = REGISTER_BYTES // 8
 I32 = ir.IntType(32)
+#: Numba has no floats of two bytes, so a kernel gets them as records whose one field is named for the type.
+#: `at` and `load64` read those as float32. An x86 processor from before 2012 cannot convert float16.
+HALVES = {name: np.dtype([(name, np.uint16)]) for name in ("float16", "bfloat16")}
+if not has_feature("f16c") and not binding.get_process_triple().startswith(("aarch64", "arm64")):
+    del HALVES["float16"]
 
 
 class Vector(types.Type):
@@ -99,8 +104,24 @@ def emit_address(context: Any, builder: Any, signature: Any, args: Any, lanes: i
     """The address of `args[0].flat[args[1]]`, as that of a vector if `lanes` is given."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     address = builder.gep(data, [context.cast(builder, args[1], signature.args[1], types.intp)])
-    element = context.get_data_type(signature.args[0].dtype)
-    return builder.bitcast(address, ir.VectorType(element, lanes).as_pointer()) if lanes else address
+    element = stored_element(context, signature.args[0].dtype)
+    return builder.bitcast(address, (ir.VectorType(element, lanes) if lanes else element).as_pointer())
+
+
+def stored_element(context: Any, dtype: Any) -> Any:
+    return ir.IntType(16) if isinstance(dtype, types.Record) else context.get_data_type(dtype)
+
+
+def _emit_widen(builder: Any, bits: Any, record: Any) -> Any:
+    """One of the `HALVES`, or a vector of them, as float32."""
+
+    def like(element: Any) -> Any:
+        return ir.VectorType(element, bits.type.count) if isinstance(bits.type, ir.VectorType) else element
+
+    if "float16" in record.fields:
+        return builder.fpext(builder.bitcast(bits, like(ir.HalfType())), like(ir.FloatType()))
+    upper = builder.shl(builder.zext(bits, like(I32)), like(I32)(16))
+    return builder.bitcast(upper, like(ir.FloatType()))
 
 
 def emit_partial_load(builder: Any, address: Any, count: Any) -> Any:
@@ -112,6 +133,8 @@ def emit_partial_load(builder: Any, address: Any, count: Any) -> Any:
 
 
 def emit_convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    if isinstance(source, types.Record):
+        value, source = _emit_widen(builder, value, source), types.float32
     if context.get_value_type(source) == context.get_value_type(target):
         return value
     kind = ir.VectorType(context.get_value_type(target), value.type.count)
@@ -128,6 +151,10 @@ def emit_convert(context: Any, builder: Any, value: Any, source: Any, target: An
 @intrinsic
 def at(typer: Any, array: Any, offset: Any) -> Any:
     """One element, without the test for a negative index."""
+    if isinstance(array.dtype, types.Record):
+        return types.float32(array, offset), lambda c, b, s, a: _emit_widen(
+            b, b.load(emit_address(c, b, s, a)), array.dtype
+        )
     return array.dtype(array, offset), lambda c, b, s, a: b.load(emit_address(c, b, s, a))
 
 

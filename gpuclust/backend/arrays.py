@@ -16,8 +16,9 @@ from gpuclust.extras import require
 #: An array of any array-API namespace.
 Array: TypeAlias = Any
 
+HALVES = ("float16", "bfloat16")
 #: The types that kernels read as they are stored. Rows of any other type are converted once.
-STORED_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
+STORED_TYPES = ("uint8", "uint16", "int16", "float32", "float64", *HALVES)
 
 
 class Arrays:
@@ -47,6 +48,8 @@ class Arrays:
             values = to_numpy(values)
         if isinstance(values, np.ndarray):
             values = np.asarray(values, order="C")
+            if self.xp is not np and is_half(values):  # The standard has no such types.
+                values = values.astype(np.float64)
         array = self.xp.asarray(values, device=self.device)
         return array if dtype is None else self.xp.astype(array, dtype, copy=False)
 
@@ -66,6 +69,14 @@ class Arrays:
 
     def arange(self, start: int, stop: int | None = None) -> Array:
         return self.xp.arange(start, stop, dtype=self.xp.int64, device=self.device)
+
+    def take(self, X: Array, rows: Array) -> Array:
+        """Some rows of a table, in its own form."""
+        return self.xp.take(X, rows, axis=0)
+
+    def take_dense(self, X: Array, rows: Array) -> Array:
+        """A few rows as an array, also if the table is sparse."""
+        return self.take(X, rows)
 
     def pieces(self, n: int, width: int) -> Iterator[slice]:
         """Cut `n` rows so that a temporary of `width` elements a row stays near `block_elements`."""
@@ -99,7 +110,30 @@ def to_numpy(array: Any) -> np.ndarray:
     array = with_dlpack(array)
     if isinstance(array, np.ndarray | np.generic) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
+    if is_bfloat16(array):
+        return with_bfloat16(np.from_dlpack(as_bits(array), device="cpu"))
     return np.from_dlpack(array, device="cpu")
+
+
+def is_half(array: Any) -> bool:
+    """Whether an array of any library holds float16 or bfloat16."""
+    return getattr(array.dtype, "itemsize", 2) == 2 and str(array.dtype).endswith("float16")
+
+
+def is_bfloat16(array: Any) -> bool:
+    return str(getattr(array, "dtype", "")).endswith("bfloat16")
+
+
+def as_bits(array: Any) -> Any:
+    """Values of two bytes as int16, in which form DLPack can hand bfloat16 to NumPy and CuPy."""
+    return array.view(array_api_compat.array_namespace(array).int16)
+
+
+def with_bfloat16(bits: Any) -> Any:
+    """`as_bits` undone, for an array of NumPy or CuPy."""
+    import ml_dtypes
+
+    return bits.view(ml_dtypes.bfloat16)
 
 
 def free_host_memory() -> int:

@@ -32,6 +32,8 @@ class Rows(NamedTuple):
         if isinstance(X, list | tuple) and X:
             return cls(len(X), len(X[0]) if isinstance(X[0], list | tuple) else getattr(X[0], "size", 1))
         n, *others = getattr(X, "shape", None) or (0,)
+        if hasattr(type(X), "tocsr"):  # A sparse row counts as its entries.
+            return cls(n, X.nnz // max(n, 1) + 1, 12)
         return cls(n, math.prod(others), getattr(getattr(X, "dtype", None), "itemsize", 8))
 
     @property

@@ -28,6 +28,7 @@ _OF_ROWS = (
     "tree_",
     "subcluster_centers_",
     "subcluster_counts_",
+    "subcluster_labels_",
     "subcluster_radii_",
     "core_sample_indices_",
     "core_distances_",

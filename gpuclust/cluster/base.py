@@ -60,9 +60,12 @@ class Estimator(BaseEstimator):
         """X in blocks. Fitting records its columns; any other use checks them."""
         if not fitting:
             check_is_fitted(self)
-        source = as_source(X, self._backend_for(fitting), sample_weight)
+        source = self._as_source(X, self._backend_for(fitting), sample_weight)
         self._note_columns(X, source, fitting)
         return source
+
+    def _as_source(self, X: Any, backend: str | Backend, sample_weight: Any = None) -> Source:
+        return as_source(X, backend, sample_weight)
 
     def _in_memory(self, X: Any, sample_weight: Any = None, *, fitting: bool) -> ArraySource:
         """As `_source`, for an algorithm that needs all rows at once."""

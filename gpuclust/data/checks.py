@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays
+from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays, is_half
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent
 from gpuclust.data.vectors import spread_vectors
@@ -73,7 +73,7 @@ def stored_type(dtype: Any) -> np.dtype:
 def refuse_sparse(X: Any, name: str = "X") -> None:
     if is_sparse(X):
         raise ValueError(
-            f"{name} is sparse, which only KMeans, cdist, pdist, neighbors and silhouette take. "
+            f"{name} is sparse, which only KMeans, ROCK, the distances, searches and scores take. "
             "For any other "
             "method, first reduce it to a hundred or so dense columns with "
             "sklearn.decomposition.TruncatedSVD, "
@@ -94,7 +94,7 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
             mask: Any = X.mask  # Readers of rasters give one for all bands, broadcast along the row.
             kept = ~(mask[:, 0] if mask.strides[1] == 0 else mask.any(axis=1))
         X = X.data
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"):
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and (X.dtype.kind in "biuf" or is_half(X))):
         X = _parse(X, name)
     X = np.ascontiguousarray(X if kept is None else X.compress(kept, axis=0), stored_type(X.dtype))
     return X, kept
@@ -103,6 +103,8 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
 def _parse(X: Any, name: str) -> np.ndarray:
     refuse_sparse(X, name)
     X = spread_vectors(X, name)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and is_half(X):  # Such as a memory map.
+        return np.asarray(X)
     if hasattr(X, "columns") and hasattr(X, "items"):
         for title, column in X.items():
             try:
@@ -123,6 +125,8 @@ def native_rows(X: Array, backend: Backend, name: str = "X") -> Array:
         raise ValueError(
             f"{name} must be a 2D array with a row and a column or more, not of shape {X.shape}."
         )
+    if is_half(X):
+        return X if backend.name == "cuda" else xp.astype(X, xp.float64)
     if xp.isdtype(X.dtype, "complex floating"):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     if any(X.dtype == getattr(xp, stored, None) for stored in STORED_TYPES):

@@ -12,7 +12,7 @@ from gpuclust.backend.dispatch import Auto, for_job, get_backend
 from gpuclust.backend.jobs import Rows
 from gpuclust.backend.portable import Backend
 from gpuclust.data import pieces
-from gpuclust.data.checks import check_values, host_rows, native_rows, stored_type
+from gpuclust.data.checks import check_values, host_rows, native_rows, refuse_sparse, stored_type
 from gpuclust.data.source import ArraySource, Block, Source, opened
 from gpuclust.data.spill import Spill, map_behind
 from gpuclust.data.stream_source import StreamSource, checked
@@ -116,6 +116,7 @@ def header(X: Any) -> Any:
 
 def _as_table(X: Any, name: str) -> Any:
     """X with a shape from which the size of the job can be read."""
+    refuse_sparse(X, name)
     return spread_vectors(with_dlpack(opened(X)), name)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -174,19 +174,19 @@ class ArraySource(Source):
     def blocks(self) -> Iterator[Block]:
         yield self.block
 
-    def transformed(self, fn: Callable[[Block], Array]) -> "ArraySource":
-        return ArraySource(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)
+    def transformed(self, fn: Callable[[Block], Array]) -> Self:
+        return type(self)(replace(self.block, rows=fn(self.block), memo={}), None, self.kept, self.native)
 
-    def weighted(self, sample_weight: Any) -> "ArraySource":
+    def weighted(self, sample_weight: Any) -> Self:
         weights = check_weights(with_dlpack(sample_weight), self.n_given, self.kept, self.backend)
-        return ArraySource(replace(self.block, weights=weights, memo={}), self.extent, self.kept, self.native)
+        return type(self)(replace(self.block, weights=weights, memo={}), self.extent, self.kept, self.native)
 
-    def labelled(self, labels: Any) -> "ArraySource":
+    def labelled(self, labels: Any) -> Self:
         labels = self.backend.asarray(with_dlpack(labels))
         check_one_per_row("labels", labels.shape, self.n_given)
         if self.kept is not None:
             labels = self.backend.xp.take(labels, self.backend.asarray(np.flatnonzero(self.kept)))
-        return ArraySource(replace(self.block, labels=labels), self.extent, self.kept, self.native)
+        return type(self)(replace(self.block, labels=labels), self.extent, self.kept, self.native)
 
     def take(self, rows: np.ndarray) -> Array:
         return self.backend.xp.take(self.rows, self.backend.asarray(rows), axis=0)

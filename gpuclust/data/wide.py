@@ -9,6 +9,7 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.data.inputs import FEW_VALUES
 from gpuclust.data.pieces import split
 from gpuclust.data.source import ArraySource, Block, Source, unmasked
+from gpuclust.data.sparse import SparseSource
 
 
 def map_distances(source: Source, measure: Callable[[Block], Array], width: int, advice: str) -> Any:
@@ -33,7 +34,13 @@ def map_distances(source: Source, measure: Callable[[Block], Array], width: int,
         out = backend.zeros(shape, _result_type(backend.xp, single))
     else:
         out = np.empty(shape, _result_type(np, single))
-    for part in split(source.block, max(1, backend.block_elements // (width + source.n_features))):
+    # Each part of a sparse matrix would prepare all of its entries again.
+    most = (
+        source.n_given
+        if isinstance(source, SparseSource)
+        else backend.block_elements // (width + source.n_features)
+    )
+    for part in split(source.block, max(1, most)):
         if part.rows.shape[0]:
             out[part.span, :] = unmasked(source.export(in_result_type(part)), part.kept, np.nan)
         else:

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from importlib import import_module
 from typing import Any
 
@@ -47,7 +48,9 @@ class Encoder:
             return {"float": str(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
-        if isinstance(value, np.random.Generator | np.random.RandomState):
+        if isinstance(value, np.random.Generator | np.random.RandomState) or _only_steered_the_fit(
+            value, where
+        ):
             return None
         if isinstance(value, list | tuple | range):
             items = [self.encode(item, f"{where}.{index}") for index, item in enumerate(value)]
@@ -75,7 +78,7 @@ class Encoder:
 
     def _object(self, value: Any, where: str) -> Any:
         params = {name: getattr(value, name) for name in _parameters(type(value))}
-        fitted = {name: item for name, item in sorted(vars(value).items()) if _is_fitted(name)}
+        fitted = {name: item for name, item in sorted(vars(copy(value)).items()) if _is_fitted(name)}
         # A Dask array may not know its length; then the comparison with NaN is false.
         if "labels_" in fitted and not (
             fitted["labels_"].shape[0] <= self._most_labels or self._most_labels == math.inf
@@ -132,13 +135,17 @@ class Decoder:
         fitted = {key: self.decode(item, key) for key, item in fitted.items() if _is_fitted(key)}
         if self._version == 1:
             model_version_1.check(name, params, None if template else fitted)
-            fitted |= {} if template else model_version_1.added(name, params)
+            fitted |= {} if template else model_version_1.added(name, params, fitted)
         runs_on = {"backend": self._backend} if "backend" in _parameters(kind) else {}
         model = kind(**params | runs_on)
         vars(model).update(fitted)
         if runs_on and fitted.keys() & {"n_clusters_", "threshold_"}:
             model.backend_ = get_backend(for_job(self._backend)).name
         return model
+
+
+def _only_steered_the_fit(value: Any, where: str) -> bool:
+    return where.endswith(".connectivity") or (where.endswith(".init") and callable(value))
 
 
 def _class(name: str) -> Any:

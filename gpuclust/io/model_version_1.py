@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.backend.portable import Backend
+
 _METRIC = "metric metric_params"
 _PARAMETERS = {
     "KMeans": f"n_clusters init n_init max_iter tol {_METRIC} refine random_state",
@@ -106,8 +108,17 @@ def check(name: str, params: Mapping[str, Any], fitted: Mapping[str, Any] | None
     _check_entries(entries + "".join(optional[key] for key in optional if key in fitted), fitted, lengths)
 
 
-def added(name: str, params: Mapping[str, Any]) -> dict[str, Any]:
+def added(name: str, params: Mapping[str, Any], fitted: Mapping[str, Any]) -> dict[str, Any]:
     """The fitted attributes that a class has gained since, and that have no default in the class."""
+    if name == "KMeans":  # A file without labels does not tell how large its clusters were.
+        labels, k = fitted.get("labels_", np.empty(0, int)), fitted["n_clusters_"]
+        return {"cluster_weights_": np.maximum(np.bincount(labels[labels >= 0], minlength=k), 1.0)}
+    if name == "Birch" and "subcluster_centers_" in fitted:
+        return {
+            "subcluster_labels_": Backend().nearest_center(
+                fitted["subcluster_centers_"], fitted["cluster_centers_"]
+            )
+        }
     if name == "CURE":
         return {"shrink_": params["shrink"]}
     return {"target_clusters_": params["target_clusters"]} if name == "ISODATA" else {}

@@ -11,6 +11,7 @@ from gpuclust.backend.condensed import place
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.data.names import check_names, column_names
+from gpuclust.data.sparse import like
 from gpuclust.measures.effort import require_time
 from gpuclust.progress import is_showing, showing, task
 from gpuclust.space import MatrixSpace, Space
@@ -37,7 +38,7 @@ def cdist(
     ----------
     X, Y : array-like of shape (n, d) and (m, d)
         Y defaults to X. Under "dtw" each may also be a list of series of any lengths, or an array of
-        shape (n, steps, channels). "gower" and the Hamming metrics also take text.
+        shape (n, steps, channels). "gower" and the Hamming metrics also take text. Either may be sparse.
     metric : str or function
         "euclidean", "sqeuclidean", "seuclidean", "cityblock" or "manhattan", "chebyshev", "minkowski",
         "mahalanobis", "canberra", "braycurtis", "cosine", "correlation", "chi2", "jensenshannon", "hamming",
@@ -67,7 +68,7 @@ def cdist(
     [[2.0]]
     """
     Y = None if Y is X else with_dlpack(Y)
-    X = with_dlpack(X)
+    X = like(with_dlpack(X), Y)
     width = jobs.Rows.of(X if Y is None else Y).n
     backend = for_job(backend, lambda rows: jobs.distances(rows, width, metric, returned=True), beside=Y)
     with showing(verbose):

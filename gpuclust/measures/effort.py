@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuclust.backend.jobs import share_visited
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.sparse import SparseRows
 from gpuclust.errors import InputError, Words
 from gpuclust.space import Space
 from gpuclust_cpu.threads import thread_count
@@ -68,7 +69,8 @@ def require_search_time(space: Space, what: str, advice: Words, targets: float |
 def require_neighbor_time(space: Space, queries: Space, k: int, what: str) -> None:
     """Refuse a search for the k rows nearest to each query that is too long."""
     count = float(space.n) * queries.n
-    if space.metric.term == "square" and space.rows.shape[1] >= _SCREENED_FEATURES:
+    dense = not isinstance(space.rows, SparseRows)
+    if dense and space.metric.term == "square" and space.rows.shape[1] >= _SCREENED_FEATURES:
         count /= _SCREEN_GAIN
     if _hours(space.backend, count * _terms(space, queries), thread_count()) > _max_hours():
         advice = "Use fewer rows, or fewer features."
@@ -123,6 +125,8 @@ def _hours(backend: Backend, terms: float, threads: int) -> float:
 def _terms(space: Space, others: Space) -> float:
     """The cost of one distance."""
     metric, width = space.metric, space.rows.shape[1]
+    if isinstance(space.rows, SparseRows):  # A merge takes its entries one at a time.
+        return _FINISH_TERMS + space.rows.mean_entries * (1 if metric.term == "square" else 40)
     if metric.term == "power":  # Each feature takes a division and a power, and so does the total.
         return 100 + 10 * width
     if metric.term in ("function", "divergence"):  # A call in Python takes a microsecond at the least.
@@ -137,7 +141,11 @@ def _terms(space: Space, others: Space) -> float:
 
 def _share_visited(space: Space, k: int = 1) -> float:
     """The share of the rows that the search for a typical one's k neighbours has to measure."""
-    return share_visited(_probes(space), k) if space.metric.prunable else 1.0
+    return (
+        share_visited(_probes(space), k)
+        if space.metric.prunable and not isinstance(space.rows, SparseRows)
+        else 1.0
+    )
 
 
 def _probes(space: Space) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend.arrays import Array, with_dlpack
+from gpuclust.data.checks import is_sparse
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.names import column_names
 from gpuclust.data.source import ArraySource, Block, Source
@@ -29,7 +30,7 @@ def labels_for(X: Any, labels: Any) -> Any:
 
     Blocks lack the names of the columns, which a model checks, and only gpuclust's estimators read them.
     """
-    if hasattr(labels, "predict") and (column_names(X) or not hasattr(labels, "backend_")):
+    if hasattr(labels, "predict") and (column_names(X) or is_sparse(X) or not hasattr(labels, "backend_")):
         return tame_labels(labels, X)
     return labels
 

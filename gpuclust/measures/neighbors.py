@@ -11,6 +11,7 @@ from gpuclust.backend.portable import Backend
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.data.names import check_names, column_names
 from gpuclust.data.source import unmasked
+from gpuclust.data.sparse import like
 from gpuclust.measures.searches import close_pairs, nearest_rows
 from gpuclust.space import Space, as_space
 from gpuclust.space.gower import check_comparable
@@ -121,10 +122,10 @@ def pairs_within(
 
 def _read(X: Any, Y: Any, metric: str, params: Any, backend: str | Backend) -> tuple[Space, Space | None]:
     """The rows to search, with the metric fitted to them; and the queries, if there are any."""
-    X = with_dlpack(X)
+    X = like(with_dlpack(X), Y)
     if Y is None:
         backend = for_job(backend, lambda rows: jobs.neighbor_searches(rows, metric))
-        return as_space(X, metric, params, backend), None
+        return as_space(X, metric, params, backend, sparse=True), None
     if metric == "precomputed":
         raise ValueError("metric='precomputed' takes no Y: the matrix holds only the distances within X.")
     Y = with_dlpack(Y)

@@ -4,14 +4,17 @@ import math
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from gpuclust.backend import jobs
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Sums
+from gpuclust.data.checks import check_count, is_sparse
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
+from gpuclust.data.sparse import sparse_source
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.labels import labels_for, read_labels, tame_labels
 from gpuclust.progress import showing, task
@@ -48,7 +51,8 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     >>> sse([[0], [2], [10], [14]], [0, 0, 1, 1])
     10.0
     """
-    source, classes, labeller = read_labels(as_source(X, backend), labels_for(X, labels))
+    source = sparse_source(X, backend) if is_sparse(X) else as_source(X, backend)
+    source, classes, labeller = read_labels(source, labels_for(X, labels))
     k = len(classes)
     _, means = means_by_label(source, labeller, k + 1)
 
@@ -67,6 +71,8 @@ def silhouette(
     *,
     metric_params: dict[str, Any] | None = None,
     per_row: bool = False,
+    sample_size: int | None = None,
+    random_state: Any = None,
     backend: str | Backend = "auto",
     verbose: bool = False,
 ) -> Any:
@@ -86,6 +92,10 @@ def silhouette(
     metric_params : dict, optional
     per_row : bool
         Return each row's width, NaN for those left out.
+    sample_size : int, optional
+        Score so many random rows among themselves.
+    random_state : int, RandomState, Generator or None
+        A number draws the rows that it draws in scikit-learn.
     backend : {"auto", "cuda", "cpu", "portable"}
     verbose : bool
 
@@ -106,19 +116,90 @@ def silhouette(
     """
     backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n, metric))
     with showing(verbose):
-        space = as_space(X, metric, metric_params, backend)
+        space = as_space(X, metric, metric_params, backend, sparse=True)
         if hasattr(labels, "predict"):  # It needs X itself: `space` may hold codes, or padded series.
             labels = tame_labels(labels, X)
         source, classes, labeller = read_labels(space.source, labels)
         codes = space.backend.to_host(source.reduce(labeller))
+        if sample_size is not None:
+            rng = (
+                random_state
+                if isinstance(random_state, np.random.Generator)
+                else check_random_state(random_state)
+            )
+            codes = codes.copy()
+            codes[rng.permutation(space.n)[check_count("sample_size", sample_size) :]] = len(classes)
         named = np.flatnonzero(codes < len(classes))
         used = np.unique(codes[named])
         if len(used) < 2:
             raise ValueError(f"A silhouette needs 2 clusters or more, but the labels name {len(used)}.")
         what = f"The silhouette of {len(named):,} rows"
-        require_time(space, len(named) ** 2, what, "Score a random sample of them; 20,000 are plenty.")
+        require_time(
+            space, len(named) ** 2, what, "Score a random sample of them: sample_size=20_000 is plenty."
+        )
         widths = widths_of(space, np.where(codes < len(classes), codes, -1))
     return space.source.per_row(widths, np.nan) if per_row else math.fsum(widths[named]) / len(named)
+
+
+def silhouette_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: Any = "euclidean",
+    sample_size: int | None = None,
+    random_state: Any = None,
+    **params: Any,
+) -> float:
+    """`silhouette`, as scikit-learn calls it. As there, a negative label is a cluster like any other.
+
+    Parameters
+    ----------
+    X, labels, metric, sample_size, random_state
+        As for `silhouette`.
+    **params
+        The metric's.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from gpuclust import silhouette_score
+    >>> silhouette_score([[0], [0], [4], [4]], [-1, -1, 1, 1])
+    1.0
+    """
+    options: dict[str, Any] = {
+        "metric_params": params,
+        "sample_size": sample_size,
+        "random_state": random_state,
+    }
+    return silhouette(X, _all_named(labels), metric, **options)
+
+
+def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **params: Any) -> Any:
+    """Each row's part of `silhouette_score`.
+
+    Parameters
+    ----------
+    X, labels, metric, **params
+        As for `silhouette_score`.
+
+    Returns
+    -------
+    array of shape (n,)
+
+    Examples
+    --------
+    >>> from gpuclust import silhouette_samples
+    >>> silhouette_samples([[0], [1], [4]], [0, 0, 1]).round(2).tolist()
+    [0.75, 0.67, 0.0]
+    """
+    return silhouette(X, _all_named(labels), metric, metric_params=params, per_row=True)
+
+
+def _all_named(labels: Any) -> np.ndarray:
+    return np.unique(to_numpy(labels), return_inverse=True)[1]
 
 
 def widths_of(space: Space, labels: np.ndarray) -> np.ndarray:

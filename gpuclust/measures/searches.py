@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuclust.backend.arrays import free_host_memory, require_memory
+from gpuclust.backend.portable.sparse import SparseRows
 from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_neighbor_time, require_time
 from gpuclust.space import Distinct, Neighbors, Pairs, Space
@@ -77,6 +78,8 @@ def close_pairs(space: Space, queries: Space | None, radius: float) -> Pairs:
 
 def _copies(space: Space) -> Distinct | None:
     """The sets of equal rows, if they are large enough to matter."""
+    if isinstance(space.rows, SparseRows):
+        return None
     rows = space.stored if isinstance(space, TransformedSpace) else space.rows
     distinct = find_distinct(space.backend, rows)
     return distinct if distinct.counts[distinct.inverse].mean() > _HARMLESS_COPIES else None

@@ -152,7 +152,7 @@ class Space:
             return values
         if isinstance(rows, slice):
             return values[slice(*rows.indices(self.n)), ...]
-        return self.backend.xp.take(values, self.backend.asarray(rows), axis=0)
+        return self.backend.take(values, self.backend.asarray(rows))
 
     def _radii(self, queries: Array, radius: float | Array) -> Array:
         if isinstance(radius, int | float):

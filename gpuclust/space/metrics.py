@@ -59,6 +59,9 @@ METRICS: dict[str, tuple[Metric, tuple[str, ...]]] = {
     "precomputed": (Metric("precomputed", "precomputed"), ()),
 }
 
+#: What scikit-learn also calls them.
+_OTHER_NAMES = {"l1": "cityblock", "l2": "euclidean"}
+
 #: Those that take each value for absent, if it is 0, or else for present.
 BOOLEAN = ("jaccard", "dice", "rogerstanimoto", "sokalsneath", "russellrao", "yule")
 
@@ -70,6 +73,7 @@ def check_metric(name: Any, params: Any = None) -> Metric:
     params = params or {}
     if callable(name):
         return Metric("function", "function", function=partial(name, **params))
+    name = _OTHER_NAMES.get(name, name) if isinstance(name, str) else name
     metric, allowed = METRICS[check_choice("metric", name, METRICS)]
     for key in params:
         if key not in allowed:

@@ -6,6 +6,8 @@ from typing import Any
 from gpuclust.backend.arrays import with_dlpack
 from gpuclust.backend.metrics import Metric
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.sparse import SparseBackend
+from gpuclust.data.checks import is_sparse, refuse_sparse
 from gpuclust.data.inputs import in_memory, require_room
 from gpuclust.data.names import check_parameter_names
 from gpuclust.data.source import ArraySource
@@ -17,9 +19,16 @@ from gpuclust.space.metrics import check_metric, fit_metric, prepare
 from gpuclust.space.near_pairs import TRANSFORMING, TransformedSpace
 from gpuclust.space.precomputed import looks_precomputed, read_matrix
 from gpuclust.space.series import is_table, pack_series
+from gpuclust.space.sparse import sparse_queries, sparse_space
 
 
-def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str | Backend = "auto") -> Space:
+def as_space(
+    X: Any,
+    metric: Any = "euclidean",
+    params: Any = None,
+    backend: str | Backend = "auto",
+    sparse: bool = False,
+) -> Space:
     """As `read_space`, for a job that also takes a matrix, and so must not mistake one for rows.
 
     Parameters
@@ -31,6 +40,8 @@ def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
     params : dict, optional
         The metric's parameters.
     backend : {"auto", "cuda", "cpu", "portable"}
+    sparse : bool
+        Whether the job can work on sparse rows.
 
     Returns
     -------
@@ -42,8 +53,10 @@ def as_space(X: Any, metric: Any = "euclidean", params: Any = None, backend: str
             "Under russellrao a row is not at 0 from itself, so only cdist and pdist take it. "
             "Give what pdist makes of it as metric='precomputed'."
         )
+    if not sparse:
+        refuse_sparse(X)
     space = read_space(X, metric, params, backend)
-    if metric == "euclidean" and looks_precomputed(space.backend, space.source.rows):
+    if metric == "euclidean" and not is_sparse(X) and looks_precomputed(space.backend, space.source.rows):
         raise ValueError(
             "The data looks like a matrix of distances: it is square and symmetric, with 0 on its diagonal. "
             "If it is one, pass metric='precomputed'. If these are rows of features, pass "
@@ -57,6 +70,8 @@ def read_space(X: Any, metric: Any, params: Any, backend: str | Backend, among: 
 
     `among` says that its rows will be measured against each other.
     """
+    if is_sparse(X):
+        return sparse_space(X, metric, params, backend)
     X = with_dlpack(X)
     unfitted = check_metric(metric, params)
     check_parameter_names(X, params)
@@ -90,6 +105,8 @@ def as_queries(
     X: Any, metric: Metric, backend: str | Backend, n_features: int | None, name: str = "X"
 ) -> Space:
     """New rows or series under a metric that was fitted to others, which had `n_features` columns."""
+    if isinstance(backend, SparseBackend):
+        return sparse_queries(X, metric, backend, n_features, name)
     X = with_dlpack(X)
     if metric.name == "gower":
         return gower_queries(X, metric, backend, name)

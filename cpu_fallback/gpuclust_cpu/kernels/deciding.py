@@ -87,3 +87,11 @@ def repeats(X: np.ndarray, row: int, other: int) -> bool:
 def label_rows(X: np.ndarray, centers: np.ndarray, labels: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):
         put(labels, row, nearest_of_all(X, row, centers)[0])
+
+
+@lean_kernel
+def label_tables(X: np.ndarray, centers: np.ndarray, labels: np.ndarray, start: int, stop: int) -> None:
+    """Of some of many tables that each have their own centres. Labels count through all of those."""
+    for table in range(start, stop):
+        for row in range(X.shape[1]):
+            labels[table, row] = table * centers.shape[1] + nearest_of_all(X[table], row, centers[table])[0]

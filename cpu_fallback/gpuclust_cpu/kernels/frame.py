@@ -31,6 +31,7 @@ from gpuclust_cpu.simd import (
     put,
     splat,
     store,
+    stored_element,
     total,
 )
 
@@ -68,7 +69,7 @@ def _transposed(typer: Any, X: Any, rows: Any, first: Any, feature: Any, shift: 
         def features(i: int) -> Any:
             row = context.cast(builder, builder.load(builder.gep(numbers, [I32(i)])), rows.dtype, types.intp)
             address = builder.gep(table.data, [builder.add(builder.mul(row, d), args[3])])
-            kind = ir.VectorType(address.type.pointee, LANES64)
+            kind = ir.VectorType(stored_element(context, X.dtype), LANES64)
             values = emit_partial_load(builder, builder.bitcast(address, kind.as_pointer()), count)
             if X.dtype == types.float64:
                 values = builder.fmul(builder.fsub(values, args[4]), args[5])

@@ -113,7 +113,9 @@ def plus_plus(
                 closest[row], worth[row] = np.inf, 0.0
             for trial in range(lanes):
                 for feature in range(d):
-                    panels[trial // LANES64, feature, trial % LANES64] = X[trials[min(trial, t - 1)], feature]
+                    panels[trial // LANES64, feature, trial % LANES64] = at(
+                        X, trials[min(trial, t - 1)] * d + feature
+                    )
             _try(X, panels, closest, worth, after, totals)
             best = 0
             for trial in range(t):

@@ -8,10 +8,12 @@ from gpuclust.backend.cpu.hierarchy import CpuHierarchy
 from gpuclust.backend.cpu.medoids import CpuMedoids
 from gpuclust.backend.cpu.memberships import CpuMemberships
 from gpuclust.backend.cpu.moments import CpuMoments
+from gpuclust.backend.cpu.sparse import CpuSparse
 from gpuclust.backend.portable import Backend
 
 
 class CpuBackend(
+    CpuSparse,
     CpuCells,
     CpuMemberships,
     CpuGraphs,

@@ -4,20 +4,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust.backend.cpu.assigner import CpuAssigner, nearest_center
+from gpuclust.backend.arrays import is_half
+from gpuclust.backend.cpu.assigner import AssignersInTurn, CpuAssigner, nearest_center
 from gpuclust.backend.cpu.summing import NO_WEIGHTS, add_rows, empty_digits
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
 from gpuclust_cpu.compiling import read_only
-from gpuclust_cpu.kernels import digits, reference, restarts, updating
+from gpuclust_cpu.kernels import deciding, digits, reference, restarts, updating
 from gpuclust_cpu.simd import LANES64, aligned
 from gpuclust_cpu.threads import grain_for, run
 
 #: For more than so many of the largest keys, a partition is quicker than the maxima of runs.
 _MANY_LARGEST = 256
+#: Up to so many values, bounds would cost more calls than they save arithmetic.
+_SMALL_TABLE = 2000
 
 
-def _in_pieces(kernel: Callable[..., None], n: int, cost: float, *arguments: object) -> None:
+def in_pieces(kernel: Callable[..., None], n: int, cost: float, *arguments: object) -> None:
     run(lambda _, start, stop: kernel(*arguments, start, stop), n, grain_for(n, cost))
 
 
@@ -34,7 +37,7 @@ class CpuCentroids(Centroids):
     """See `Centroids` for what each method returns."""
 
     def extent(self, values: np.ndarray) -> Extent:
-        if values.dtype.kind != "f":
+        if is_half(values) or values.dtype.kind != "f":
             return super().extent(values)
         flat, found = read_only(values).reshape(-1), []
         run(
@@ -48,7 +51,7 @@ class CpuCentroids(Centroids):
     def squared_distances(self, X: np.ndarray, centers: np.ndarray) -> np.ndarray:
         panels = reference.as_panels(centers)
         out = np.empty((len(X), len(panels) * LANES64))
-        _in_pieces(reference.distance_matrix, len(X), panels.size, read_only(X), panels, out)
+        in_pieces(reference.distance_matrix, len(X), panels.size, read_only(X), panels, out)
         return out[:, : len(centers)]
 
     def nearest_center(self, X: np.ndarray, centers: np.ndarray) -> np.ndarray:
@@ -57,7 +60,7 @@ class CpuCentroids(Centroids):
     def squared_errors(self, X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> np.ndarray:
         out = np.empty(len(X))
         inputs = map(read_only, (X, centers, labels.astype(np.int32, copy=False)))
-        _in_pieces(reference.own_distances, len(X), 10 * X.shape[1], *inputs, out)
+        in_pieces(reference.own_distances, len(X), 10 * X.shape[1], *inputs, out)
         return out
 
     def sum_by_label(
@@ -72,15 +75,24 @@ class CpuCentroids(Centroids):
     ) -> tuple[np.ndarray, np.ndarray]:
         means, report = np.empty(centers.shape), np.empty((2, len(centers)))
         inputs = _with_padding(sums.digits), sums.grid.unit, read_only(centers), unit
-        _in_pieces(updating.move_centers, len(centers), 20 * centers.shape[1], *inputs, means, report)
+        in_pieces(updating.move_centers, len(centers), 20 * centers.shape[1], *inputs, means, report)
         return means, report
 
     def assigner(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None = None
     ) -> Assigner:
-        if X.size <= 2000:  # Bounds would cost more calls than they save arithmetic.
+        if X.size <= _SMALL_TABLE:
             return super().assigner(X, weights, grid)
         return CpuAssigner(X, weights, grid, allocate)
+
+    def batch_assigner(self, X: np.ndarray, grid: Grid) -> Assigner:
+        return super().batch_assigner(X, grid) if X[0].size <= _SMALL_TABLE else AssignersInTurn(X, grid)
+
+    def nearest_in_batch(self, X: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        labels = np.empty(X.shape[:2], np.int32)
+        cost = X.shape[1] * centers.shape[1] * (X.shape[2] + 16)
+        in_pieces(deciding.label_tables, len(X), cost, read_only(X), read_only(centers), labels)
+        return labels.ravel()
 
     def assign_many(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, centers: np.ndarray
@@ -91,14 +103,14 @@ class CpuCentroids(Centroids):
             np.empty((r, len(X))),
         )
         inputs = read_only(X), NO_WEIGHTS if weights is None else read_only(weights), panels, grid.scale
-        _in_pieces(restarts.assign_restarts, r, len(X) * (panels[0].size + 100), *inputs, sums, errors)
+        in_pieces(restarts.assign_restarts, r, len(X) * (panels[0].size + 100), *inputs, sums, errors)
         return Sums(grid, sums.reshape(r, k, grid.places, -1)[..., : d + 1]), errors
 
     def plus_plus(self, X: np.ndarray, weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         r, k, _ = uniforms.shape
         chosen = np.empty((r, k), np.int64)
         inputs = map(read_only, (X, weights, uniforms))
-        _in_pieces(restarts.plus_plus, r, k * len(X) * (8 * X.shape[1] + 50), *inputs, chosen)
+        in_pieces(restarts.plus_plus, r, k * len(X) * (8 * X.shape[1] + 50), *inputs, chosen)
         return chosen
 
     def largest(self, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,5 +124,5 @@ class CpuCentroids(Centroids):
         self, stakes: np.ndarray, first_row: int, seed: int, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         keys = np.empty(len(stakes))
-        _in_pieces(reference.lottery_keys, len(keys), 10, read_only(stakes), first_row, np.uint64(seed), keys)
+        in_pieces(reference.lottery_keys, len(keys), 10, read_only(stakes), first_row, np.uint64(seed), keys)
         return self.largest(keys, count)

@@ -5,8 +5,9 @@ from gpuclust.backend.cuda.graphs import CudaGraphs
 from gpuclust.backend.cuda.hierarchy import CudaHierarchy
 from gpuclust.backend.cuda.medoids import CudaMedoids
 from gpuclust.backend.cuda.memberships import CudaMemberships
+from gpuclust.backend.cuda.sparse import CudaSparse
 from gpuclust.backend.portable import Backend
 
 
-class CudaBackend(CudaGraphs, CudaHierarchy, CudaMedoids, CudaMemberships, CudaCells, Backend):
+class CudaBackend(CudaGraphs, CudaHierarchy, CudaMedoids, CudaMemberships, CudaCells, CudaSparse, Backend):
     """Every primitive, on CuPy's current device."""

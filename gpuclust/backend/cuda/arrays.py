@@ -1,6 +1,7 @@
 """Arrays on the card, and the launch of a kernel."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from gpuclust.backend.cuda.catalog import THREADS, Kernel, kernels
 
 _SCALARS = {"int": np.int32, "i64": np.int64, "u64": np.uint64, "float": np.float32, "double": np.float64}
 _WAVES = 12  # Divides evenly whether 1, 2, 3, 4 or 6 blocks fit on a multiprocessor at once.
+
+
+@cache
+def _stored_code(dtype: np.dtype) -> int:
+    return STORED_TYPES.index(dtype.name)
 
 
 class CudaArrays(Arrays):
@@ -24,7 +30,6 @@ class CudaArrays(Arrays):
     def __init__(self, card: Card | None = None) -> None:
         self.card = card or Card()
         super().__init__(self.card.xp, self.card.device)
-        self._stored_types = [getattr(self.xp, name) for name in STORED_TYPES]
         self._pointed = {f"{kind}*": getattr(self.xp, each.__name__) for kind, each in _SCALARS.items()}
         # A step may hold a dozen float64 temporaries at once, and they should leave most of the memory free.
         self.block_elements = max(1 << 12, min(self.block_elements, self.free_memory() // 512))
@@ -51,7 +56,7 @@ class CudaArrays(Arrays):
         values = list(given)
         for position, kind in enumerate(kernel.parameters):
             if kind == "Stored":
-                values.insert(position, np.int32(self._stored_types.index(values[position - 1].dtype)))
+                values.insert(position, np.int32(_stored_code(values[position - 1].dtype)))
             elif kind in _SCALARS:
                 values[position] = _SCALARS[kind](values[position])
             elif values[position] is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, is_on_card
+from gpuclust.backend.arrays import Array, as_bits, is_bfloat16, is_on_card, with_bfloat16
 from gpuclust.backend.cuda.catalog import OPTIONS, Kernel, companions, source
 from gpuclust.backend.cuda.upload import overlapped
 
@@ -38,7 +38,12 @@ class Card:
     def adopt(self, array: Any) -> Array:
         """A NumPy array, or one that the card holds, as a C-contiguous array on the current device."""
         if not isinstance(array, np.ndarray | self.cupy.ndarray):
-            array = self.cupy.from_dlpack(array)
+            wrapped = is_bfloat16(array)
+            array = (
+                with_bfloat16(self.cupy.from_dlpack(as_bits(array)))
+                if wrapped
+                else self.cupy.from_dlpack(array)
+            )
         elif isinstance(array, np.ndarray) and array.nbytes > 1 << 20:
             # cupy.asarray would pin a second copy on the host, and keep that memory.
             copy = self.cupy.empty(array.shape, array.dtype.newbyteorder("="))

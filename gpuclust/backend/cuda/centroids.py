@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array
+from gpuclust.backend.arrays import Array, is_half
 from gpuclust.backend.cuda.arrays import CudaArrays
 from gpuclust.backend.cuda.assigner import CudaAssigner, screen_of
 from gpuclust.backend.cuda.draws import largest, plus_plus
 from gpuclust.backend.cuda.ledger import Ledger
 from gpuclust.backend.cuda.margins import MAX_FEATURES
-from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
+from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids, extent_of_halves
 from gpuclust.backend.sums import Extent, Grid, Sums
 
 
@@ -20,8 +20,10 @@ class CudaCentroids(CudaArrays, Centroids):
 
     def extent(self, values: Array) -> Extent:
         xp = self.xp
-        if xp.isdtype(values.dtype, "integral"):
+        if values.dtype.kind in "iu":
             return super().extent(values)
+        if is_half(values):
+            return extent_of_halves(self, values)
         width, digits = (32, 24) if values.dtype == xp.float32 else (64, 53)
         found = self.zeros(2, getattr(xp, f"uint{width}"))
         bits = self.card.reinterpret(self.card.adopt(values), found.dtype)
@@ -53,6 +55,13 @@ class CudaCentroids(CudaArrays, Centroids):
         """As the portable form. `labels` may also be (r, n): r labels for each row."""
         shape = n_labels, X.shape[1] + 1
         return self._sum("sum_rows", shape, grid, labels.size, X, *X.shape, weights, labels, labels.size)
+
+    def nearest_in_batch(self, X: Array, centers: Array) -> Array:
+        (p, n, d), k = X.shape, centers.shape[1]
+        panels, labels = self.empty((p, -(-k // 8), d, 8), self.xp.float32), self.empty(p * n, self.xp.int32)
+        self.run("pack_panels", panels.size, centers, p, k, d, panels)
+        self.run("nearest_in_batch", p * n, X, p, n, d, centers, panels, k, labels)
+        return labels
 
     def assign_many(self, X: Array, weights: Array | None, grid: Grid, centers: Array) -> tuple[Sums, Array]:
         n = X.shape[0]

@@ -9,7 +9,8 @@ from gpuclust.backend.portable.graphs import Graphs
 from gpuclust.backend.portable.hierarchy import Hierarchy
 from gpuclust.backend.portable.medoids import Medoids
 from gpuclust.backend.portable.memberships import Soft
+from gpuclust.backend.portable.sparse import Sparse
 
 
-class Backend(Graphs, Hierarchy, Medoids, Soft, Cells):
+class Backend(Graphs, Hierarchy, Medoids, Soft, Cells, Sparse):
     """Every primitive, on the arrays of any array-API namespace."""

@@ -12,7 +12,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from gpuclust.backend.arrays import Array, Arrays
+import numpy as np
+
+from gpuclust.backend.arrays import Array, Arrays, is_half
 from gpuclust.backend.sums import DIGIT_BITS, ONES, Extent, Grid, Sums
 
 #: The most candidates that one round of greedy k-means++ tries.
@@ -51,6 +53,8 @@ class Centroids(Arrays):
     def extent(self, values: Array) -> Extent:
         """The range of a 2-d array of a stored type."""
         xp = self.xp
+        if is_half(values):
+            return extent_of_halves(self, values)
         if xp.isdtype(values.dtype, "integral"):
             return Extent(float(2 ** xp.iinfo(values.dtype).bits - 1), 1.0)
         peaks, floors = [], []
@@ -112,6 +116,18 @@ class Centroids(Arrays):
     ) -> Assigner:
         """An `Assigner` of these rows. One that keeps per-row state on the host gets it from `allocate`."""
         return PlainAssigner(self, X, weights, grid)
+
+    def batch_assigner(self, X: Array, grid: Grid) -> Assigner:
+        """An `Assigner` of (p, n, d) rows, in p problems that each have k of the (p × k, d) centres.
+
+        Its labels are (p, n), from 0 in each problem. It does not count the rows that move.
+        """
+        return BatchAssigner(self, X, grid)
+
+    def nearest_in_batch(self, X: Array, centers: Array) -> Array:
+        """For (p, n, d) rows and (p, k, d) centres: the p × n labels, counted through all centres."""
+        p, k, _ = centers.shape
+        return self.xp.concat([self.nearest_center(X[i, ...], centers[i, ...]) + i * k for i in range(p)])
 
     def assign_many(self, X: Array, weights: Array | None, grid: Grid, centers: Array) -> tuple[Sums, Array]:
         """Assign a small table to each of r sets of centres, given as (r, k, d), for r restarts at once.
@@ -192,11 +208,14 @@ class Centroids(Arrays):
         """
         xp, (r, t), n = self.xp, trials.shape, X.shape[0]
         flat = xp.reshape(trials, (-1,))
-        distances = self.squared_distances(X, xp.astype(xp.take(X, flat, axis=0), xp.float64))
+        distances = self._to_own_rows(X, flat)
         after = xp.minimum(xp.reshape(distances.T, (r, t, n)), closest[:, None, :])
         totals = xp.sum(xp.astype(after * worth[:, None, :], xp.int64), axis=2)
         best = xp.argmin(totals, axis=1) + self.arange(r) * t
         return xp.take(flat, best), xp.take(xp.reshape(after, (r * t, n)), best, axis=0)
+
+    def _to_own_rows(self, X: Array, rows: Array) -> Array:
+        return self.squared_distances(X, self.xp.astype(self.take(X, rows), self.xp.float64))
 
     def lottery(self, stakes: Array, first_row: int, seed: int, count: int) -> tuple[Array, Array]:
         """Draw rows with chances that grow with their float64 stakes (priority sampling).
@@ -245,6 +264,21 @@ class Centroids(Arrays):
         return xp.stack(places, axis=1)
 
 
+def extent_of_halves(backend: Arrays, values: Array) -> Extent:
+    """That which they would have as float32.
+
+    Their bits are ordered as their sizes are, and NaN comes last.
+    """
+    xp, ends = backend.xp, []
+    for piece in backend.pieces(*values.shape):
+        sizes = values[piece, :].view(xp.int16) & 0x7FFF
+        ends.append(xp.stack([xp.max(sizes), xp.min((sizes - 1) & 0x7FFF)]))  # That puts 0 after all others.
+    peaks, floors = backend.to_host(xp.stack(ends)).T
+    bits = np.array([peaks.max(), (int(floors.min()) + 1) & 0x7FFF], np.int16)
+    peak, floor = bits.view(values.dtype).astype(np.float64).tolist()
+    return Extent.of(peak, floor or math.inf, 24)
+
+
 def divided(backend: Arrays, values: Array, by: Array, otherwise: Array) -> Array:
     """The quotients; `otherwise` where `by` is not positive, or a quotient is within its rounding of it.
 
@@ -279,3 +313,20 @@ class PlainAssigner:
 
     def labels(self) -> Array:
         return self._labels
+
+
+class BatchAssigner:
+    """See `Centroids.batch_assigner`."""
+
+    def __init__(self, backend: Centroids, X: Array, grid: Grid) -> None:
+        self._backend, self._X, self._grid = backend, X, grid
+
+    def step(self, centers: Array) -> Tally:
+        backend, xp, (p, n, d) = self._backend, self._backend.xp, self._X.shape
+        self._k = centers.shape[0] // p
+        self._labels = backend.nearest_in_batch(self._X, xp.reshape(centers, (p, self._k, d)))
+        rows = xp.reshape(self._X, (p * n, d))
+        return Tally(backend.sum_by_label(rows, self._labels, p * self._k, None, self._grid), 0)
+
+    def labels(self) -> Array:
+        return self._backend.xp.reshape(self._labels % self._k, self._X.shape[:2])

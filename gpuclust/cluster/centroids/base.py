@@ -16,7 +16,6 @@ from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Fit, Partition
 from gpuclust.cluster.centroids.passes import Assignment, costs_by_label
 from gpuclust.cluster.centroids.seeding import given_centers
-from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block, Source
 from gpuclust.data.wide import map_distances
 
@@ -44,7 +43,7 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         """The (n, k) distances to the centres, float32 for float32 rows; NaN for a masked row."""
         check_is_fitted(self)
         job = partial(jobs.distances, columns=self.n_clusters_, returned=True)
-        source = as_source(X, for_job(self.backend, job))
+        source = self._as_source(X, for_job(self.backend, job))
         self._note_columns(X, source, fitting=False)
         return map_distances(source, self._distances(), self.n_clusters_, "Transform fewer rows at a time.")
 
@@ -97,6 +96,8 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
         self.cluster_centers_ = source.export(source.backend.asarray(to_numpy(fit.partition.centers)[kept]))
         self.n_clusters_ = len(kept)
         self.n_iter_ = fit.n_iter
-        partition = fit.partition if len(kept) == len(fit.sizes) else self._partition()
-        self.inertia_ = self._objective(costs_by_label(source, partition.measure, len(kept)))
+        self._label(source, fit.partition if len(kept) == len(fit.sizes) else self._partition())
+
+    def _label(self, source: Source, partition: Partition) -> None:
+        self.inertia_ = self._objective(costs_by_label(source, partition.measure, self.n_clusters_))
         self.labels_ = source.map(partition.labels)

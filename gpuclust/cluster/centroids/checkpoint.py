@@ -24,7 +24,7 @@ from gpuclust.data.files import replacing
 from gpuclust.data.source import Source
 from gpuclust.errors import InputError, Parameter
 
-_NOT_PART_OF_THE_RESULT = ("backend", "checkpoint", "verbose")
+_NOT_PART_OF_THE_RESULT = ("algorithm", "backend", "checkpoint", "copy_x", "verbose")
 
 
 class Checkpoint:

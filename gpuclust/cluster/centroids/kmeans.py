@@ -1,34 +1,56 @@
 """K-means."""
 
+import numbers
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
+from gpuclust.backend.portable.sparse import SparseRows
 from gpuclust.cluster.centroids import restarts
 from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
 from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes, covariances_of
 from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd, tolerance_for
+from gpuclust.cluster.centroids.online import Running, absorb, directions, measured
 from gpuclust.cluster.centroids.refine import breathe
 from gpuclust.cluster.centroids.seeding import starts
 from gpuclust.cluster.incomplete import from_present_values, nearest_among
-from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
+from gpuclust.data.checks import (
+    check_choice,
+    check_count,
+    check_enough_rows,
+    check_flag,
+    check_number,
+    generator,
+    is_sparse,
+)
 from gpuclust.data.inputs import in_memory, is_dask
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.sparse import SparseSource, sparse_source
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
 from gpuclust.space.metrics import check_metric, prepare
+from gpuclust.space.sparse import unit_rows
 from gpuclust.stats.whitening import whiten
 
 METRICS = ("euclidean", "cosine", "mahalanobis")
-_unit_rows = partial(prepare, check_metric("cosine"))
+#: The largest batch of which `partial_fit` keeps a copy.
+_WAITING_VALUES = 1 << 23
+
+
+def _unit_rows(block: Block, name: str = "X") -> Array:
+    if isinstance(block.rows, SparseRows):
+        return unit_rows(block, name)
+    return prepare(check_metric("cosine"), block, name)
 
 
 class KMeans(CentroidClusterer):
@@ -37,11 +59,13 @@ class KMeans(CentroidClusterer):
     Parameters
     ----------
     n_clusters : int
-    init : "k-means++", "random", "maxmin" or array of shape (n_clusters, n_features)
+    init : "k-means++", "random", "maxmin", an array of shape (n_clusters, n_features), or a function
         Greedy k-means++, random rows, or a random row and then each time the furthest. With many rows or
-        many clusters, "k-means++" starts from a k-means|| summary of all rows.
+        many clusters, "k-means++" starts from a k-means|| summary of all rows. A function is called as
+        `init(X, n_clusters, random_state)` for each restart.
     n_init : int or "auto"
-        Restarts; the lowest objective is kept. "auto" is 10 for "random", 4 for metric="mahalanobis", else 1.
+        Restarts; the lowest objective is kept. "auto" is 10 for "random" or a function, 4 for
+        metric="mahalanobis", and else 1.
     max_iter : int
     tol : float
         Stop when the centres' summed squared move is at most `tol` times the mean variance of the features.
@@ -60,10 +84,14 @@ class KMeans(CentroidClusterer):
     backend : "auto", "cuda", "cpu" or "portable"
     verbose : bool
         Show progress on standard error.
+    algorithm, copy_x
+        Ignored, as pruning is automatic and X is never changed. Code for scikit-learn may pass them.
 
     Attributes
     ----------
     cluster_centers_ : float64 array of shape (n_clusters_, n_features)
+    cluster_weights_ : float64 array of shape (n_clusters_,)
+        The rows of each, or their weight.
     labels_ : int32 array; -1 for a masked row
     inertia_ : float
         The weighted sum of squared distances to the centres; for "cosine", of 1 - cos.
@@ -82,6 +110,10 @@ class KMeans(CentroidClusterer):
     ([0, 0, 1, 1], [[0.5], [10.5]])
     """
 
+    cluster_weights_: np.ndarray
+    #: The fields of `Running`, once `partial_fit` has been called.
+    running_: dict[str, Any]
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -97,6 +129,8 @@ class KMeans(CentroidClusterer):
         random_state: Any = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
+        algorithm: str = "lloyd",
+        copy_x: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -110,6 +144,8 @@ class KMeans(CentroidClusterer):
         self.random_state = random_state
         self.backend = backend
         self.verbose = verbose
+        self.algorithm = algorithm
+        self.copy_x = copy_x
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times."""
@@ -119,7 +155,7 @@ class KMeans(CentroidClusterer):
             check_enough_rows(source.n_rows, self.n_clusters)
             if self.checkpoint is None and not is_dask(X):  # Those two are meant for long jobs.
                 self._require_time(source)
-            given = self._given_start(source)
+            given = self._given_starts(X, source)
             with checkpointed(self, source, given) as checkpoint:
                 self._keep(source, self._search(source, given, checkpoint))
         if self.n_clusters_ < self.n_clusters:
@@ -127,6 +163,67 @@ class KMeans(CentroidClusterer):
             message = f"Found {self.n_clusters_} clusters, not n_clusters={self.n_clusters}. {cause}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take in one more batch of rows, none of which need be seen again.
+
+        The first batch is fitted as by `fit`. Later rows move their centres, and a cluster that appears late
+        gets a centre once that gains more than merging two others costs. `labels_` and `inertia_` are those
+        of the last batch.
+        """
+        self._check_parameters()
+        if self.metric == "mahalanobis":
+            raise ValueError(
+                "partial_fit takes the euclidean and cosine metrics. Fit a gpuclust.stream instead."
+            )
+        first = not hasattr(self, "cluster_centers_")
+        if first:
+            with warnings.catch_warnings(
+                action="ignore", category=ConvergenceWarning
+            ):  # More rows will come.
+                self.fit(X, sample_weight=sample_weight)
+        source = self._prepared(self._source(X, sample_weight, fitting=False))
+        centers = to_numpy(self.cluster_centers_)
+        state = (
+            Running(**self.running_)
+            if hasattr(self, "running_")
+            else Running.of(centers, self.cluster_weights_)
+        )
+        seed = self.random_state if isinstance(self.random_state, numbers.Integral) else None
+        regrouped = first or absorb(state, source, centers, int(self.n_clusters), partial(generator, seed))
+        centers = centers if first else directions(state.means) if self.metric == "cosine" else state.means
+        if regrouped:
+            state.restart_moments(measured(source, centers)[1])
+        self.running_ = vars(state)
+        self.cluster_centers_, self.cluster_weights_ = source.export(centers), state.weights
+        self.n_clusters_ = len(centers)
+        if not first:
+            self._score_later(source)
+        return self
+
+    def _score_later(self, source: Source) -> None:
+        """Labelling a batch anew would double its time, so a small one waits until it is asked for."""
+        for name in ("labels_", "inertia_", "_last_batch"):
+            self.__dict__.pop(name, None)
+        if type(source) is ArraySource and source.n_rows * source.n_features <= _WAITING_VALUES:
+            block, xp = source.block, source.backend.xp
+            weights = None if block.weights is None else xp.asarray(block.weights, copy=True)
+            copy = replace(block, rows=xp.asarray(block.rows, copy=True), weights=weights)
+            self._last_batch = ArraySource(copy, source.extent, source.kept, source.native)
+        else:
+            self._label(source, self._partition())
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("labels_", "inertia_") or "_last_batch" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._label(self._last_batch, self._partition())
+        del self._last_batch
+        return vars(self)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the last batch's labels in place of its rows."""
+        getattr(self, "labels_", None)
+        return super().__getstate__()
 
     def predict(self, X: Any, *, allow_missing: bool = False) -> Any:
         """The label of each row's nearest centre; -1 for a masked row.
@@ -143,14 +240,28 @@ class KMeans(CentroidClusterer):
             covariances = to_numpy(self.covariances_)[:, features][:, :, features]
             return Shapes(centers.copy(order="C"), whiten(covariances, "A covariance").whiteners).labels
         if self.metric == "cosine":
-            lengths = np.linalg.norm(centers, axis=1, keepdims=True)
-            centers = centers / np.where(lengths > 0, lengths, 1)
+            centers = directions(centers)
         return nearest_among(centers)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric != "mahalanobis"
+        return tags
+
+    def _as_source(self, X: Any, backend: str | Backend, sample_weight: Any = None) -> Source:
+        if not is_sparse(X):
+            return super()._as_source(X, backend, sample_weight)
+        if self.metric == "mahalanobis":
+            raise ValueError("Sparse rows have too many features for covariances. Use metric='cosine'.")
+        source = sparse_source(X, backend, sample_weight)
+        source.require_room_for(self.n_clusters)
+        return source
 
     def _check_parameters(self) -> None:
         check_count("n_clusters", self.n_clusters)
         check_count("max_iter", self.max_iter)
         check_number("tol", self.tol)
+        check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         check_flag("refine", self.refine)
         check_choice("metric", self.metric, METRICS)
         if self.n_init != "auto":
@@ -163,12 +274,22 @@ class KMeans(CentroidClusterer):
         what = f"K-means with {self.n_clusters:,} clusters on {source.n_rows:,} rows"
         advice = "Fit a sample, use fewer clusters, or give a checkpoint."
         distances = source.n_rows * int(self.n_clusters) / 4
-        require_euclidean_time(source.backend, distances, source.n_features, what, advice)
+        width = source.rows.mean_entries if isinstance(source, SparseSource) else source.n_features
+        require_euclidean_time(source.backend, distances, width, what, advice)
 
-    def _given_start(self, source: Source) -> Array | None:
-        given = self._given_centers(self.init, source)
-        if given is None:
-            return None
+    def _given_starts(self, X: Any, source: Source) -> Array | None:
+        """As (restarts, k, d); None if `init` names a way to draw them."""
+        if isinstance(self.init, str):
+            return self._given_centers(self.init, source)
+        tables = [self.init]
+        if callable(self.init):
+            rng = check_random_state(generator(self.random_state).integers(2**32))
+            rows = X if is_sparse(X) or not isinstance(source, ArraySource) else source.export(source.rows)
+            tables = [self.init(rows, self.n_clusters, random_state=rng) for _ in range(self._restarts())]
+        return source.backend.xp.stack([self._checked_start(table, source) for table in tables])
+
+    def _checked_start(self, table: Any, source: Source) -> Array:
+        given: Any = self._given_centers(table.toarray() if is_sparse(table) else table, source)
         if len(given) != self.n_clusters:
             raise ValueError(f"init has {len(given)} centres, but n_clusters={self.n_clusters}.")
         if self.metric == "cosine":
@@ -183,12 +304,12 @@ class KMeans(CentroidClusterer):
         k = int(self.n_clusters)
         max_iter = int(self.max_iter)
         count = self._restarts()
-        whitened = count // 2 if self.metric == "mahalanobis" else 0
+        whitened = count // 2 if self.metric == "mahalanobis" and given is None else 0
         if given is None:
             draw = partial(starts, source, self.init, k, count - whitened, checkpoint.generator(0))
             found = source.backend.asarray(checkpoint.once(draw))
         else:
-            found = given[None, ...]
+            found = given
         tolerance = tolerance_for(source, float(self.tol), found[0, ...])
         if count > 1 and self.metric == "euclidean" and restarts.is_small(source, k):
             plain = [found[restarts.most_promising(source, found, max_iter, tolerance), ...]]
@@ -207,10 +328,16 @@ class KMeans(CentroidClusterer):
         return _best(source, partial(run, shaped), states)
 
     def _restarts(self) -> int:
-        if not isinstance(self.init, str):
+        if not (isinstance(self.init, str) or callable(self.init)):
             return 1
         if isinstance(self.n_init, str):
-            return 10 if self.init == "random" else 4 if self.metric == "mahalanobis" else 1
+            return (
+                10
+                if self.init == "random" or callable(self.init)
+                else 4
+                if self.metric == "mahalanobis"
+                else 1
+            )
         return int(self.n_init)
 
     def _prepared(self, source: Source) -> Source:
@@ -238,11 +365,12 @@ class KMeans(CentroidClusterer):
         )
 
     def _keep(self, source: Source, fit: Fit) -> None:
-        for name in ("whiteners_", "covariances_"):  # Those of an earlier fit, under another metric.
+        for name in ("whiteners_", "covariances_", "running_", "_last_batch"):  # Those of an earlier fit.
             self.__dict__.pop(name, None)
         if isinstance(fit.partition, Shapes):
             whiteners = to_numpy(fit.partition.whiteners)[fit.sizes > 0]
             self.whiteners_, self.covariances_ = map(source.export, (whiteners, covariances_of(whiteners)))
+        self.cluster_weights_ = fit.sizes[fit.sizes > 0]
         super()._keep(source, fit)
 
 

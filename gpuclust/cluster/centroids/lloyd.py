@@ -20,6 +20,7 @@ from gpuclust.cluster.centroids.passes import (
     tally,
 )
 from gpuclust.data.source import Block, Source
+from gpuclust.data.sparse import SparseSource
 from gpuclust.data.wild import wild_beyond
 from gpuclust.progress import task
 from gpuclust.stats.means import exact_means
@@ -126,6 +127,8 @@ def _usual_squared_gap(backend: Backend, centers: Array) -> float:
 def _tame_variance(source: Source) -> float:
     """The mean variance of the features; that of a sample's tame rows, if wild ones make most of it."""
     variance = mean_variance(source)
+    if isinstance(source, SparseSource):
+        return _tame_sparse_variance(source, variance)
     rows = np.arange(0, source.n_rows, math.ceil(source.n_rows / _SAMPLE_ROWS))
     sample = source.backend.to_host(source.take(rows)).astype(np.float64)
     middle = np.sort(sample, axis=0)[len(rows) // 2]
@@ -135,6 +138,13 @@ def _tame_variance(source: Source) -> float:
         return variance  # As on most data, with no need to look for a fence.
     tame = float(sample[from_middle <= wild_beyond(from_middle)].var(axis=0).mean())
     return tame if variance > _INFLATED * tame else variance
+
+
+def _tame_sparse_variance(source: SparseSource, variance: float) -> float:
+    """The middle of sparse rows is the origin."""
+    squares = source.backend.to_host(source.rows.squares)
+    tame = squares[np.sqrt(squares) <= wild_beyond(np.sqrt(squares))].mean() / source.n_features
+    return float(tame) if variance > _INFLATED * tame else variance
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ def pick_rows(source: Source, choose: Callable[[Block], tuple[Array, Array, Arra
             weights = block.backend.asarray(np.ones(keys.shape[0]))
         else:
             weights = xp.take(block.weights, indices)
-        rows = xp.astype(xp.take(block.rows, indices, axis=0), xp.float64)
+        rows = xp.astype(block.backend.take_dense(block.rows, indices), xp.float64)
         return Picks(keys, rows, weights, xp.take(labels, indices))
 
     def best_of(a: Picks, b: Picks) -> Picks:

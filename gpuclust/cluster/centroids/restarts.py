@@ -10,6 +10,7 @@ from gpuclust.cluster.centroids.lloyd import Step, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.data.inputs import gathered
 from gpuclust.data.source import ArraySource, Source
+from gpuclust.data.sparse import SparseSource
 from gpuclust.stats.means import one_cluster
 
 #: Up to this many rows × centres × features, a step costs less than the calls that it takes.
@@ -17,7 +18,7 @@ SMALL_STEP = 400_000
 
 
 def is_small(source: Source, k: int) -> bool:
-    return source.n_rows * source.n_features * k <= SMALL_STEP
+    return source.n_rows * source.n_features * k <= SMALL_STEP and not isinstance(source, SparseSource)
 
 
 def most_promising(source: Source, starts: Array, max_iter: int, tolerance: float) -> int:

@@ -15,6 +15,7 @@ from gpuclust.data.checks import check_choice
 from gpuclust.data.inputs import gathered, in_memory
 from gpuclust.data.sampling import even_sample, on_host, total_weight
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.sparse import SparseSource
 from gpuclust.progress import task
 
 STARTS = ("k-means++", "random", "maxmin")
@@ -59,6 +60,8 @@ def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generat
         return _random_rows(source, k, count, rng)
     if init == "maxmin":
         return backend.xp.stack([_max_min(source, k, rng) for _ in range(count)])
+    if isinstance(source, SparseSource):  # A summary would be dense.
+        return _plus_plus(source, k, count, rng)
     size = min(_SKETCH_ROWS, _SKETCH_VALUES // source.n_features)
     if source.n_rows > SKETCHED_ROWS and size >= _SKETCH_ROWS_A_CENTER * k:
         return backend.asarray(starts(_sketch(source, size, k, rng), init, k, count, rng))
@@ -140,7 +143,7 @@ def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator
     chosen = np.empty((count, k), np.int64)
     with task("k-means++", count) as advance:
         for batch in backend.pieces(count, n * MAX_TRIALS):
-            found = backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch]))
+            found = source.block.backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch]))
             chosen[batch] = backend.to_host(found)
             advance(batch.stop - batch.start)
     centers = backend.to_host(source.take(chosen.ravel())).astype(np.float64)

@@ -10,9 +10,10 @@ from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import SQEUCLIDEAN, finish
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.hierarchy.base import TreeClusterer
-from gpuclust.cluster.hierarchy.rounds import ByMeans, ByTriangle, agglomerate, reducible
+from gpuclust.graph.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import is_flat
+from gpuclust.graph.of_means import WARD, merges_of_means, rescaled, scale_exponent
 from gpuclust.graph.merges import Merges
 from gpuclust.graph.ordering import optimally_ordered
 from gpuclust.graph.spanning import spanning_tree
@@ -30,7 +31,7 @@ RULES = {
     "rms_average": Rule(squared=True),
     "centroid": Rule(squared=True, centered=True),
     "median": Rule(squared=True, centered=True, halves=True),
-    "ward": Rule(squared=True, centered=True, ward=True),
+    "ward": WARD,
 }
 LINKAGES = ("single", *RULES)
 
@@ -108,17 +109,12 @@ def grow(space: Space, method: str) -> np.ndarray:
     if rule is None:
         merges = _single(space)
     elif rule.squared and euclidean:
-        merges = _of_means(space, distinct.counts, rule)
+        merges = merges_of_means(space, distinct.counts, rule)
     else:
         merges = _of_triangle(space.backend, _triangle(space, method), distinct.counts, rule)
     if rule and reducible(rule):
         merges = merges.sorted()
     return Merges.chained(repeats, merges.renamed(distinct.firsts)).matrix()
-
-
-def weighted_ward(means: np.ndarray, counts: np.ndarray, backend: Backend) -> np.ndarray:
-    """Ward's tree of points that stand for `counts` rows each. Its last column counts the points."""
-    return _of_means(Space(backend, backend.asarray(means)), counts, RULES["ward"]).sorted().matrix()
 
 
 def _merges_of_equal_rows(distinct: Distinct) -> Merges:
@@ -146,46 +142,19 @@ def _single(space: Space) -> Merges:
         return spanning_tree(backend, scan, space.n)
     if metric.term != "square" or metric.weights is not None or space.rows.shape[1] > RESCALED_FEATURES:
         return spanning_tree(backend, space.cheapest_other, space.n)
-    rows, exponent = _rescaled(space)
+    rows, exponent = rescaled(space)
     pairs, squares = spanning_tree(backend, Space(backend, rows, SQEUCLIDEAN).cheapest_other, space.n)
     return Merges(pairs, np.ldexp(finish(np, squares, metric), exponent * (1 if metric.root else 2)))
-
-
-def _of_means(space: Space, sizes: np.ndarray, rule: Rule) -> Merges:
-    rows, exponent = _rescaled(space)
-    if space.metric.weights is not None:
-        rows *= space.backend.asarray(np.sqrt(space.metric.weights))
-    pairs, heights = agglomerate(ByMeans(space.backend, rows, sizes, rule), rule)
-    return Merges(pairs, np.ldexp(heights, exponent))
 
 
 def _of_triangle(backend: Backend, triangle: Array, sizes: np.ndarray, rule: Rule) -> Merges:
     exponent = 0
     if rule.squared:
-        exponent = _exponent(float(backend.xp.max(triangle)))
+        exponent = scale_exponent(float(backend.xp.max(triangle)))
         triangle *= 2.0**-exponent
         triangle *= triangle
     pairs, heights = agglomerate(ByTriangle(backend, triangle, sizes, rule), rule)
     return Merges(pairs, np.ldexp(heights, exponent))
-
-
-def _rescaled(space: Space) -> tuple[Array, int]:
-    """A float64 copy whose differences are exactly those of the rows over 2^exponent, and that exponent.
-
-    A column moves to the origin where Sterbenz's lemma makes that exact, which leaves its means more digits.
-    """
-    backend = space.backend
-    rows = backend.xp.astype(space.rows, backend.xp.float64)
-    low, high = map(backend.to_host, column_ends(backend, rows))
-    rows -= backend.asarray(np.where((high <= 2 * low) | (low >= 2 * high), low, 0.0))
-    exponent = _exponent((high - low).max())
-    rows *= 2.0**-exponent
-    return rows, exponent
-
-
-def _exponent(greatest: float) -> int:
-    """The power of two to divide by. With the greatest near 2^400, squares neither overflow nor vanish."""
-    return max(int(np.frexp(greatest)[1]) - 400, -1000)
 
 
 def _triangle(space: Space, method: str) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
@@ -11,16 +12,17 @@ from gpuclust.backend.sums import Sums
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Means, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
-from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import wild_fence
 from gpuclust.data.sampling import on_host
 from gpuclust.data.source import ArraySource, Block, Source
+from gpuclust.data.wide import map_distances
 from gpuclust.data.wild import Fence
 from gpuclust.graph.cuts import cut
 from gpuclust.progress import showing, task
-from gpuclust.stats.means import exact_means, given, means_by_label, weights_in
+from gpuclust.stats.means import Labeller, exact_means, given, means_by_label, weights_in
 from gpuclust_cpu.sequential import cftree
 from gpuclust_cpu.sequential.cftree import Entries, Tree
 
@@ -124,7 +126,7 @@ def refine(source: Source, balls: Balls, n_passes: int) -> Balls:
     return Balls(centers[held], reach[held])  # The last pass only finds the empty ones.
 
 
-class Birch(Clusterer):
+class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """Clusters of any number of rows, from a summary of bounded size.
 
     One pass puts the rows into subclusters, held in a CF-tree. Whenever there are too many, the tree is
@@ -134,8 +136,9 @@ class Birch(Clusterer):
 
     Parameters
     ----------
-    n_clusters : int or None, default=3
-        None makes each subcluster a cluster, unrefined.
+    n_clusters : int, clusterer or None, default=3
+        None makes each subcluster a cluster, unrefined. A clusterer is fitted to the subclusters' centres,
+        and a row then takes the label of its nearest subcluster.
     threshold : float, optional
         The radius (the root mean squared distance to the mean) up to which a subcluster absorbs rows at
         the start; 0 by default. It grows as `max_subclusters` requires.
@@ -151,6 +154,8 @@ class Birch(Clusterer):
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
+    compute_labels : bool, default=True
+        Ignored. Code for scikit-learn may pass it.
 
     Attributes
     ----------
@@ -160,7 +165,7 @@ class Birch(Clusterer):
     n_clusters_ : int
     threshold_ : float
         The threshold at the end.
-    subcluster_centers_, subcluster_counts_, subcluster_radii_ : arrays
+    subcluster_centers_, subcluster_counts_, subcluster_radii_, subcluster_labels_ : arrays
     squared_reach_ : array of shape (n_clusters_,) or None
         The squared distance past which a row is an outlier.
     tree_ : dict
@@ -183,7 +188,7 @@ class Birch(Clusterer):
 
     def __init__(
         self,
-        n_clusters: int | None = 3,
+        n_clusters: Any = 3,
         *,
         threshold: float | None = None,
         max_subclusters: int | None = None,
@@ -192,6 +197,7 @@ class Birch(Clusterer):
         remove_outliers: bool = False,
         backend: str | Backend = "auto",
         verbose: bool = False,
+        compute_labels: bool = True,
     ) -> None:
         self.n_clusters = n_clusters
         self.threshold = threshold
@@ -201,27 +207,36 @@ class Birch(Clusterer):
         self.remove_outliers = remove_outliers
         self.backend = backend
         self.verbose = verbose
+        self.compute_labels = compute_labels
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows of X, in a new tree. `y` is ignored."""
         most = self._check_parameters()
         with showing(self.verbose):
             source = self._source(X, fitting=True)
-            check_enough_rows(source.n_rows, self.n_clusters or 1)
+            check_enough_rows(source.n_rows, self._count or 1)
             tree = grow(self._new_tree(source), source, most)
-            n_passes = 0 if self.n_clusters is None else self.n_passes
+            n_passes = 0 if self._count is None else self.n_passes
             balls, fence = self._cluster(tree, source.backend)
             # Wild rows are out of any reach, but without one they would pull a centre away.
             tame = fence.inside(source) if fence and balls.reach is None else source
             self._keep(source, tree, refine(tame, balls, n_passes))
         cause = "Lower threshold or raise max_subclusters." if tree.limit else "X has too few distinct rows."
-        warn_of_fewer(self.n_clusters_, self.n_clusters or 0, cause)
+        warn_of_fewer(self.n_clusters_, self._count or 0, cause)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows to the tree, and cluster it anew. Earlier rows are gone, so nothing is refined."""
+    def partial_fit(self, X: Any = None, y: Any = None) -> Self:
+        """Add rows to the tree, and cluster it anew. Earlier rows are gone, so nothing is refined.
+
+        Without X, the tree is only clustered anew, as for another `n_clusters`.
+        """
         most = self._check_parameters()
         started = hasattr(self, "tree_")
+        if X is None and started:
+            tree, means = Tree(**self.tree_), on_host(self.subcluster_centers_)
+            self._keep(means, tree, self._cluster(tree, means.backend)[0])
+            del self.labels_  # The rows that they were of are gone.
+            return self
         with showing(self.verbose):
             source = self._source(X, fitting=not started)
             tree = cftree.copy(Tree(**self.tree_)) if started else self._new_tree(source)
@@ -233,11 +248,42 @@ class Birch(Clusterer):
         """The nearest centre of each row; with `remove_outliers`, -1 if that is too far."""
         with showing(self.verbose):
             source = self._source(X, fitting=False)
-            return source.map(Balls(to_numpy(self.cluster_centers_), self.squared_reach_).labels)
+            return source.map(self._labeller())
+
+    def transform(self, X: Any) -> Any:
+        """The distances to the subclusters' centres, float32 for float32 rows; NaN for a masked row."""
+        source, centers = self._source(X, fitting=False), self.subcluster_centers_
+
+        def distances(block: Block) -> Array:
+            return block.backend.xp.sqrt(
+                block.backend.squared_distances(block.rows, block.backend.asarray(centers))
+            )
+
+        return map_distances(source, distances, len(centers), "Transform fewer rows at a time.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.subcluster_centers_)
+
+    @property
+    def _count(self) -> Any:
+        """`n_clusters`, unless that is a clusterer."""
+        return None if hasattr(self.n_clusters, "fit_predict") else self.n_clusters
+
+    def _labeller(self) -> Labeller:
+        if self.n_clusters is self._count:
+            return Balls(to_numpy(self.cluster_centers_), self.squared_reach_).labels
+        nearest, labels = Assignment(self.subcluster_centers_), self.subcluster_labels_
+        return lambda block: block.backend.xp.take(block.backend.asarray(labels), nearest.labels(block))
 
     def _check_parameters(self) -> int:
         """Returns the bound on the subclusters."""
-        k = 1 if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
+        k = 1 if self._count is None else check_count("n_clusters", self._count)
         check_count("branching_factor", self.branching_factor, 4)
         check_count("n_passes", self.n_passes, 0)
         if self.threshold is not None:
@@ -254,22 +300,31 @@ class Birch(Clusterer):
         """The clusters of the tree, and the fence if wild subclusters were left out of them."""
         entries = cftree.subclusters(tree)
         fence = None
-        if self.n_clusters is not None:
-            entries, fence = without_wild(entries, self.n_clusters)
+        if self._count is not None:
+            entries, fence = without_wild(entries, self._count)
         if self.remove_outliers:
-            entries = without_sparse(entries, self.n_clusters or 1)
-        clusters = cluster_globally(entries, self.n_clusters or len(entries.counts), backend)
+            entries = without_sparse(entries, self._count or 1)
+        clusters = cluster_globally(entries, self._count or len(entries.counts), backend)
         reach = OUTLIER_RADII**2 * clusters.deviations / clusters.counts
         return Balls(clusters.means, reach if self.remove_outliers else None), fence
 
     def _keep(self, source: Source, tree: Tree, balls: Balls) -> None:
-        self.labels_ = source.map(balls.labels)
         entries = cftree.subclusters(tree)
         self.tree_: dict[str, Any] = cftree.copy(tree)._asdict()
         self.threshold_ = tree.limit**0.5
         self.subcluster_centers_ = entries.means
         self.subcluster_counts_ = entries.counts.astype(np.int64)
         self.subcluster_radii_ = np.sqrt(entries.deviations / entries.counts)
+        if self.n_clusters is self._count:
+            self.subcluster_labels_ = balls.labels(on_host(entries.means).block)
+        else:
+            found = to_numpy(clone(self.n_clusters).fit_predict(entries.means))
+            named = found >= 0
+            self.subcluster_labels_ = np.where(
+                named, np.unique(found, return_inverse=True)[1] - (~named).any(), -1
+            ).astype(np.int32)
+            balls = Balls(unite(Entries(*(column[named] for column in entries)), found[named]).means)
         self.cluster_centers_ = source.export(source.backend.asarray(balls.centers))
         self.squared_reach_ = balls.reach
         self.n_clusters_ = len(balls.centers)
+        self.labels_ = source.map(self._labeller())

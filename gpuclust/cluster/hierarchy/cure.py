@@ -10,7 +10,7 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.cluster.hierarchy.agglomerative import weighted_ward
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.far_groups import tame_rows

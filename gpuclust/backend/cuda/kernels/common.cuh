@@ -45,7 +45,20 @@ DEVICE double widen(T value) {
 
 // The type of the `const void*` parameter before it, in the order of STORED_TYPES. The launcher fills it in.
 // Only the loop that reads the rows is compiled once for each type, not the whole kernel.
-enum Stored { UINT8, UINT16, INT16, FLOAT32, FLOAT64 };
+enum Stored { UINT8, UINT16, INT16, FLOAT32, FLOAT64, FLOAT16, BFLOAT16 };
+
+// A value of two bytes, which reads as the float that it equals.
+template <bool BRAIN>
+struct Half {
+  u16 bits;
+
+  DEVICE explicit Half(int zero) : bits(zero) {}
+  DEVICE operator float() const { return BRAIN ? __uint_as_float((u32)bits << 16) : from_float16(bits); }
+};
+template <bool BRAIN>
+DEVICE double widen(Half<BRAIN> value) {
+  return widen((float)value);
+}
 
 template <class Body>
 DEVICE void typed(const void* values, Stored type, Body body) {
@@ -57,6 +70,10 @@ DEVICE void typed(const void* values, Stored type, Body body) {
     body((const u16*)values);
   else if (type == INT16)
     body((const short*)values);
+  else if (type == FLOAT16)
+    body((const Half<false>*)values);
+  else if (type == BFLOAT16)
+    body((const Half<true>*)values);
   else
     body((const u8*)values);
 }

@@ -11,6 +11,11 @@ __device__ __forceinline__ float narrow(double value) {
   asm("cvt.rn.f32.f64 %0, %1;" : "=f"(rounded) : "d"(value));
   return rounded;
 }
+__device__ __forceinline__ float from_float16(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
 __device__ __forceinline__ float least(float a, float b) {
   asm("min.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;

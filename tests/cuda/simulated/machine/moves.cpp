@@ -79,6 +79,7 @@ Handler decode_conversion(const Instruction& instruction) {
     return lanewise<u32>(
         [](float high, float low) { return to_cell(Half(high)) << 16 | to_cell(Half(low)); });
   if (to == "f16") return with_float(from, []<class T>(T) { return lanewise<Half>([](T a) { return a; }); });
+  if (instruction.text == "cvt.f32.bf16") return lanewise<u32>([](u32 bits) { return bits << 16; });
   if (from == "f16") return with_float(to, []<class T>(T) { return lanewise<T>([](Half a) { return a; }); });
   return with_number(to, [&]<class To>(To) {
     return with_number(from, [&]<class From>(From) { return conversion<To, From>(instruction); });
