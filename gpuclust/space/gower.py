@@ -29,8 +29,10 @@ def gower_space(X: Any, unfitted: Metric, params: dict[str, Any], backend: str |
     """X, under the ranges and levels of its own columns."""
     table = read_table(X)
     columns = Columns.of(table.frame, *(params.get(kind) for kind in ("nominal", "ordinal", "asymmetric")))
+    columns.warn_of_numbers_as_text(table.frame, params.get("nominal"))
     values = columns.values(table)
-    least, greatest = (np.nan_to_num(end.reduce(values, axis=0)) for end in (np.fmin, np.fmax))
+    least = np.nan_to_num(np.fmin.reduce(values, axis=0))
+    greatest = np.nan_to_num(np.fmax.reduce(values, axis=0))
     scales = np.where(greatest > least, greatest - least, 1)
     metric = replace(unfitted, kinds=columns.kinds, levels=columns.levels, origin=least, scales=scales)
     if params.get("w") is not None:
@@ -82,11 +84,8 @@ def check_comparable(space: Space, queries: Space | None = None, name: str = "X"
         lacking = (counts == 0) & ((piece[:, None] != firsts) | (queries is not None))
         if lacking.any():
             query, row = np.argwhere(lacking)[0]
-            other = (
-                "a row of the model"
-                if kept
-                else f"row {space.source.user_rows(firsts[row])}" + " of X" * (queries is not None)
-            )
+            other = f"row {space.source.user_rows(firsts[row])}{'' if queries is None else ' of X'}"
+            other = "a row of the model" if kept else other
             raise InputError(
                 Row(int((queries or space).source.user_rows(piece[query])), name),
                 f" has nothing to compare with {other}: in every column one of them lacks a value, or both "

@@ -1,6 +1,8 @@
 """Tables of numbers, ordinals and categories with gaps, as rows for the terms "mixed" and "mixed_square"."""
 
+import warnings
 from collections.abc import Iterable, Mapping
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,15 @@ from gpuclust.data.checks import LARGEST_VALUE, refuse_sparse
 from gpuclust.data.inputs import in_memory, is_dask
 from gpuclust.data.source import Source, opened
 from gpuclust.data.vectors import as_frame, spread_vectors
+from gpuclust.errors import InputError, Row
 from gpuclust.space.categories import spell
 
 KINDS = INTERVAL, ORDINAL, NOMINAL, ASYMMETRIC = "interval", "ordinal", "nominal", "asymmetric"
 _PRESENT = ("1", "true", "t", "yes", "y", "present", "positive", "+")
 _ABSENT = ("0", "false", "f", "no", "n", "absent", "negative", "-")
+_TRUTHS = {"false": "0", "true": "1"}
+#: Text of more levels than codes usually have, of which nine in ten are numbers, is taken for a slip.
+_MANY_LEVELS, _MOSTLY = 20, 0.9
 
 
 class Table(NamedTuple):
@@ -42,18 +48,29 @@ def read_table(X: Any, name: str = "X") -> Table:
     if not isinstance(frame, pd.DataFrame):
         values = np.array(frame, object) if isinstance(frame, list | tuple) else frame
         values = values if isinstance(values, np.ndarray) else to_numpy(values)
-        if (
-            values.dtype.kind not in "OUSMm" or values.ndim != 2
-        ):  # For the usual words on a wrong shape or type.
+        # For the usual words on a wrong shape or type.
+        if values.dtype.kind not in "OUSMm" or values.ndim != 2:
             check_array(np.ma.getdata(values), dtype=None, ensure_all_finite=False, input_name=name)
         frame = pd.DataFrame(np.ma.getdata(values))
         if np.ma.is_masked(values):
             masked = np.ma.getmaskarray(values)
             whole = ~masked.all(axis=1)
-            frame, kept = frame.mask(masked)[whole], None if whole.all() else whole
+            frame = frame.mask(masked)[whole]
+            kept = None if whole.all() else whole
     if not frame.size:
         raise ValueError(f"{name} must have a row and a column or more, not the shape {frame.shape}.")
-    return Table(frame.infer_objects(), kept)
+    return Table(_without_blanks(frame).infer_objects(), kept)
+
+
+def _without_blanks(frame: pd.DataFrame) -> pd.DataFrame:
+    """An empty cell among numbers or dates would make them text. It becomes a null."""
+    frame = frame.copy(deep=False)
+    for place in np.flatnonzero([pd.api.types.is_object_dtype(dtype) for dtype in frame.dtypes]):
+        column = frame.iloc[:, place]
+        if pd.api.types.infer_dtype(column, skipna=True).startswith("mixed"):
+            blank = [isinstance(cell, str) and not cell.strip() for cell in column]
+            frame.isetitem(place, np.where(blank, None, column.to_numpy()))
+    return frame
 
 
 def _with_orders(frame: Any, X: Any) -> Any:
@@ -89,16 +106,31 @@ class Columns(NamedTuple):
                     raise ValueError(
                         f"Column {frame.columns[place]!r} is named as {asked[place]} and as {kind}."
                     )
-        orders = (
-            dict(zip(places(frame, ordinal, ORDINAL), ordinal.values(), strict=True))
-            if isinstance(ordinal, Mapping)
-            else {}
-        )
-        columns = [column for _, column in frame.items()]
-        kinds = [asked.get(place) or _usual_kind(column) for place, column in enumerate(columns)]
-        return cls(
-            kinds, [_levels(column, kinds[place], orders.get(place)) for place, column in enumerate(columns)]
-        )
+        orders = {}
+        if isinstance(ordinal, Mapping):
+            orders = dict(zip(places(frame, ordinal, ORDINAL), ordinal.values(), strict=True))
+        kinds, levels = [], []
+        for place, (_, column) in enumerate(frame.items()):
+            kinds.append(asked.get(place) or _usual_kind(column))
+            levels.append(_levels(column, kinds[-1], orders.get(place)))
+        return cls(kinds, levels)
+
+    def warn_of_numbers_as_text(self, frame: pd.DataFrame, nominal: Any) -> None:
+        """A stray word, such as "?", makes pandas and polars read a whole column as text."""
+        asked = places(frame, nominal, NOMINAL)
+        for place, levels in enumerate(self.levels):
+            if self.kinds[place] != NOMINAL or len(levels) <= _MANY_LEVELS or place in asked:
+                continue
+            if isinstance(frame.iloc[:, place].dtype, pd.CategoricalDtype):
+                continue
+            words = np.array(levels, object)[np.isnan(pd.to_numeric(levels, errors="coerce"))]
+            if len(words) <= (1 - _MOSTLY) * len(levels):
+                beside = f", beside {words[0]!r}" if len(words) else ""
+                warnings.warn(
+                    f"Column {frame.columns[place]!r} holds numbers as text{beside}, so each is a category. "
+                    "Convert it to numbers, or name it as nominal.",
+                    stacklevel=3,
+                )
 
     @property
     def measured(self) -> np.ndarray:
@@ -119,9 +151,10 @@ class Columns(NamedTuple):
             if wrong.any():
                 row = int(wrong.argmax())
                 wanted = "a finite number" if kind == INTERVAL else f"one of its levels, {', '.join(levels)}"
-                raise ValueError(
-                    f"Row {table.user_rows(row)} of {name} holds "
-                    f"{column.iloc[row : row + 1].tolist()[0]!r} in column {title!r}, which is not {wanted}."
+                cell = column.iloc[row : row + 1].tolist()[0]
+                raise InputError(
+                    Row(int(table.user_rows(row)), name),
+                    f" holds {cell!r} in column {title!r}, which is not {wanted}.",
                 )
         return values
 
@@ -161,7 +194,15 @@ def _usual_kind(column: pd.Series) -> str:
         return ORDINAL if column.cat.ordered else NOMINAL
     held = pd.api.types.infer_dtype(column, skipna=True)
     numbers = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
-    return INTERVAL if held in numbers or held.startswith(("date", "timedelta")) else NOMINAL
+    return INTERVAL if held in numbers or time_kind(column) else NOMINAL
+
+
+def time_kind(column: pd.Series) -> str | None:
+    """Whether it holds a "date" or a "duration" in each cell."""
+    held = pd.api.types.infer_dtype(column, skipna=True)
+    if held.startswith("date") or isinstance(column.dtype, pd.PeriodDtype):
+        return "date"
+    return "duration" if held.startswith("timedelta") else None
 
 
 def _levels(column: pd.Series, kind: str, order: Any) -> list[str] | None:
@@ -183,21 +224,22 @@ def _levels(column: pd.Series, kind: str, order: Any) -> list[str] | None:
             f"Column {column.name!r} is asymmetric, so it must hold 0 and 1, or no and yes; "
             f"not {strange[0]!r}."
         )
-    return [
-        next((each for each in levels if each.lower() in words), words[0]) for words in (_ABSENT, _PRESENT)
-    ]
+    # Absent and then present, as the column spells them.
+    spellings = ([level for level in levels if level.lower() in words] for words in (_ABSENT, _PRESENT))
+    return [found[0] if found else usual for found, usual in zip(spellings, "01", strict=True)]
 
 
 def _texts(values: Any) -> list[str]:
-    return spell(pd.Index(list(values), dtype=object), missing=False).tolist()
+    """Spaces around a level are no part of it."""
+    return [text.strip() for text in spell(pd.Index(list(values), dtype=object), missing=False).tolist()]
 
 
 def _numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """And which cells are none. A date or a duration counts in seconds."""
-    held = pd.api.types.infer_dtype(column, skipna=True)
-    if held.startswith("date"):
-        column = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    elif held.startswith("timedelta"):
+    if (kind := time_kind(column)) == "date":
+        dates = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
+        column = (pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    elif kind == "duration":
         column = pd.to_timedelta(column).dt.total_seconds()
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return numbers, column.notna().to_numpy() & ~(np.abs(numbers) <= LARGEST_VALUE)
@@ -207,7 +249,26 @@ def _places(column: pd.Series, kind: str, levels: list[str]) -> tuple[np.ndarray
     """And which cells hold a new level, where there can be none."""
     codes, distinct = pd.factorize(column)
     known = {level: float(place) for place, level in enumerate(levels)} | {"": np.nan}
-    synonyms = dict.fromkeys(_ABSENT, 0.0) | dict.fromkeys(_PRESENT, 1.0) if kind == ASYMMETRIC else {}
-    found = [known.get(text, synonyms.get(text.lower(), len(levels))) for text in _texts(distinct)]
+    texts = _texts(distinct)
+    if kind == ASYMMETRIC:
+        words = dict.fromkeys(_ABSENT, 0.0) | dict.fromkeys(_PRESENT, 1.0)
+        known = {text: words[text.lower()] for text in texts if text.lower() in words} | known
+    elif new := [(cell, text) for cell, text in zip(distinct, texts, strict=True) if text not in known]:
+        # One table's 01 or TRUE may be read as text, and the next one's as a number or a boolean.
+        by_number = {_as_number(level): place for level, place in known.items()}
+        for cell, text in new:
+            number = None if isinstance(cell, str) and text.lower() not in _TRUTHS else _as_number(text)
+            if number is not None and number in by_number:
+                known[text] = by_number[number]
+    found = [known.get(text, len(levels)) for text in texts]
     values = np.array([*found, np.nan])[codes]
     return values, (values == len(levels)) & (kind != NOMINAL)
+
+
+def _as_number(text: str) -> Decimal | None:
+    """Exactly, so that long codes stay apart. False is 0, and true 1."""
+    try:
+        number = Decimal(_TRUTHS.get(text.lower(), text))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None

@@ -170,3 +170,34 @@ def test_searches_do_not_prune(backend):
 def test_a_new_level_matches_nothing():
     known, new = pd.DataFrame({"a": [0, 10], "b": ["x", "y"]}), pd.DataFrame({"a": [20], "b": ["z"]})
     assert cdist(known, new, "gower").tolist() == [[1.5], [1.0]]
+
+
+def test_blank_cells_are_missing_and_spaces_are_no_part_of_a_level():
+    assert pdist([[0, "a"], [1, "a"], ["", "a"], [10, "a"]], "gower")[:3].tolist() == [0.05, 0, 0.5]
+    frame = pd.DataFrame({"pet": ["cat", "cat ", " ", "Cat"], "age": 1})
+    assert pdist(frame, "gower")[:3].tolist() == [0, 0, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [([True, False], [1.0, 0.0]), (["TRUE", "FALSE"], [True, False]), (["01", "2.0"], [1, 2])],
+)
+def test_a_level_is_known_again_as_a_number_or_a_boolean(fitted, new):
+    model = PAM(2, metric="gower").fit(pd.DataFrame({"a": fitted}))
+    assert model.predict(pd.DataFrame({"a": new})).tolist() == model.labels_.tolist()
+
+
+def test_codes_in_text_stay_apart():
+    assert cdist([["01"], ["A"]], [["1"]], "gower").tolist() == [[1], [1]]
+
+
+def test_periods_are_dates():
+    months = pd.DataFrame({"month": pd.period_range("2021-07", periods=3, freq="M")})
+    assert pdist(months, "gower").tolist() == [0.5, 1, 0.5]
+
+
+def test_numbers_that_a_stray_word_made_text_get_a_warning():
+    frame = pd.DataFrame({"power": [*map(str, range(50, 90)), "?"]})
+    with pytest.warns(UserWarning, match=r"'power' holds numbers as text, beside '\?'"):
+        pdist(frame, "gower")
+    pdist(frame, "gower", nominal="power")

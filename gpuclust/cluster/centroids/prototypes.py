@@ -41,8 +41,10 @@ class MixedRows:
         self.rows, self.measured = rows, measured
         self.space = Space(backend, backend.asarray(rows), metric)
         present = rows[:, measured] != MISSING
+        # The measures, with 0 in the gaps, and whether each is there. Their means' ratio skips the gaps.
         self._sums = on_host(np.hstack([rows[:, measured] * present, present])) if measured.any() else None
         categories = rows[:, ~measured].T
+        # A level's place, from 1; 0 for a gap.
         self._codes = np.where(categories == MISSING, 0, categories / CATEGORY + 1).astype(np.int64)
         #: The prototype of all rows. It fills the gaps of any other.
         self.middle = self.prototypes(np.zeros(len(rows), np.int32), np.full((1, rows.shape[1]), MISSING))[0]
@@ -130,7 +132,7 @@ class KPrototypes(Clusterer):
     Attributes
     ----------
     cluster_centers_ : object array of shape (n_clusters_, d)
-        Means in the columns' own units, and levels as text.
+        Means in the columns' own units, dates in seconds since 1970, and levels as text.
     labels_ : array of shape (n,)
     inertia_ : float
         The summed cost.
@@ -184,21 +186,24 @@ class KPrototypes(Clusterer):
         check_enough_rows(len(table.frame), k)
         validate_data(self, header(X), reset=True, skip_check_array=True, ensure_2d=False)
         self.kinds_, self.levels_ = columns = Columns.of(table.frame, self.nominal, self.ordinal)
+        columns.warn_of_numbers_as_text(table.frame, self.nominal)
         values = columns.values(table)
-        self._fit_scales(values, columns.measured)
+        self._fit_scales(values, columns.measured, table.frame.columns)
         prepared = self._prepared(table, values)
         backend = get_backend(self._backend_for(fitting=True), rows=jobs.Rows.of(prepared))
         rows = MixedRows(backend, prepared, self._metric(), columns.measured)
         with showing(self.verbose):
             found = k_prototypes(rows, self._start(rows, k, max_iter), max_iter)
         used, labels = np.unique(found.labels, return_inverse=True)
-        self.prepared_centers_, self.labels_ = (
-            found.centers[used],
-            unmasked(labels.astype(np.int32), table.kept, -1),
-        )
-        self.inertia_, self.n_iter_, self.n_clusters_ = found.cost, found.n_iter, len(used)
+        self.labels_ = unmasked(labels.astype(np.int32), table.kept, -1)
+        self.n_clusters_ = len(used)
+        self.prepared_centers_ = found.centers[used]
         self.cluster_centers_ = columns.cells(self._restored(self.prepared_centers_))
-        self.n_features_in_, self.backend_, self._check_rows = values.shape[1], backend.name, None
+        self.inertia_ = found.cost
+        self.n_iter_ = found.n_iter
+        self.n_features_in_ = values.shape[1]
+        self.backend_ = backend.name
+        self._check_rows = None
         if len(used) < k:
             message = f"Found {len(used)} clusters, not n_clusters={k}. X has too few distinct rows."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -226,9 +231,10 @@ class KPrototypes(Clusterer):
         weights = None if self.gamma == 1 else np.where(self._columns().measured, 1.0, self.gamma)
         return Metric("prototypes", "mixed_square", weights=weights)
 
-    def _fit_scales(self, values: np.ndarray, measured: np.ndarray) -> None:
+    def _fit_scales(self, values: np.ndarray, measured: np.ndarray, titles: Any) -> None:
         """Each number's median, how far from it a value is not wild, and the deviation of those."""
-        d, n_wild = values.shape[1], 0
+        d = values.shape[1]
+        n_wild = np.zeros(d, int)
         self.origin_, self.reach_, self.scales_ = np.zeros(d), np.full(d, np.inf), np.ones(d)
         for place in np.flatnonzero(measured & ~np.isnan(values).all(axis=0)):
             column = values[~np.isnan(values[:, place]), place]
@@ -240,10 +246,14 @@ class KPrototypes(Clusterer):
             if is_group:
                 self.reach_[place], tame = np.inf, np.ones(len(column), bool)
             self.scales_[place] = offsets[tame].std() or 1
-            n_wild += int(np.count_nonzero(~tame))
-        if n_wild:
-            found = f"{n_wild:,} value{'s lie' if n_wild > 1 else ' lies'}"
-            warnings.warn(f"{found} far beyond all others, and so counted as missing.", stacklevel=3)
+            n_wild[place] = np.count_nonzero(~tame)
+        if n_wild.any():
+            found = f"{n_wild.sum():,} value{'s lie' if n_wild.sum() > 1 else ' lies'}"
+            warnings.warn(
+                f"{found} far beyond all others, and so counted as missing; "
+                f"see column {titles.tolist()[n_wild.argmax()]!r}.",
+                stacklevel=3,
+            )
 
     def _prepared(self, table: Table, values: np.ndarray) -> np.ndarray:
         if (empty := np.isnan(values).all(axis=1)).any():
