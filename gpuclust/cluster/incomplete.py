@@ -23,13 +23,10 @@ def from_present_values(model: Any, X: Any, restricted: Restricted, fill: float)
     """
     if isinstance(X, Source | Deferred) or is_dask(X):
         raise ValueError("allow_missing takes a table in memory. Give it a block at a time.")
-    plain = (
-        X.to_numpy(np.float64, na_value=np.nan)
-        if hasattr(X, "iloc")
-        else np.ma.getdata(X)
-        if np.ma.isMA(X)
-        else to_numpy(X)
-    )
+    if hasattr(X, "iloc"):
+        plain = X.to_numpy(np.float64, na_value=np.nan)
+    else:
+        plain = np.ma.getdata(X) if np.ma.isMA(X) else to_numpy(X)
     rows = host_rows(plain.astype(np.float64) if plain.dtype == object else plain)[0]
     present = ~(np.isnan(rows) | (np.ma.getmaskarray(X) if np.ma.isMA(X) else False))
     rows = np.where(present, rows, 0)
@@ -44,16 +41,13 @@ def from_present_values(model: Any, X: Any, restricted: Restricted, fill: float)
     packed = np.ascontiguousarray(np.packbits(present, axis=1))
     patterns = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
     groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
-    answers = [
-        (members, answer(members, np.flatnonzero(present[members[0]])))
-        for members in groups
-        if present[members[0]].any()
-    ]
-    if not answers:
-        raise ValueError("No row of X has any value.")
-    result = np.full((len(rows), *answers[0][1].shape[1:]), fill, answers[0][1].dtype)
-    for members, values in answers:
-        result[members] = values
+    # Any answer shows the shape and the type of all.
+    example = answer(np.arange(1), np.arange(rows.shape[1]))
+    result = np.full((len(rows), *example.shape[1:]), fill, example.dtype)
+    for members in groups:
+        features = np.flatnonzero(present[members[0]])
+        if len(features):
+            result[members] = answer(members, features)
     return result
 
 

@@ -44,3 +44,7 @@ def test_whole_rows_keep_their_labels(metric):
     found = model.predict(np.vstack([X, NEW[2:]]), allow_missing=True)
     np.testing.assert_array_equal(found[:120], model.labels_)
     assert np.mean(found[120:] == model.labels_[2:30]) > 0.7
+
+
+def test_a_block_of_empty_rows_is_no_error():
+    assert gpuclust.KMeans(3, random_state=0).fit(X).predict(NEW[:1], allow_missing=True).tolist() == [-1]
