@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpuclust.backend import jobs
 from gpuclust.backend.dispatch import for_job
@@ -30,6 +31,8 @@ CRITERIA = ("elbow", "silhouette", "gap", "bic")
 _SHARP = 2.0
 #: From this silhouette on, Kaufman and Rousseeuw speak of a reasonable structure, and up to the next of none.
 REASONABLE, NONE = 0.5, 0.25
+#: And past this, of a strong one.
+_STRONG = 0.7
 #: About how many passes a refined K-means takes, for the choice of backend.
 _PASSES = 100
 #: The rows and the sets of noise of the gap: when it is only reported, and when it chooses.
@@ -63,35 +66,41 @@ class Choice:
     @property
     def verdict(self) -> str:
         """What each criterion prefers, and why `k` was chosen."""
-        k, lines = self.preferred, []
-        lines.append(f"The elbow is at K = {k['elbow']}, and is {'sharp' if self.sharp else 'not sharp'}.")
+        k = self.preferred
+        lines = [f"The elbow is at K = {k['elbow']}, and is {'sharp' if self.sharp else 'not sharp'}."]
         if "silhouette" in k:
             best = float(np.nanmax(self.silhouette))
-            strength = "a reasonable" if best >= REASONABLE else "a weak" if best > NONE else "no substantial"
-            lines.append(
-                f"The silhouette is highest at K = {k['silhouette']}: "
-                f"{best:.2f}, {'a strong' if best > 0.7 else strength} structure."
-            )
-        if "gap" in k:
-            lines.append(
-                f"The gap prefers K = {k['gap']}"
-                + ": clusters are no tighter than those of noise" * (k["gap"] == 1)
-                + "."
-            )
+            lines.append(f"The silhouette is highest at K = {k['silhouette']}: {_structure(best)}.")
+        if k.get("gap") == 1:
+            lines.append("The gap prefers K = 1: clusters are no tighter than those of noise.")
+        elif k.get("gap") == self.ks[-1]:
+            lines.append(f"The gap still rises at K = {k['gap']}.")
+        elif "gap" in k:
+            lines.append(f"The gap prefers K = {k['gap']}.")
         if "bic" in k:
             lines.append(f"The BIC of a Gaussian mixture is least at K = {k['bic']}.")
+        return "\n".join([*lines, self._decision()])
+
+    def _decision(self) -> str:
         if self.k is None:
-            why = " In one feature, noise too has such a silhouette." * bool(
-                (self.silhouette >= REASONABLE).any()
-            )
-            return "\n".join([*lines, f"No K from {self.ks[0]} to {self.ks[-1]} stands out.{why}"])
-        more = " That is the last one tried, so try more." * bool(self.k == self.ks[-1])
-        return "\n".join(
-            [
-                *lines,
-                f"Chosen by the {'BIC' if self.criterion == 'bic' else self.criterion}: K = {self.k}.{more}",
-            ]
-        )
+            text = f"No K from {self.ks[0]} to {self.ks[-1]} stands out."
+            if (self.silhouette >= REASONABLE).any():
+                text += " In one feature, noise too has such a silhouette."
+            return text
+        text = f"Chosen by the {'BIC' if self.criterion == 'bic' else self.criterion}: K = {self.k}."
+        if self.k == self.ks[-1]:
+            text += " That is the last one tried, so try more."
+        return text
+
+
+def _structure(silhouette: float) -> str:
+    """With a third decimal if two would round it onto the border between two words."""
+    decimals = 3 if round(silhouette, 2) in (NONE, REASONABLE, _STRONG) else 2
+    if silhouette >= REASONABLE:
+        strength = "a strong" if silhouette > _STRONG else "a reasonable"
+    else:
+        strength = "a weak" if silhouette > NONE else "no substantial"
+    return f"{silhouette:.{decimals}f}, {strength} structure"
 
 
 def choose_k(
@@ -226,7 +235,7 @@ def _without_wild(items: Items, least_rows: int) -> Items:
 def _deciding(preferred: dict[str, int], sharp: bool, curves: "_Curves", mixture: bool) -> str | None:
     if mixture and "bic" in preferred:
         return "bic"
-    if sharp:
+    if sharp and not curves.lumpy_as_noise:
         return "elbow"
     if "silhouette" not in preferred:
         return None
@@ -254,22 +263,19 @@ class _Curves:
         space = sample.space()
         with task("Choosing K", len(self._ks)) as advance:
             for model, labels in self._fits(items, estimator):
-                errors.append(
-                    _within(items, labels) if _is_euclidean(items) else dispersion(space, labels[rows])
-                )
-                widths = (
-                    widths_of(space, labels[rows])
-                    if 1 < len(np.unique(labels[rows][labels[rows] >= 0])) < sample.n
-                    else None
-                )
-                scores.append(math.nan if widths is None else np.nanmean(widths))
+                own = labels[rows]
+                errors.append(_within(items, labels) if _is_euclidean(items) else dispersion(space, own))
+                has_widths = 1 < len(np.unique(own[own >= 0])) < sample.n
+                scores.append(np.nanmean(widths_of(space, own)) if has_widths else math.nan)
                 bics.append(getattr(model, "bic_", None))
                 advance()
-        self.sse, self.silhouette, self.backend = np.array(errors), np.array(scores), space.backend.name
+        self.sse = np.array(errors)
+        self.silhouette = np.array(scores)
         self.bic = None if None in bics else np.array(bics)
-        self.rows |= dict.fromkeys(
-            ["silhouette"] if _is_euclidean(items) else ["silhouette", "sse"], sample.n
-        )
+        self.backend = space.backend.name
+        self.rows["silhouette"] = sample.n
+        if not _is_euclidean(items):
+            self.rows["sse"] = sample.n
 
     def add_gap(self, estimator: Any, chooses: bool) -> None:
         sample = self._items.sample(max(_GAP_ROWS[chooses], 5 * int(self._ks[-1])), self._rng)[0]
@@ -299,17 +305,28 @@ class _Curves:
         return getattr(self._items.data, "n_features", 0) == 1
 
     @property
+    def lumpy_as_noise(self) -> bool:
+        """Whether the gap and the silhouette find little in a table of categories.
+
+        Any categories make lumps, and so bends, even if they have nothing to do with each other.
+        """
+        if not isinstance(self._items.data, pd.DataFrame) or (self.silhouette >= REASONABLE).any():
+            return False
+        return self.preferred()[0].get("gap") == 1
+
+    @property
     def finds_clusters(self) -> bool:
         """Whether the gap does. Where it cannot tell, nothing speaks against them."""
         if self.gap is None or self.gap_error is None:
             return True
         if preferred_by_gap(self._ks, self.gap, self.gap_error) == 1:
             return False
-        return bool((self.gap - 3 * self.gap_error > max(self.gap[0] if self._ks[0] == 1 else 0, 0)).any())
+        unclustered = max(self.gap[0], 0) if self._ks[0] == 1 else 0
+        return bool((self.gap - 3 * self.gap_error > unclustered).any())
 
     def preferred(self) -> tuple[dict[str, int], bool]:
         """And whether the elbow is sharp."""
-        elbow, sharp = bend(self._ks, self.sse, self._items.n)
+        elbow, sharp = bend(self._ks, self.sse, self._items.n, self.silhouette <= NONE)
         found = {"elbow": elbow}
         if not np.isnan(self.silhouette).all():
             found["silhouette"] = int(self._ks[np.nanargmax(self.silhouette)])
@@ -332,10 +349,11 @@ def _within(items: Items, labels: np.ndarray) -> float:
     return sse(items.data, labels)
 
 
-def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> tuple[int, bool]:
+def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int, doubtful: np.ndarray) -> tuple[int, bool]:
     """The K at which log SSE turns most sharply, and True; or else that furthest below the SSE's chord.
 
     Without clusters the SSE falls as a power of K, so slopes are taken against log K, where that is a line.
+    `doubtful` marks the Ks at which one steep step is not enough.
     """
     exact = sse <= 1e-24 * sse[0]
     # With nearly a cluster for each row, the SSE of any data is 0.
@@ -343,13 +361,16 @@ def bend(ks: np.ndarray, sse: np.ndarray, n_rows: int) -> tuple[int, bool]:
         return int(ks[exact][0]), True
     if np.count_nonzero(~exact) < 3:
         return int(ks[0]), False
-    ks, sse = ks[~exact], sse[~exact]
+    ks, sse, doubtful = ks[~exact], sse[~exact], doubtful[~exact]
     slopes = -np.diff(np.log(sse)) / np.diff(np.log(ks))
     before = slopes[:-1]
     # One flat step is no bend: the SSE must go on falling slowly.
     after = np.array([slopes[i : i + 3].mean() for i in range(1, len(slopes))])
     turns = before - slopes[1:]
-    sharp = (before >= _SHARP * np.maximum(after, slopes[1:])) & (turns > 0)
+    # Medoids do not minimise this curve, so it can be jagged. In doubt, the last three steps must be steep.
+    lately = np.array([slopes[max(i - 3, 0) : i].mean() for i in range(1, len(slopes))])
+    steepness = np.where(doubtful[1:-1], np.minimum(before, lately), before)
+    sharp = (steepness >= _SHARP * np.maximum(after, slopes[1:])) & (turns > 0)
     if sharp.any():
         return int(ks[1 + np.where(sharp, turns, 0).argmax()]), True
     chord = np.interp(ks, ks[[0, -1]], sse[[0, -1]])

@@ -70,7 +70,22 @@ def _noise_column(column: pd.Series, rng: np.random.Generator, measures: bool) -
     present = np.flatnonzero(column.notna())
     if measures and column.dtype.kind in "iuf" and column.nunique() > 10:  # Fewer values may be codes.
         column = column.astype(np.float64)
-        column.iloc[present] = rng.uniform(column.min(), column.max(), len(present))
+        column.iloc[present] = _uniform_like(column.iloc[present].to_numpy(), rng)
     else:
         column.iloc[present] = column.iloc[rng.permutation(present)].to_numpy()
     return column
+
+
+def _uniform_like(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Uniform values with the same range and, if that allows, the same mean difference of two.
+
+    Over the whole range a bell-shaped column would gain weight against the categories. The clusters that any
+    categories make would then be looser in the noise than in the data, and pass for real.
+    """
+    ranked, n = np.sort(values), len(values)
+    least, greatest = ranked[[0, -1]]
+    mean_difference = 2 * (2 * np.arange(n) - n + 1) @ (ranked - least) / (n * (n - 1))
+    width = min(3 * mean_difference, greatest - least)  # Two uniform values differ by a third of the width.
+    noise = least + (greatest - least - width) / 2 + width * rng.random(n)
+    noise[rng.choice(n, 2, replace=False)] = least, greatest
+    return noise

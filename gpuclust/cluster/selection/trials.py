@@ -43,11 +43,9 @@ class Items(NamedTuple):
 
     @property
     def n(self) -> int:
-        return (
-            self.data.n
-            if isinstance(self.data, Space)
-            else getattr(self.data, "n_rows", None) or len(self.data)
-        )
+        if isinstance(self.data, Space):
+            return self.data.n
+        return self.data.n_rows if isinstance(self.data, ArraySource) else len(self.data)
 
     def take(self, rows: np.ndarray) -> "Items":
         data: Any
@@ -67,11 +65,9 @@ class Items(NamedTuple):
         return self.take(rows), rows
 
     def space(self) -> Space:
-        return (
-            self.data
-            if isinstance(self.data, Space)
-            else read_space(self.data, self.metric, self.params, "auto")
-        )
+        if isinstance(self.data, Space):
+            return self.data
+        return read_space(self.data, self.metric, self.params, "auto")
 
     def fit(self, estimator: Any) -> tuple[Any, np.ndarray]:
         """The estimator, fitted in place, and its labels on the host. It may be another library's."""

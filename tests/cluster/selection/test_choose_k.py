@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gpuclust
 from gpuclust import choose_k
+from gpuclust.cluster.selection.choose_k import Choice, bend
 from tests.space.test_gower import survey
 
 BLOBS = make_blobs(200, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], cluster_std=0.7, random_state=0)[0]
@@ -66,3 +67,25 @@ def test_one_cloud_gets_no_k_but_every_preference(kind, d):
     assert choice.k is None
     assert len(choice.preferred) == 4
     assert "No K from 1 to 7 stands out" in choice.verdict
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_unrelated_categories_and_numbers_get_no_k(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(200, 4)), columns=list("wxyz"))
+    for title, levels in {"a": "ab", "b": "abc", "c": "ab"}.items():
+        frame[title] = rng.choice(list(levels), 200)
+    assert choose_k(frame, range(1, 9), metric="gower").k is None
+
+
+def test_one_jag_in_a_curve_without_structure_is_no_sharp_elbow():
+    """The curve is of medoids under Gower, on the survey of R's MASS."""
+    curve = np.array([38.8633, 34.3053, 30.747, 28.7106, 27.5566, 25.2146, 23.5707, 22.9399])
+    assert not bend(np.arange(1, 9), curve, 237, doubtful=np.ones(8, bool))[1]
+
+
+def test_the_verdict_at_the_borders():
+    curves = np.arange(1, 4), np.ones(3), np.array([np.nan, 0.497, 0.3])
+    verdict = Choice(None, *curves, 9, "cpu", preferred={"elbow": 2, "silhouette": 2, "gap": 3}).verdict
+    assert "0.497, a weak structure" in verdict
+    assert "The gap still rises at K = 3" in verdict
