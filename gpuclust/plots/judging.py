@@ -12,6 +12,7 @@ from gpuclust.cluster.hierarchy.agglomerative import linkage
 from gpuclust.data.far_groups import tame_rows
 from gpuclust.graph.cuts import checked_tree
 from gpuclust.graph.ordering import leaf_runs, optimally_ordered, order_leaves
+from gpuclust.measures.agreement import coded
 from gpuclust.plots.canvas import GREY, MOST_LISTED, axes, colors, literal, text_size
 from gpuclust.plots.images import distances
 from gpuclust.plots.trees import MOST_LEAVES, branches
@@ -28,19 +29,21 @@ def silhouettes(
     widths: Any, labels: Any, *, title: str = "Silhouettes", palette: Any = None, ax: Any = None
 ) -> Any:
     """Each row's width, as `silhouette(..., per_row=True)` gives it, from the widest down in each cluster."""
-    widths, labels = to_numpy(widths), to_numpy(labels)
-    used = ~np.isnan(widths)
+    widths = to_numpy(widths)
+    labels, names = _numbered(labels, len(widths))
+    used = ~np.isnan(widths) & (labels >= 0)
     widths, labels = widths[used], labels[used]
     clusters = np.unique(labels)
     palette = (colors(clusters.max() + 1) if palette is None else np.asarray(palette)) / 255
-    ax, top, middles, texts = axes(ax, f"{title}: mean {widths.mean():.2f}"), 0.0, [], []
+    ax = axes(ax, f"{title}: mean {widths.mean():.2f}")
+    top, middles, texts = 0.0, [], []
     for label in clusters:
         own = np.sort(widths[labels == label])[::-1]
         ax.stairs(
             own, top + np.arange(len(own) + 1), orientation="horizontal", fill=True, color=palette[label]
         )
         middles.append(top + len(own) / 2)
-        texts.append(f"{label}: {own.mean():.2f}")
+        texts.append(f"{literal(names[label]) if names else label}: {own.mean():.2f}")
         top += len(own) + 0.15 * len(widths) / len(clusters)
     ax.axvline(widths.mean(), color="#555555", linestyle="--", linewidth=0.8)
     shown = slice(None if len(clusters) <= MOST_LISTED else 0)
@@ -53,7 +56,8 @@ def ordered_distances(
     matrix: Any, labels: Any, names: Sequence[str] | None = None, *, palette: Any = None, ax: Any = None
 ) -> Any:
     """A square matrix with each cluster's rows together, the most central first. Noise comes last."""
-    matrix, labels = to_numpy(matrix), to_numpy(labels)
+    matrix = to_numpy(matrix)
+    labels = _numbered(labels)[0]
     if matrix.shape != (len(labels),) * 2:
         raise ValueError(f"matrix must be square, with a line for each of the {len(labels)} labels.")
     within = np.nansum(matrix, axis=1, where=labels[:, None] == labels)
@@ -87,10 +91,12 @@ def heat_map(
     """
     table = read_table(X)
     frame, n = table.frame, len(table.frame)
+    if labels is not None:
+        labels = _numbered(labels, n if table.kept is None else len(table.kept))[0]
     rows = np.sort(np.random.default_rng(0).permutation(n)[:MOST_ROWS])
     if n < 2:
         raise ValueError("A heat map needs two rows or more.")
-    values, features = _standardised(frame.iloc[rows])
+    values, features, n_columns = _standardised(frame.iloc[rows])
     if tree is None or n > MOST_ROWS:
         plain = not np.isnan(values).any() and all(dtype.kind in "iuf" for dtype in frame.dtypes)
         measured = values if plain and metric is None else frame.iloc[rows]
@@ -104,36 +110,51 @@ def heat_map(
     column_tree = order_leaves(linkage(by_column, "average", "minkowski"), by_column, "minkowski")
     down, across = (np.argsort(leaf_runs(each)[: len(each) + 1, 0]) for each in (tree, column_tree))
 
-    ax = axes(
-        ax,
-        "Heat map" + f" of {len(rows):,} of {n:,} rows" * (n > len(rows)),
-        size=heat_map_size(n, len(features)),
-    )
+    parts = {"rows": (len(rows), n), "columns": (len(features), n_columns)}
+    cuts = [f"{some:,} of {total:,} {what}" for what, (some, total) in parts.items() if some < total]
+    title = f"Heat map of {' and '.join(cuts)}" if cuts else "Heat map"
+    inches = heat_map_size(n, len(features))
+    ax = axes(ax, title, size=inches)
     ax.set_axis_off()
-    cells = ax.inset_axes((0.15, 0, 0.85, 0.88), facecolor=GREY)
+    head = 1 / inches[1]  # The columns' tree gets an inch, however many rows there are.
+    body = 1 - head
+    cells = ax.inset_axes((0.15, 0, 0.85, body), facecolor=GREY)
     shades = {"cmap": "RdBu_r", "vmin": -_REACH, "vmax": _REACH}
     image = cells.imshow(values[np.ix_(down, across)], **shades, aspect="auto", interpolation="nearest")
     shown = table.user_rows(rows[down])
     row_names = None if names is None else np.array(list(names), object)[shown]
     _name(cells, row_names, [features[place] for place in across], ax)
-    _margin(ax.inset_axes((0, 0, 0.125, 0.88)), tree, sideways=True)
-    _margin(ax.inset_axes((0.15, 0.885, 0.85, 0.115)), column_tree, sideways=False)
+    _margin(ax.inset_axes((0, 0, 0.125, body)), tree, sideways=True)
+    _margin(ax.inset_axes((0.15, body + 0.04 * head, 0.85, 0.96 * head)), column_tree, sideways=False)
     if labels is not None:
-        _strip(ax.inset_axes((0.128, 0, 0.018, 0.88)), to_numpy(labels)[shown][:, None], palette)
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((0.01, 0.95, 0.11, 0.015)), orientation="horizontal")
+        _strip(ax.inset_axes((0.128, 0, 0.018, body)), labels[shown][:, None], palette)
+    key = ax.inset_axes((0.01, body + 0.65 * head, 0.11, 0.12 * head))
+    bar = ax.figure.colorbar(image, cax=key, orientation="horizontal")
     bar.set_label("standard deviations", size=7)
     return ax
 
 
 def heat_map_size(n_rows: int, n_columns: int) -> tuple[float, float]:
     """In inches, with room for the names."""
-    return float(np.clip(4 + 0.2 * n_columns, 9, 20)), float(
-        np.clip(3 + 0.11 * n_rows * (n_rows <= MOST_LEAVES), 8, 30)
-    )
+    n_named = n_rows if n_rows <= MOST_LEAVES else 0
+    width = np.clip(4 + 0.2 * n_columns, 9, 20)
+    height = np.clip(3 + 0.11 * n_named, 8, 30)
+    return float(width), float(height)
 
 
-def _standardised(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
-    """The columns to draw, by their values that are not wild; and their names."""
+def _numbered(labels: Any, n: int | None = None) -> tuple[np.ndarray, list[Any] | None]:
+    """Labels of any kind, or a model's, as numbers with -1 for none; and their names, if they have such."""
+    labels = getattr(labels, "labels_", labels)
+    codes, names = coded(labels)
+    if n is not None and len(codes) != n:
+        raise ValueError(f"labels must have one entry for each of the {n:,} rows, not {len(codes):,}.")
+    if all(type(name) is int for name in names):  # A cluster keeps its number, and so its colour.
+        return np.array([*names, -1])[codes], None
+    return codes, names
+
+
+def _standardised(frame: pd.DataFrame) -> tuple[np.ndarray, list[str], int]:
+    """The columns to draw, by their values that are not wild; their names; and of how many they are."""
     columns, drawn, features = Columns.of(frame), [], []
     values = columns.values(read_table(frame))
     for title, column, kind, levels in zip(frame.columns, values.T, *columns, strict=True):
@@ -144,12 +165,10 @@ def _standardised(frame: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
         common = pd.Series(column).value_counts().index[: 1 if len(levels) == 2 else _MOST_LEVELS]
         drawn += [np.where(np.isnan(column), np.nan, column == level) for level in common]
         features += [f"{title} = {levels[int(level)]}" for level in common]
-    widest = np.sort(
-        np.argsort(-pd.DataFrame(drawn).var(axis=1).fillna(0).to_numpy(), kind="stable")[:_MOST_COLUMNS]
-    )
-    return np.column_stack([_in_deviations(drawn[place]) for place in widest]), [
-        features[place] for place in widest
-    ]
+    variances = pd.DataFrame(drawn).var(axis=1).fillna(0).to_numpy()
+    widest = np.sort(np.argsort(-variances, kind="stable")[:_MOST_COLUMNS])
+    standardised = np.column_stack([_in_deviations(drawn[place]) for place in widest])
+    return standardised, [features[place] for place in widest], len(drawn)
 
 
 def _in_deviations(column: np.ndarray) -> np.ndarray:
@@ -175,9 +194,8 @@ def _name(cells: Any, rows: np.ndarray | None, features: list[str], page: Any) -
 def _margin(ax: Any, Z: np.ndarray, sideways: bool) -> None:
     lines = np.array(branches(Z)[0]).reshape(-1, 3, 2)
     places, heights = (-0.5, len(Z) + 0.5), (0, 1.02 * Z[:, 2].max(initial=0) or 1)
-    broken = np.pad(
-        lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan
-    )  # One line, with a gap after each.
+    # One line, with a gap after each branch.
+    broken = np.pad(lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
     along, up = broken.reshape(-1, 2).T
     if sideways:
         ax.plot(up, along, color="#444444", linewidth=0.6)
