@@ -7,14 +7,18 @@ from typing import Any
 import gpuclust
 from gpuclust import plots
 from gpuclust.cli.advice import note_dominant_feature
-from gpuclust.cli.kinds import note_what_could_stay, with_columns
+from gpuclust.cli.kinds import note_columns, note_what_could_stay, with_columns
 from gpuclust.cli.loading import cells_for, files_of, load, open_input
 from gpuclust.cli.options import Distance, Job
 from gpuclust.cli.pictures import check_plot
+from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.summary import counted, describe_data, figure, print_heading, print_json, print_written
 from gpuclust.cli.terminal import print_table, progress
 from gpuclust.cluster.selection.choose_k import Choice, choose_k
+from gpuclust.cluster.selection.trials import metric_of
+from gpuclust.io.dataset import Dataset
 from gpuclust.io.outputs import check_outputs, staged
+from gpuclust.space.mixed import Columns
 
 _ESTIMATORS = {
     "kmeans": "KMeans",
@@ -63,7 +67,9 @@ def run_choose_k(
             "random_state": job.seed,
             "backend": job.backend,
         }
-        choice = choose_k(loaded.rows, range(least, most + 1), **options)
+        with in_terms_of_options((), dataset.first_label):
+            choice = choose_k(loaded.rows, range(least, most + 1), **options)
+        _note_kinds(dataset, estimator, loaded.rows)
     if job.out.plot is not None:
         with staged() as put:
             put(job.out.plot, lambda draft: plots.save(draft, _panels(choice), dataset.name))
@@ -77,11 +83,20 @@ def run_choose_k(
         for name, rows in choice.sampled.items()
         if summary[name]
     ]
+    if summary["bic"] and None in summary["bic"]:
+        summary["notes"].append("A K has no BIC where a component has too few rows for its covariance.")
     if job.out.json:
         print_json(summary)
     else:
         _print(summary, f"{kind.__name__} on {dataset.name}: {counted(summary['n_rows'], 'row')}", choice)
         print_written([job.out.plot])
+
+
+def _note_kinds(dataset: Dataset, estimator: Any, frame: Any) -> None:
+    metric, params = metric_of(estimator)
+    if metric == "gower":
+        named = {kind: columns for kind, columns in (params or {}).items() if kind != "w"}
+        note_columns(dataset, frame, Columns.of(frame, **named).kinds, by_range=hasattr(estimator, "metric"))
 
 
 def _parameters(kind: type, linkage: str | None, distance: Distance) -> dict[str, Any]:
@@ -112,9 +127,10 @@ def _summary(choice: Choice) -> dict[str, Any]:
 
 
 def _panels(choice: Choice) -> list[Any]:
-    return [partial(plots.elbow, choice)] + [partial(plots.criteria, choice)] * (
-        choice.gap is not None or choice.bic is not None
-    )
+    panels = [partial(plots.elbow, choice)]
+    if choice.gap is not None or choice.bic is not None:
+        panels.append(partial(plots.criteria, choice))
+    return panels
 
 
 def _print(summary: dict[str, Any], title: str, choice: Choice) -> None:
@@ -122,11 +138,7 @@ def _print(summary: dict[str, Any], title: str, choice: Choice) -> None:
     names = [name for name in _CURVES if summary[name]]
     lines = []
     for place, k in enumerate(summary["ks"]):
-        values = [summary[name][place] for name in names]
-        cells = [
-            "" if value is None else figure(value) if name in ("sse", "bic") else f"{value:z.3f}"
-            for name, value in zip(names, values, strict=True)
-        ]
+        cells = [_cell(name, summary[name][place]) for name in names]
         fans = [_CURVES.get(name, name) for name, preferred in choice.preferred.items() if preferred == k]
         lines.append([k, *cells, ", ".join(fans)])
     print_table(
@@ -135,3 +147,9 @@ def _print(summary: dict[str, Any], title: str, choice: Choice) -> None:
         len(names) + 2,
     )
     print(f"\n{choice.verdict}")
+
+
+def _cell(curve: str, value: float | None) -> str:
+    if value is None:
+        return ""
+    return figure(value) if curve in ("sse", "bic") else f"{value:z.3f}"

@@ -10,6 +10,7 @@ import pandas as pd
 from gpuclust import plots
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.metrics import Metric
+from gpuclust.cli.kinds import spelled, with_codes_as_text
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.loading import Loaded
 from gpuclust.cluster.hierarchy.agglomerative import grow
@@ -19,7 +20,7 @@ from gpuclust.data.sampling import on_host
 from gpuclust.data.source import Source
 from gpuclust.graph.ordering import optimally_ordered
 from gpuclust.io.tables.table import Table
-from gpuclust.measures.profiles import Profile, cross_table, lines_of_numbers, profile, ranked
+from gpuclust.measures.profiles import Profile, Spreads, cross_table, lines_of_numbers, profile, ranked
 from gpuclust.measures.scores import widths_of
 from gpuclust.plots.canvas import sized
 from gpuclust.plots.judging import MOST_ROWS, heat_map_size
@@ -56,14 +57,15 @@ def profile_of(census: Census) -> Profile | None:
         for title, column in dataset.left_out_categories().items():
             crossed[title] = cross_table(column[labels >= 0], labels[labels >= 0], clusters)
     if census.frame is not None:
-        return Profile(profile(*census.frame).table, pd.Series(census.sizes), crossed)
+        frame, labels = census.frame
+        found = profile(with_codes_as_text(frame, census.clusterer), labels)
+        return Profile(found.table, pd.Series(census.sizes), crossed)
     if not census.measured or census.on_sphere:
         return ranked([], clusters, census.sizes, crossed)
-    spreads = census.spreads
-    usual = ~flattening(spreads)[:, None]
-    lines = lines_of_numbers(
-        dataset.features, spreads.counts[:, None] * usual, spreads.means, spreads.squares * usual
-    )
+    moments = census.spreads
+    counts = np.broadcast_to(moments.counts[:, None], moments.means.shape)
+    far = np.broadcast_to(flattening(moments)[:, None], counts.shape)
+    lines = lines_of_numbers(dataset.features, Spreads(counts, moments.means, moments.squares), far)
     return ranked([lines], clusters, census.sizes, crossed)
 
 
@@ -73,10 +75,10 @@ def stability_of(model: Any, loaded: Loaded, seed: int) -> np.ndarray:
     if isinstance(rows, Source) and metric != "precomputed":
         some = np.sort(rng.choice(rows.n_rows, min(rows.n_rows, STABILITY_ROWS), replace=False))
         items = Items(on_host(rows.backend.to_host(rows.take(some))), metric, params)
-        has_labels = hasattr(clusterer, "labels_")
-        labels = (
-            to_numpy(clusterer.labels_)[rows.user_rows(some)] if has_labels else clusterer.predict(items.data)
-        )
+        if hasattr(clusterer, "labels_"):
+            labels = to_numpy(clusterer.labels_)[rows.user_rows(some)]
+        else:
+            labels = clusterer.predict(items.data)
     else:
         items, some = Items.of(rows, clusterer).sample(STABILITY_ROWS, rng)
         labels = to_numpy(clusterer.labels_)[some]
@@ -92,10 +94,10 @@ class Shown:
         some = np.random.default_rng(0).permutation(len(numbers))[:MOST_ROWS]
         some = some[np.argsort(numbers[some])]
         self._numbers, self.labels = numbers[some], np.concatenate(census.shown_labels)[some]
-        categorical = census.dataset.categorical
-        self._rows = (
-            census.shown_rows[0].iloc[some] if categorical else np.concatenate(census.shown_rows)[some]
-        )
+        if census.dataset.categorical:
+            self._rows = census.shown_rows[0].iloc[some]
+        else:
+            self._rows = np.concatenate(census.shown_rows)[some]
         self._of = f" of {len(some):,} rows" * (len(some) < census.dataset.n_rows - census.n_left_out)
 
     @staticmethod
@@ -149,13 +151,8 @@ class Shown:
         if tree is None or len(tree) + 1 != len(self.labels) or self._of:
             tree = optimally_ordered(grow(self._space, "average"), self._space)
         frame = pd.DataFrame(self._rows, columns=census.dataset.features).replace("", None)
+        frame = with_codes_as_text(frame, census.clusterer)
         for title, levels in census.orders.items():
             frame[title] = pd.Categorical(spelled(frame[title]), levels, ordered=True)
         panel = partial(plots.heat_map, frame, self.labels, self._names, tree=tree, palette=self._palette)
         return sized(panel, heat_map_size(*frame.shape))
-
-
-def spelled(column: pd.Series) -> pd.Series:
-    return column.map(
-        lambda cell: str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell), "ignore"
-    )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpuclust.cli.kinds import with_codes_as_text
 from gpuclust.cli.labelling import Census
 from gpuclust.cli.terminal import print_table, printable
 from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing
-from gpuclust.measures.profiles import Profile, association
+from gpuclust.measures.profiles import Profile, association, tame_spreads
 
 #: The fitted attributes that a summary reports where a model has them, and what a reader calls them.
 _DETAILS = {
@@ -45,6 +47,7 @@ SET_ASIDE = {
     "n_wild": "Far beyond all others, so labelled but left out of the means and the SSE",
 }
 _MOST_CLUSTERS = 40
+_DATE = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?(\+00:00)?")
 #: The lines of each cluster's profile that --json has, and the cross-tables that are printed.
 _PROFILE_LINES, _CROSS_TABLES = 10, 2
 
@@ -66,6 +69,8 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
         ]
     if centers and len(census.center_rows):
         centers = census.center_values.tolist()
+    elif centers and census.frame is not None:
+        centers = _mixed_centers(census, *census.frame)
     return {
         "algorithm": type(census.clusterer).__name__,
         **describe_data(dataset, dataset.n_rows - census.n_left_out, backend),
@@ -80,6 +85,26 @@ def summarize(census: Census, backend: str) -> dict[str, Any]:
         "deviations": census.spreads.deviations.tolist() if census.measured else None,
         "sse": float(census.scaled.squares.sum()) if census.measured else None,
     }
+
+
+def _mixed_centers(census: Census, frame: pd.DataFrame, labels: np.ndarray) -> list[list[Any]]:
+    """The census's, but a code has its commonest value, and a wild value counts no more than in a profile."""
+    centers = np.array(census.modes, object)
+    numeric = np.flatnonzero([dtype.kind == "f" for dtype in frame.dtypes])
+    used = labels >= 0
+    if not len(numeric) or not used.any():
+        return census.modes
+    frame, labels = with_codes_as_text(frame[used], census.clusterer), labels[used]
+    is_code = np.array([dtype.kind != "f" for dtype in frame.dtypes.iloc[numeric]])
+    for place in numeric[is_code]:
+        for label, cells in frame.iloc[:, place].groupby(labels):
+            centers[label, place] = next(iter(cells.mode()), "")
+    measures = numeric[~is_code]
+    spreads = tame_spreads(frame.iloc[:, measures].to_numpy(np.float64), labels, census.k)[0]
+    means = spreads.means.astype(object)
+    means[spreads.counts == 0] = None
+    centers[:, measures] = means
+    return centers.tolist()
 
 
 def describe_fit(census: Census) -> dict[str, Any]:
@@ -262,19 +287,27 @@ def aligned(column: Sequence[Any]) -> list[str]:
     """Numbers with one count of decimals, enough to show three digits of how they differ."""
     values = [value for value in column if isinstance(value, float)]
     if not values:
-        return [value or "" for value in column]
+        return _short_dates([value or "" for value in column])
     # A fill value's cluster would leave the others no decimals.
     from_middle = np.abs(np.array(values) - np.median(values))
     values = np.array(values)[from_middle <= wild_beyond(from_middle)].tolist()
     peak = max(map(abs, values))
     spread = min(max(values) - min(values) or peak, peak) or 1
-    decimals = (
-        0
-        if all(value.is_integer() for value in values)
-        else max(int(peak < 1000), 2 - math.floor(math.log10(spread)))
-    )
+    decimals = max(int(peak < 1000), 2 - math.floor(math.log10(spread)))
+    if all(value.is_integer() for value in values):
+        decimals = 0
     form = ".6g" if decimals > 8 else f"z.{decimals}f"
     return ["" if value is None else format(value, ".6g" if abs(value) >= 1e12 else form) for value in column]
+
+
+def _short_dates(texts: list[str]) -> list[str]:
+    """Dates lose their parts of a second, and their times if all are at midnight or weeks apart."""
+    if not any(texts) or not all(_DATE.fullmatch(str(text)) for text in texts if text):
+        return texts
+    days = pd.to_datetime([text[:10] for text in texts if text], errors="coerce")
+    midnight = all(text[11:19] == "00:00:00" for text in texts if text)
+    by_day = midnight or days.max() - days.min() >= pd.Timedelta(weeks=2)
+    return [text[:10] if by_day else re.sub(r"\.\d+", "", text) for text in texts]
 
 
 def figure(value: float) -> str:

@@ -7,8 +7,10 @@ import dendropy
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import gpuclust
+from gpuclust import plots
 from tests.reference import same_partition
 from tests.space.test_gower import survey
 
@@ -105,3 +107,78 @@ def test_the_page_stands_alone_and_keeps_text_as_text(run, table):
     assert len(pictures) >= 3
     assert all(source.startswith("data:image/png") for source in pictures)
     assert all(text in page.text for text in (title, level, "a&b.csv", "Settings", "left out"))
+
+
+@pytest.mark.parametrize(("option", "expected"), [("--nominal n", 1), ("--ordinal n=1,2,3,4,5+", 0.25)])
+def test_named_levels_may_have_a_word_among_numbers(run, option, expected):
+    Path("t.csv").write_text("n\n" + "1\n2\n3\n4\n5+\n" * 9)
+    run(f"distances t.csv --metric gower {option} -o d.npy")
+    assert np.load("d.npy")[0, [1, 4]].tolist() == [expected, 1]
+
+
+def test_booleans_with_gaps_are_categories_and_dates_are_short(run):
+    Path("t.csv").write_text("paid,day\n" + "TRUE,2020-01-01\nFALSE,2021-01-01\n,2021-01-01\n" * 3)
+    out = run("kprototypes t.csv -k 2 --save m.npz -o out.csv").out
+    assert "Nominal: paid. Interval: day." in out
+    assert "2020-01-01" in out
+    assert "00:00" not in out
+    Path("new.csv").write_text("paid,day\nTrue,\n0,\n1,\n")
+    run("predict m.npz new.csv -o new-out.csv")
+    assert (
+        pd.read_csv("new-out.csv")["cluster"].tolist()
+        == pd.read_csv("out.csv")["cluster"][[0, 1, 0]].tolist()
+    )
+
+
+@pytest.mark.parametrize("command", ["pam -k 3", "choose-k --max 4"])
+def test_columns_that_will_mislead_are_named(run, table, command):
+    table.loc[0, ["income", "town"]] = -9999999, "ayr"
+    table.loc[0, "name"] = table.loc[1, "name"]
+    table.to_csv("t.csv", index=False)
+    notes = " ".join(run.json(f"{command} t.csv --metric gower")["notes"])
+    assert "pass --nodata=-9999999." in notes
+    assert "town has both 'ayr' and 'Ayr'" in notes
+    assert "name has 59 levels in 60 rows" in notes
+
+
+@pytest.mark.filterwarnings("ignore:1 value lies")
+def test_a_centre_leaves_out_the_wild_value_as_its_model_does(run, table):
+    table.loc[0, "income"] = -9999999
+    table.to_csv("t.csv", index=False)
+    summary = run.json("kprototypes t.csv -k 3")
+    incomes = [center[summary["features"].index("income")] for center in summary["centers"]]
+    assert sorted(incomes) == pytest.approx(sorted(table["income"][1:].groupby(TRUTH[1:]).mean()))
+
+
+def test_a_cluster_of_a_fill_value_is_explained_and_numbers_are_crossed_in_order(run):
+    rows = np.arange(40)
+    frame = pd.DataFrame(
+        {"a": rows % 2 * 10.5, "b": rows % 3 / 2, "c": rows % 5 / 2, "dose": rows % 2 * 8 + 2}
+    )
+    frame.loc[0, "b"] = 9999
+    frame.to_csv("t.csv", index=False)
+    summary = run.json("agglomerative t.csv -k 3 --exclude dose")
+    assert summary["in_words"][summary["sizes"].index(1)].startswith("b 9,999 (others 0.5)")
+    assert summary["cross_tables"]["dose"]["levels"] == ["2", "10"]
+
+
+def test_pictures_take_named_classes_or_a_model():
+    frame, classes = survey(), np.array(["x", "y", "z"])[TRUTH]
+    widths = gpuclust.silhouette(frame, classes, metric="gower", per_row=True)
+    ax = plots.silhouettes(widths, classes, ax=Figure().add_subplot())
+    assert [tick.get_text()[0] for tick in ax.get_yticklabels()] == ["x", "y", "z"]
+    plots.ordered_distances(gpuclust.cdist(frame, metric="gower"), classes, ax=Figure().add_subplot())
+    plots.heat_map(frame, gpuclust.PAM(3, metric="gower").fit(frame), ax=Figure().add_subplot())
+
+
+def test_a_heat_map_says_that_it_left_columns_out():
+    ax = plots.heat_map(np.random.default_rng(0).random((5, 600)), ax=Figure().add_subplot())
+    assert ax.get_title("left") == "Heat map of 500 of 600 columns"
+
+
+def test_numbers_named_as_categories_get_no_means(run):
+    Path("t.csv").write_text("zip,age\n" + "100,20\n100,21\n900,22\n500,70\n500,71\n,72\n" * 3)
+    summary = run.json("kprototypes t.csv -k 2 --nominal zip --heatmap h.png")
+    assert sorted(summary["centers"]) == [["100", 21], ["500", 71]]
+    assert "zip = 500 in 100% (others 0%)" in " ".join(summary["in_words"])
+    run("kprototypes t.csv -k 2 --nominal zip --columns zip")

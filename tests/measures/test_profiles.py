@@ -49,3 +49,27 @@ def test_a_slip_and_an_offset():
         "age 20 (others 21.5)",
         "time 1,700,000,000 (others 1,700,000,001.5)",
     ]
+
+
+def test_a_cluster_of_wild_values_is_told_by_them():
+    frame = pd.DataFrame({"a": [999] * 3 + [1, 2, 3] * 20, "b": np.arange(63) % 5})
+    assert profile(frame, [1] * 3 + [0] * 60).sentences(1)[1] == "a 999 (others 2)"
+
+
+def test_a_rare_level_among_many_can_tell_but_a_name_cannot():
+    rows = np.arange(1000)
+    frame = pd.DataFrame({"town": [f"t{row % 50}" for row in rows], "name": [f"p{row}" for row in rows]})
+    assert profile(frame, (rows % 50 == 49) * 1).sentences()[1] == "town = t49 in 100% (others 0%)"
+
+
+def test_words_do_not_round_away_what_is_there():
+    frame = pd.DataFrame({"mass": [3635] * 300 + [5076] * 300, "kind": ["a"] * 299 + ["b"] * 300 + ["a"]})
+    expected = "mass 3,635 (others 5,076); kind = a in >99% (others <1%)"
+    assert profile(frame, np.arange(600) // 300).sentences()[0] == expected
+
+
+def test_plain_dates_and_a_series_left_out():
+    days = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-03", "2022-01-01", "2022-01-03"])).dt.date
+    found = profile(days.to_frame("day"), [0, 0, 1, 1], left_out=pd.Series(list("xxxy"), name="sort"))
+    assert found.sentences()[0] == "day 2020-01-02 (others 2022-01-02)"
+    assert found.cross_tables["sort"].to_numpy().tolist() == [[2, 0], [1, 1]]

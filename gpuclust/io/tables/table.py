@@ -16,7 +16,7 @@ from gpuclust.io.reading import Reading, distinct, listing, ranges, select
 from gpuclust.io.tables import numbers
 from gpuclust.io.tables.columns import DOUBTFUL, LONG, NUMBERS_THE_ROWS, TIME, why_no_feature, words
 from gpuclust.io.tables.gaps import too_few_rows
-from gpuclust.io.tables.mixed import mixed_frame, without_marks
+from gpuclust.io.tables.mixed import in_order, mixed_frame, without_marks
 from gpuclust.io.tables.numbers import NO_VALUE, UNCALCULATED, is_numeric, kind, number
 from gpuclust.io.tables.vectors import parse_vectors, vector_length
 from gpuclust.io.tables.writers import WRITERS, Added, check_fits, label_column, value_columns
@@ -40,6 +40,8 @@ class Table(Dataset):
     reading: Reading
     #: By column, the unit that its numbers are written with.
     _units: dict[int, str]
+    #: The columns that are known to hold levels. Such may have words among numbers, as in 1, 2, 3+.
+    of_levels: frozenset[int] = frozenset()
     #: What the user must settle before rows are given, unless `use` names the features first.
     _question: str | None = None
 
@@ -215,6 +217,8 @@ class Table(Dataset):
             )
         wanted = f"a vector of {length} numbers" if length else "a number"
         remedy = "give the sign with --decimal" if kind(cell) == "number" else "name it with --nodata"
+        if self.reading.cells == "mixed" and not length:
+            remedy += ", name the column with --nominal or --ordinal"
         raise ValueError(
             f"Row {column.index[others[0]]}, column {name!r} of {self.name} holds {str(cell)[:60]!r}, which "
             f"is not {wanted} like the rest. Correct it, {remedy}, or leave the column out with --exclude."
@@ -250,7 +254,7 @@ class Table(Dataset):
         found = {}
         for place, cells in self.texts(others).items() if others else ():
             if 1 < cells.nunique() <= min(_FEW_VALUES, self.n_rows / 2):
-                found[self.columns[place]] = without_marks(cells, self.reading)
+                found[self.columns[place]] = in_order(without_marks(cells, self.reading))
         return found
 
     def has_categories(self) -> bool:
