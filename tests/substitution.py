@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
+from scipy._lib._array_api import xp_capabilities_table
 
 import gpuclust
 
@@ -39,10 +40,7 @@ SUITES = [
 
 
 class Substitution:
-    """A plugin of pytest.
-
-    It replaces the names in each test module, so the libraries' own code keeps theirs.
-    """
+    """A plugin of pytest. It notes which tests reach gpuclust, and how those end."""
 
     def __init__(self):
         self.reached, self.counts, self.failures = False, defaultdict(Counter), []
@@ -51,7 +49,10 @@ class Substitution:
         """Just before a test module is imported, and its lists of estimators are made."""
         for home, names in REPLACED.items():
             for name in names.split():
-                setattr(importlib.import_module(home), name, self._ours(name))
+                module = importlib.import_module(home)
+                if (theirs := getattr(module, name)) in xp_capabilities_table:  # SciPy's tests look this up.
+                    xp_capabilities_table[self._ours(name)] = xp_capabilities_table[theirs]
+                setattr(module, name, self._ours(name))
 
     @functools.cache  # noqa: B019  (There is one plugin.)
     def _ours(self, name):
@@ -93,7 +94,10 @@ def main(arguments):
         Path(__file__).with_name("substitution.ini"),
         "-p",
         "no:cacheprovider",
-        "-qq", "--no-summary",
+        "-qq",
+        "--tb=no",
+        "-rE",
+        "--disable-warnings",
     ]
     pytest.main(
         [*map(str, options), "--pyargs", *(suite for suite in SUITES if part in suite), *arguments], [plugin]

@@ -7,6 +7,7 @@ import numpy as np
 from gpuclust.cli.options import Features
 from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
+from gpuclust.io.tables.table import Table
 
 #: The metrics under which a feature counts for more the larger its unit makes it.
 _BY_MAGNITUDE = ("euclidean", "sqeuclidean", "manhattan", "cityblock", "chebyshev", "minkowski")
@@ -25,8 +26,17 @@ def note_dominant_feature(dataset: Dataset, rows: Any, metric: str, features: Fe
     spaced = np.linspace(0, rows.n_rows - 1, count).astype(np.int64)
     sample = rows.backend.to_host(rows.take(spaced)).astype(np.float64)
     variances = sample.var(axis=0)
+    total, wildest = variances.sum(), int(variances.argmax())
     for feature in np.argsort(-variances)[:_MOST_WILD_FEATURES]:
         variances[feature] = _tame_variance(sample[:, feature])
+    if variances.sum() < total / 2 and isinstance(dataset, Table):
+        values = sample[:, wildest]
+        far = values[np.abs(values - np.median(values)).argmax()]
+        dataset.notes.append(
+            f"{dataset.features[wildest]} holds {far:.15g}, far beyond its other values. "
+            "If that marks a missing "
+            f"value, pass --nodata={far:.15g}."
+        )
     widest = int(variances.argmax())
     if variances[widest] > _NEARLY_ALL * variances.sum() and np.count_nonzero(variances) > 1:
         share = variances[widest] / variances.sum()

@@ -28,6 +28,7 @@ from gpuclust.io.outputs import check_outputs
 from gpuclust.io.ranges import EvenSample
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
+from gpuclust.io.tables.table import Table
 from gpuclust.measures.signatures import Signatures
 from gpuclust.outliers.base import Detector
 
@@ -135,6 +136,9 @@ def _open(source: Input, saved: Saved, model: Any) -> Dataset:
         n_columns=saved.origin and saved.origin.n_columns,
         strict=saved.version > 1,
     )
+    if isinstance(dataset, Table):
+        kinds = zip(dataset.chosen, getattr(model, "kinds_", None) or metric.get("kinds") or (), strict=False)
+        dataset.of_levels = frozenset(column for column, kind in kinds if kind != "interval")
     dataset.categorical |= metric.get("words") is not None
     return dataset
 

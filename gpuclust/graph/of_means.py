@@ -43,5 +43,3 @@ def rescaled(space: Space) -> tuple[Array, int]:
 def scale_exponent(greatest: float) -> int:
     """The power of two to divide by. With the greatest near 2^400, squares neither overflow nor vanish."""
     return max(int(np.frexp(greatest)[1]) - 400, -1000)
-
-

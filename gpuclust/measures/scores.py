@@ -88,7 +88,7 @@ def silhouette(
     labels : array-like of shape (n,), or a fitted model
         Rows with a negative, masked or missing label are left out.
     metric : str
-        A metric of `cdist`, or "precomputed".
+        A metric of `cdist`, or "precomputed". With a model of a mixed table, the default is "gower".
     metric_params : dict, optional
     per_row : bool
         Return each row's width, NaN for those left out.
@@ -114,6 +114,10 @@ def silhouette(
     >>> silhouette([[0], [1], [4], [9]], [0, 0, 1, -1], per_row=True).round(2).tolist()
     [0.75, 0.67, 0.0, nan]
     """
+    if metric == "euclidean" and getattr(labels, "metric", None) == "gower":
+        metric, metric_params = "gower", labels.metric_params
+    elif metric == "euclidean" and getattr(labels, "_reads_mixed", False):
+        metric, metric_params = "gower", {"nominal": labels.nominal, "ordinal": labels.ordinal}
     backend = for_job(backend, lambda rows: jobs.distances(rows, rows.n, metric))
     with showing(verbose):
         space = as_space(X, metric, metric_params, backend, sparse=True)

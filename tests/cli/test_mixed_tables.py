@@ -182,3 +182,18 @@ def test_numbers_named_as_categories_get_no_means(run):
     assert sorted(summary["centers"]) == [["100", 21], ["500", 71]]
     assert "zip = 500 in 100% (others 0%)" in " ".join(summary["in_words"])
     run("kprototypes t.csv -k 2 --nominal zip --columns zip")
+
+
+def test_predict_reads_codes_as_the_fit_did(run):
+    Path("t.csv").write_text(
+        "age,children\n" + "".join(f"{20 + 3 * at},{at % 5}{'+' * (at % 5 == 4)}\n" for at in range(30))
+    )
+    run("pam t.csv -k 3 --metric gower --nominal children --save m.npz -o fitted.csv")
+    run("predict m.npz t.csv -o again.csv")
+    assert Path("again.csv").read_text() == Path("fitted.csv").read_text()
+
+
+def test_a_wild_value_among_numbers_is_named(run, table):
+    table.loc[3, "age"] = 9999
+    table.to_csv("t.csv", index=False)
+    assert "--nodata=9999." in " ".join(run.json("kmeans t.csv -k 3 --columns age,rare")["notes"])

@@ -201,3 +201,9 @@ def test_numbers_that_a_stray_word_made_text_get_a_warning():
     with pytest.warns(UserWarning, match=r"'power' holds numbers as text, beside '\?'"):
         pdist(frame, "gower")
     pdist(frame, "gower", nominal="power")
+
+
+@pytest.mark.parametrize("model", [PAM(3, metric="gower"), gpuclust.KPrototypes(3)], ids=str)
+def test_the_silhouette_of_a_mixed_model(model):
+    frame = survey()
+    assert gpuclust.silhouette(frame, model.fit(frame)) == gpuclust.silhouette(frame, model.labels_, "gower")

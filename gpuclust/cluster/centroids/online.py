@@ -22,11 +22,11 @@ from gpuclust.backend.sums import Sums
 from gpuclust.cluster.centroids.lloyd import Means, lloyd, move_centers
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.centroids.seeding import starts
-from gpuclust.graph.of_means import weighted_ward
 from gpuclust.data.sampling import on_host
 from gpuclust.data.source import Block, Source
 from gpuclust.data.wild import wild_beyond
 from gpuclust.graph.cuts import cut
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.space import Space
 from gpuclust.stats.means import given
 

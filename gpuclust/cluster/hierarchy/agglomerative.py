@@ -10,18 +10,17 @@ from gpuclust.backend.dispatch import for_job
 from gpuclust.backend.metrics import SQEUCLIDEAN, finish
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.hierarchy.base import TreeClusterer
-from gpuclust.graph.rounds import ByMeans, ByTriangle, agglomerate, reducible
 from gpuclust.data.checks import check_choice
 from gpuclust.data.vectors import is_flat
-from gpuclust.graph.of_means import WARD, merges_of_means, rescaled, scale_exponent
 from gpuclust.graph.merges import Merges
+from gpuclust.graph.of_means import WARD, merges_of_means, rescaled, scale_exponent
 from gpuclust.graph.ordering import optimally_ordered
+from gpuclust.graph.rounds import ByTriangle, agglomerate, reducible
 from gpuclust.graph.spanning import spanning_tree
 from gpuclust.measures.distances import condensed
 from gpuclust.measures.effort import require_search_time
 from gpuclust.progress import showing
 from gpuclust.space import Distinct, MatrixSpace, Space, as_space
-from gpuclust.stats.moments import column_ends
 from gpuclust_cpu.sequential.triangle import Rule
 
 RULES = {

@@ -12,7 +12,6 @@ from gpuclust.backend.sums import Sums
 from gpuclust.cluster.base import Clusterer
 from gpuclust.cluster.centroids.lloyd import Means, lloyd
 from gpuclust.cluster.centroids.passes import Assignment
-from gpuclust.graph.of_means import weighted_ward
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import LARGEST_VALUE, check_count, check_enough_rows, check_number
 from gpuclust.data.far_groups import wild_fence
@@ -21,6 +20,7 @@ from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.wide import map_distances
 from gpuclust.data.wild import Fence
 from gpuclust.graph.cuts import cut
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.progress import showing, task
 from gpuclust.stats.means import Labeller, exact_means, given, means_by_label, weights_in
 from gpuclust_cpu.sequential import cftree

@@ -10,7 +10,6 @@ from gpuclust.backend.arrays import Array, free_host_memory, require_memory
 from gpuclust.backend.metrics import SQEUCLIDEAN
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.base import Clusterer
-from gpuclust.graph.of_means import weighted_ward
 from gpuclust.cluster.hierarchy.base import warn_of_fewer
 from gpuclust.data.checks import check_count, check_enough_rows, check_number, generator
 from gpuclust.data.far_groups import tame_rows
@@ -19,6 +18,7 @@ from gpuclust.errors import Parameter
 from gpuclust.graph.components import components
 from gpuclust.graph.cuts import cut, normalized_cut
 from gpuclust.graph.greedy import merge_greedily
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing, task
 from gpuclust.space import Space
