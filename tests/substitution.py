@@ -71,19 +71,19 @@ class Substitution:
 
         return noted
 
-    def pytest_runtest_setup(self):
-        self.reached = False
+    def pytest_runtest_setup(self, item):
+        self.reached, self.suite = False, item.path.stem
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" and self.reached and not report.skipped:
-            self.counts[Path(report.fspath).stem][report.outcome] += 1
+            self.counts[self.suite][report.outcome] += 1
             if report.failed:
                 error = (
                     " ".join(report.longrepr.reprcrash.message.split())[:300]
                     if hasattr(report.longrepr, "reprcrash")
                     else ""
                 )
-                self.failures.append(f"{Path(report.fspath).stem} {report.head_line}: {error}\n")
+                self.failures.append(f"{self.suite} {report.head_line}: {error}\n")
 
 
 def main(arguments):
