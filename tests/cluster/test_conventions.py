@@ -23,6 +23,7 @@ SEARCHES = {
     "CLARA": ("n_clusters", 2, 3),
     "CLARANS": ("n_clusters", 2, 3),
     "Agglomerative": ("n_clusters", 2, 3),
+    "AgglomerativeClustering": ("n_clusters", 2, 3),
     "DIANA": ("n_clusters", 2, 3),
     "Birch": ("n_clusters", 2, 3),
     "CURE": ("n_clusters", 2, 3),

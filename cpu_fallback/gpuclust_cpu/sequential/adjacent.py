@@ -82,8 +82,10 @@ def _settle(heap: np.ndarray, places: np.ndarray, costs: np.ndarray, edge: int, 
         heap[place] = heap[(place - 1) // 2]
         places[heap[place]] = place
         place = (place - 1) // 2
-    while (child := 2 * place + 1) < heap[-1]:
-        child += child + 1 < heap[-1] and _precedes(costs, heap[child + 1], heap[child])
+    while 2 * place + 1 < heap[-1]:
+        child = 2 * place + 1
+        if child + 1 < heap[-1] and _precedes(costs, heap[child + 1], heap[child]):
+            child += 1
         if not _precedes(costs, heap[child], edge):
             break
         heap[place] = heap[child]
@@ -117,22 +119,10 @@ def merge(kind: int, graph: Graph, means: np.ndarray, Z: np.ndarray, start: int,
         for feature in range(means.shape[1]):
             means[a, feature] += (means[b, feature] - means[a, feature]) * share
 
-        lists = heads[a], heads[b]
+        own, other = heads[a], heads[b]
         heads[a] = -1
-        for first in lists:
-            later = first
-            while later >= 0:
-                end, later = later, following[later]
-                edge, neighbor = end // 2, slots[end ^ 1]
-                if places[edge] < 0:
-                    continue
-                if (twin := met[neighbor]) < 0:
-                    met[neighbor], slots[end] = edge, a
-                    following[end], heads[a] = heads[a], end
-                    continue
-                _remove(heap, places, costs, edge)
-                costs[twin] = _folded(kind, costs[twin], costs[edge], share)
-                _settle(heap, places, costs, twin, places[twin])
+        _gather(kind, graph, own, a, share)
+        _gather(kind, graph, other, a, share)
 
         end = heads[a]
         while end >= 0:
@@ -141,6 +131,26 @@ def merge(kind: int, graph: Graph, means: np.ndarray, Z: np.ndarray, start: int,
                 costs[end // 2] = _ward(graph, means, end // 2)
                 _settle(heap, places, costs, end // 2, places[end // 2])
             end = following[end]
+
+
+@helper
+def _gather(kind: int, graph: Graph, end: int, slot: int, share: float) -> None:
+    """Move the living ends of a list to that of a slot. An edge to a neighbour that was met is folded in."""
+    _, _, heads, slots, following, costs, places, heap, met = graph
+    while end >= 0:
+        later = following[end]
+        edge = end // 2
+        twin = met[slots[end ^ 1]]
+        if places[edge] >= 0 and twin < 0:
+            met[slots[end ^ 1]] = edge
+            slots[end] = slot
+            following[end] = heads[slot]
+            heads[slot] = end
+        elif places[edge] >= 0:
+            _remove(heap, places, costs, edge)
+            costs[twin] = _folded(kind, costs[twin], costs[edge], share)
+            _settle(heap, places, costs, twin, places[twin])
+        end = later
 
 
 @helper

@@ -77,7 +77,7 @@ def linkage(
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 2.0, 2.0], [4.0, 5.0, 5.5, 4.0]]
     """
     check_choice("method", method, LINKAGES)
-    if metric == "euclidean" and is_flat(X):
+    if is_flat(X):
         metric = "precomputed"
     backend = for_job(backend, lambda rows: jobs.linkage(rows, method, metric))
     space = as_space(X, metric, metric_params, backend)
