@@ -6,12 +6,14 @@ Numba's own `prange` hangs after a fork and aborts under concurrent calls; plain
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
 
 import joblib
 
 #: The most operations in one call of a kernel, which Ctrl-C has to wait for: under a second.
 LONGEST_CALL = 4e9
+_ALONE = ContextVar("alone", default=False)
 
 
 @cache
@@ -29,7 +31,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count() -> int:
-    """`OMP_NUM_THREADS` where it is set, else the cores that this process may use."""
+    """`OMP_NUM_THREADS` where it is set, else the cores that this process may use. 1 within `each_alone`."""
+    if _ALONE.get():
+        return 1
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return int(asked) if asked.isdigit() and int(asked) > 0 else _cores()
 
@@ -81,3 +85,20 @@ def run(work: Callable[[int, int, int], object], n: int, grain: int, workers: in
             wait(running)
     for other in running:
         other.result()
+
+
+def each_alone(job: Callable[[int], object], n: int, cost: float) -> None:
+    """Call `job(number)` for each of `range(n)`. If they are many and short, each runs on one thread."""
+
+    def work(_worker: int, number: int, _stop: int) -> None:
+        token = _ALONE.set(True)
+        try:
+            job(number)
+        finally:
+            _ALONE.reset(token)
+
+    if n >= 2 * thread_count() and cost <= LONGEST_CALL:
+        run(work, n, 1)
+    else:
+        for number in range(n):
+            job(number)

@@ -16,8 +16,8 @@ from gpuclust.backend.sums import Extent, Grid, Sums
 
 #: An expansion under this share of |y|² has lost 8 bits or more, and is measured again by a merge.
 _CANCELLED = 2.0**-8
-#: The rows that are made dense at a time, in only the columns that they have: a few MB for documents.
-_TABLE_ROWS = 64
+#: The rows that are made dense at a time, in only the columns that they have: for documents, an L2 cache.
+_TABLE_ROWS = 32
 
 
 class SparseBackend(Backend):

@@ -20,6 +20,7 @@ from gpuclust.data.vectors import spread_vectors, with_feature_names
 
 #: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
 FEW_VALUES = 1 << 16
+_FEW_ON_HOST = 1 << 20
 
 _ADVICE = "KMeans, ISODATA, Birch, CURE, CLARA and the mixtures work block by block; else give a sample."
 
@@ -159,6 +160,8 @@ def _streams(X: Any, backend: Backend) -> bool:
     # A map that a card can take as it is, and hold whole, is fastest as one block.
     if map_behind(X) is not None and (host or not ready):
         return shape[0] > pieces.rows_per_piece(shape[1], backend)
+    if host and math.prod(shape) <= _FEW_ON_HOST:
+        return False
     own = pieces.working_bytes(shape[1], stored.itemsize, host) + (0 if ready else shape[1] * stored.itemsize)
     return shape[0] * (own if host else pieces.widest_row_bytes(shape[1])) > backend.free_memory()
 

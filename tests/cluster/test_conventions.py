@@ -52,7 +52,11 @@ def make(name, good=False):
 def test_check_estimator(name):
     # A random start differs between weighted and repeated rows; scikit-learn's KMeans fails this too.
     draws = name in ("KMeans", "FuzzyCMeans")
-    excused = {"check_sample_weight_equivalence_on_dense_data": "random start"} if draws else {}
+    excused = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "random start"
+        for kind in ("dense", "sparse")
+        if draws
+    }
     results = check_estimator(make(name), expected_failed_checks=excused)
     assert sum(result["status"] == "passed" for result in results) > 30
 

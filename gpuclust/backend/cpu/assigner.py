@@ -13,9 +13,6 @@ from gpuclust_cpu.kernels.deciding import label_rows
 from gpuclust_cpu.simd import aligned
 from gpuclust_cpu.threads import grain_for, run
 
-#: A step of fewer terms is mostly Python's time, which threads cannot share.
-_THREAD_WORK = 2e6
-
 
 def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
     """One search, which keeps no bounds and no sums."""
@@ -74,26 +71,3 @@ class CpuAssigner:
         self._search = (
             StripSearch(X, k, self._allocate) if _strips_pay(k, d) else DirectSearch(X, self._allocate)
         )
-
-
-class AssignersInTurn:
-    """See `Centroids.batch_assigner`. Each table has its own bounds, and a thread takes whole tables."""
-
-    def __init__(self, X: np.ndarray, grid: Grid) -> None:
-        self._assigners, self._grid = [CpuAssigner(table, None, grid, None) for table in X], grid
-        self._size = X[0].size
-
-    def step(self, centers: np.ndarray) -> Tally:
-        count, d = len(self._assigners), centers.shape[1]
-        sets = centers.reshape(count, -1, d)
-        digits = np.empty((count, sets.shape[1], self._grid.places, d + 1), np.int64)
-
-        def work(_worker: int, start: int, stop: int) -> None:
-            for table in range(start, stop):
-                digits[table] = self._assigners[table].step(sets[table]).sums.digits
-
-        run(work, count, 1 if self._size * sets.shape[1] > _THREAD_WORK else count)
-        return Tally(Sums(self._grid, digits.reshape(len(centers), -1, d + 1)), 0)
-
-    def labels(self) -> np.ndarray:
-        return np.stack([each.labels() for each in self._assigners])

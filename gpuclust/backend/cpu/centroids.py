@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuclust.backend.arrays import is_half
-from gpuclust.backend.cpu.assigner import AssignersInTurn, CpuAssigner, nearest_center
+from gpuclust.backend.cpu.assigner import CpuAssigner, nearest_center
 from gpuclust.backend.cpu.summing import NO_WEIGHTS, add_rows, empty_digits
 from gpuclust.backend.portable.centroids import Allocate, Assigner, Centroids
 from gpuclust.backend.sums import Extent, Grid, Sums
@@ -16,8 +16,6 @@ from gpuclust_cpu.threads import grain_for, run
 
 #: For more than so many of the largest keys, a partition is quicker than the maxima of runs.
 _MANY_LARGEST = 256
-#: Up to so many values, bounds would cost more calls than they save arithmetic.
-_SMALL_TABLE = 2000
 
 
 def in_pieces(kernel: Callable[..., None], n: int, cost: float, *arguments: object) -> None:
@@ -81,12 +79,9 @@ class CpuCentroids(Centroids):
     def assigner(
         self, X: np.ndarray, weights: np.ndarray | None, grid: Grid, allocate: Allocate | None = None
     ) -> Assigner:
-        if X.size <= _SMALL_TABLE:
+        if X.size <= 2000:  # Bounds would cost more calls than they save arithmetic.
             return super().assigner(X, weights, grid)
         return CpuAssigner(X, weights, grid, allocate)
-
-    def batch_assigner(self, X: np.ndarray, grid: Grid) -> Assigner:
-        return super().batch_assigner(X, grid) if X[0].size <= _SMALL_TABLE else AssignersInTurn(X, grid)
 
     def nearest_in_batch(self, X: np.ndarray, centers: np.ndarray) -> np.ndarray:
         labels = np.empty(X.shape[:2], np.int32)

@@ -117,13 +117,6 @@ class Centroids(Arrays):
         """An `Assigner` of these rows. One that keeps per-row state on the host gets it from `allocate`."""
         return PlainAssigner(self, X, weights, grid)
 
-    def batch_assigner(self, X: Array, grid: Grid) -> Assigner:
-        """An `Assigner` of (p, n, d) rows, in p problems that each have k of the (p × k, d) centres.
-
-        Its labels are (p, n), from 0 in each problem. It does not count the rows that move.
-        """
-        return BatchAssigner(self, X, grid)
-
     def nearest_in_batch(self, X: Array, centers: Array) -> Array:
         """For (p, n, d) rows and (p, k, d) centres: the p × n labels, counted through all centres."""
         p, k, _ = centers.shape
@@ -313,20 +306,3 @@ class PlainAssigner:
 
     def labels(self) -> Array:
         return self._labels
-
-
-class BatchAssigner:
-    """See `Centroids.batch_assigner`."""
-
-    def __init__(self, backend: Centroids, X: Array, grid: Grid) -> None:
-        self._backend, self._X, self._grid = backend, X, grid
-
-    def step(self, centers: Array) -> Tally:
-        backend, xp, (p, n, d) = self._backend, self._backend.xp, self._X.shape
-        self._k = centers.shape[0] // p
-        self._labels = backend.nearest_in_batch(self._X, xp.reshape(centers, (p, self._k, d)))
-        rows = xp.reshape(self._X, (p * n, d))
-        return Tally(backend.sum_by_label(rows, self._labels, p * self._k, None, self._grid), 0)
-
-    def labels(self) -> Array:
-        return self._backend.xp.reshape(self._labels % self._k, self._X.shape[:2])

@@ -16,13 +16,18 @@ from gpuclust.cluster.centroids.lloyd import Means, Step, lloyd, move_centers
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.data.checks import check_count, check_enough_rows, check_not_vanishing, generator, refuse_sparse
 from gpuclust.data.inputs import in_memory
+from gpuclust.data.pieces import on_host
 from gpuclust.data.source import ArraySource
 from gpuclust.measures.effort import require_euclidean_time
-from gpuclust.progress import showing
+from gpuclust.progress import showing, task
 from gpuclust_cpu import threads
 
 #: k-means++ takes a float64 pass for each centre, so it runs on a sample: so many rows, or so many a centre.
 _START_ROWS, _START_ROWS_A_CENTER = 2048, 8
+#: Past so many rows × centres in a problem, the CPU's bounds save more than a step's calls cost.
+_FEW_PAIRS = 20_000
+#: About how many terms of Lloyd's iteration take the time of one plain operation.
+_PRUNED = 30
 
 
 def kmeans_batch(
@@ -79,11 +84,14 @@ def kmeans_batch(
         if shape != (count, k, d):
             raise ValueError(f"init must have the shape {(count, k, d)}, not {shape}.")
         start = given.rows.astype(np.float64)
-    model, xp = _Batch(source, count), source.backend.xp
+    backend, xp = source.backend, source.backend.xp
+    if on_host(backend) and n * k > _FEW_PAIRS:
+        return _in_turn(source, start.reshape(count, k, d), max_iter, verbose)
+    model = _Batch(source, count)
     with showing(verbose):
-        fit = lloyd(model, source.backend.asarray(start), max_iter, 0.0)
-    centers = xp.reshape(fit.partition.centers, (count, k, d))
-    return source.export(centers), source.export(model.assigner.labels())
+        centers = lloyd(model, backend.asarray(start), max_iter, 0.0).partition.centers
+    labels = xp.reshape(model.labels % k, (count, n))
+    return source.export(xp.reshape(centers, (count, k, d))), source.export(labels)
 
 
 def _stacked(X: Any, backend: str | Backend, name: str) -> tuple[ArraySource, tuple[int, int, int]]:
@@ -122,25 +130,50 @@ def _starts(source: ArraySource, count: int, k: int, rng: np.random.Generator) -
     return starts.reshape(count * k, -1)
 
 
+def _one_table(source: ArraySource, count: int, problem: int) -> ArraySource:
+    n = source.n_rows // count
+    rows = source.rows[problem * n : (problem + 1) * n, :]
+    return ArraySource(replace(source.block, rows=rows, memo={}), source.extent)
+
+
+def _in_turn(
+    source: ArraySource, starts: np.ndarray, max_iter: int, verbose: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """On the host each problem runs to its end, so that its rows and bounds stay in one core's cache."""
+    count = len(starts)
+    centers, labels = np.empty(starts.shape), np.empty((count, source.n_rows // count), np.int32)
+
+    def solve(problem: int) -> None:
+        table = _one_table(source, count, problem)
+        found = lloyd(Means(table), starts[problem], max_iter, 0.0).partition
+        centers[problem], labels[problem] = found.centers, found.labels(table.block)
+        advance()
+
+    with showing(verbose), task("Problems", count) as advance:
+        threads.each_alone(solve, count, labels.shape[1] * starts[0].size * max_iter / _PRUNED)
+    return centers, labels
+
+
 class _Batch:
     """A `Model` whose state is the centres of all problems, one under another."""
 
     def __init__(self, source: ArraySource, count: int) -> None:
         self.source, self._count = source, count
         self._tables = source.backend.xp.reshape(source.rows, (count, -1, source.n_features))
-        self.assigner = source.backend.batch_assigner(self._tables, source.grid)
         #: The problems that have a centre too many for their distinct rows.
         self._exhausted: set[int] = set()
 
     def step(self, state: Array, last: Step | None) -> Step:
         backend, k = self.source.backend, state.shape[0] // self._count
-        means, report = move_centers(self.source, self.assigner.step(state).sums, state)
+        #: Of the last step, counted through the centres of all problems.
+        self.labels = backend.nearest_in_batch(self._tables, backend.xp.reshape(state, (self._count, k, -1)))
+        sums = backend.sum_by_label(self.source.rows, self.labels, state.shape[0], None, self.source.grid)
+        means, report = move_centers(self.source, sums, state)
         sizes, moves = backend.to_host(report)
         shift = float(moves.sum())
         for problem in set((np.flatnonzero(sizes == 0) // k).tolist()) - self._exhausted:
             own = slice(problem * k, (problem + 1) * k)
-            block = replace(self.source.block, rows=self._tables[problem, ...], memo={})
-            alone = Means(ArraySource(block, self.source.extent)).step(state[own, :], None)
+            alone = Means(_one_table(self.source, self._count, problem)).step(state[own, :], None)
             means[own, :] = alone.next
             shift += alone.shift
             if alone.shift == 0:

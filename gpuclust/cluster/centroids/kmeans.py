@@ -149,6 +149,14 @@ class KMeans(CentroidClusterer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X, each counted `sample_weight` times."""
+        self._fit(X, sample_weight, more_rows=False)
+        if self.n_clusters_ < self.n_clusters:
+            cause = "Raise max_iter" if self.n_iter_ == self.max_iter else "X has too few distinct rows"
+            message = f"Found {self.n_clusters_} clusters, not n_clusters={self.n_clusters}. {cause}."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _fit(self, X: Any, sample_weight: Any, more_rows: bool) -> None:
         self._check_parameters()
         with showing(self.verbose):
             source = self._prepared(self._source(X, sample_weight, fitting=True))
@@ -157,12 +165,7 @@ class KMeans(CentroidClusterer):
                 self._require_time(source)
             given = self._given_starts(X, source)
             with checkpointed(self, source, given) as checkpoint:
-                self._keep(source, self._search(source, given, checkpoint))
-        if self.n_clusters_ < self.n_clusters:
-            cause = "Raise max_iter" if self.n_iter_ == self.max_iter else "X has too few distinct rows"
-            message = f"Found {self.n_clusters_} clusters, not n_clusters={self.n_clusters}. {cause}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
+                self._keep(source, self._search(source, given, checkpoint, more_rows))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in one more batch of rows, none of which need be seen again.
@@ -178,10 +181,7 @@ class KMeans(CentroidClusterer):
             )
         first = not hasattr(self, "cluster_centers_")
         if first:
-            with warnings.catch_warnings(
-                action="ignore", category=ConvergenceWarning
-            ):  # More rows will come.
-                self.fit(X, sample_weight=sample_weight)
+            self._fit(X, sample_weight, more_rows=True)
         source = self._prepared(self._source(X, sample_weight, fitting=False))
         centers = to_numpy(self.cluster_centers_)
         state = (
@@ -296,7 +296,7 @@ class KMeans(CentroidClusterer):
             given = _unit_rows(in_memory(given, "portable").block, name="init")
         return source.backend.asarray(given)
 
-    def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint) -> Fit:
+    def _search(self, source: Source, given: Array | None, checkpoint: Checkpoint, more_rows: bool) -> Fit:
         """Draw the starts, run Lloyd's iteration from each, and keep the best.
 
         Under Mahalanobis distance, half of the starts are drawn from whitened rows.
@@ -306,7 +306,7 @@ class KMeans(CentroidClusterer):
         count = self._restarts()
         whitened = count // 2 if self.metric == "mahalanobis" and given is None else 0
         if given is None:
-            draw = partial(starts, source, self.init, k, count - whitened, checkpoint.generator(0))
+            draw = partial(starts, source, self.init, k, count - whitened, checkpoint.generator(0), more_rows)
             found = source.backend.asarray(checkpoint.once(draw))
         else:
             found = given

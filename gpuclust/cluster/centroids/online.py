@@ -35,8 +35,11 @@ from gpuclust.stats.means import given
 _FAR = 3
 #: The pool's rows, and its values; or else room for twice its cells.
 _POOL_ROWS, _POOL_VALUES = 4096, 1 << 21
-#: With many features a new cluster's rows go to several centres. The pool's cost under so many is its gain.
+#: With many features a new cluster's rows go to several centres, so the gains of so many are added. Far rows
+#: that are no cluster give each about one row's cost.
 _HOSTS = 8
+#: A row at so many times that squared distance counts in full, as two new clusters' pulls could cancel.
+_DISTANT = 4
 _FEWEST_CELLS, _CELL_STEPS = 16, 3
 
 
@@ -49,23 +52,22 @@ class Running:
     weights: np.ndarray
     cores: np.ndarray
     core_weights: np.ndarray
-    #: The pool's rows and cells, their weights, and each cluster's cost in them.
+    #: The pool's rows and cells, and their weights.
     pool: np.ndarray
     pool_weights: np.ndarray
-    pool_costs: np.ndarray
     #: The count, the sum and the squares of the rows' squared distances, each capped at the `reach` of its
     #: time.
     moments: np.ndarray
     #: The gain at which to look again at what a merge would cost.
     bar: float = 0.0
+    #: The cost of the distant rows since the clusters were last regrouped.
+    distant_cost: float = 0.0
 
     @classmethod
     def of(cls, centers: np.ndarray, weights: np.ndarray) -> "Running":
         """After a fit."""
-        k, d = centers.shape
-        return cls(
-            centers, weights, centers, weights, np.empty((0, d)), np.empty(0), np.zeros(k), np.zeros(3)
-        )
+        d = centers.shape[1]
+        return cls(centers, weights, centers, weights, np.empty((0, d)), np.empty(0), np.zeros(3))
 
     @property
     def reach(self) -> float:
@@ -76,7 +78,13 @@ class Running:
 
     @property
     def gain(self) -> float:
-        return float(np.sort(self.pool_costs)[-_HOSTS:].sum())
+        """About how much the SSE would fall if the pool's rows had centres of their own."""
+        hosts = np.flatnonzero(self.weights > self.core_weights)
+        weights, core_weights = self.weights[hosts], self.core_weights[hosts]
+        pulls = self.means[hosts] - self.cores[hosts]
+        # Ward's cost of a core and the mean of its pooled rows, which have pulled the cluster's mean so far.
+        gains = np.einsum("ij,ij->i", pulls, pulls) * weights * core_weights / (weights - core_weights)
+        return float(np.sort(gains)[-_HOSTS:].sum()) + self.distant_cost
 
     def note(self, errors: np.ndarray, reach: float) -> None:
         capped = np.minimum(errors, min(reach, 1e150))
@@ -100,8 +108,9 @@ def absorb(
     """
     k, backend = len(centers), source.backend
     labels, errors, weights = measured(source, centers)
-    far = (errors > state.reach) & (weights > 0)
-    state.note(errors, state.reach)
+    reach = state.reach
+    far = (errors > reach) & (weights > 0)
+    state.note(errors, reach)
     n_cells = max(n_clusters, _FEWEST_CELLS)
     room = max(min(_POOL_ROWS, _POOL_VALUES // source.n_features), 2 * n_cells)
 
@@ -119,11 +128,12 @@ def absorb(
     state.cores, state.core_weights = _blend(
         state.cores, state.core_weights, *_means_in(source, Sums(sums.grid, sums.digits[:k, ...]), centers)
     )
-    state.pool_costs = state.pool_costs + np.bincount(labels[rows], weights[rows] * errors[rows], k)
+    state.distant_cost += float((weights * errors)[rows] @ (errors[rows] > _DISTANT * reach))
 
-    if state.gain > state.bar:
-        state.bar = _cheapest_merge(state) if k == n_clusters else 0.0
-    if state.gain <= state.bar and len(state.pool) <= room:
+    gain = state.gain
+    if gain > state.bar and k == n_clusters:
+        state.bar = max(_cheapest_merge(state), 2 * _HOSTS * reach * weights.mean())
+    if gain <= state.bar and len(state.pool) <= room:
         return False
     _regroup(state, n_clusters, n_cells, rng())
     return True
@@ -216,10 +226,9 @@ def _regroup(state: Running, n_clusters: int, n_cells: int, rng: np.random.Gener
     means_of = partial(_means_in, parts, otherwise=np.zeros((k, parts.n_features)))
     state.means, state.weights = means_of(_sums(parts, groups, k))
     state.cores, state.core_weights = means_of(_sums(parts.weighted(weights * in_core), groups, k))
-    state.pool, state.pool_weights, hosts = parts.rows[~in_core], weights[~in_core], groups[~in_core]
-    costs = state.pool_weights * np.square(state.pool - state.means[hosts]).sum(axis=1)
-    state.pool_costs = np.bincount(hosts, costs, k).astype(np.float64)
-    state.bar = state.gain + _cheapest_merge(state) / 2 if k == n_clusters else 0.0
+    state.pool, state.pool_weights = parts.rows[~in_core], weights[~in_core]
+    state.distant_cost = 0.0
+    state.bar = 1.5 * state.gain + _cheapest_merge(state) / 2 if k == n_clusters else 0.0
 
 
 def _numbered_as_before(groups: np.ndarray, core_weights: np.ndarray, k: int) -> np.ndarray:

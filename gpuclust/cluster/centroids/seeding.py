@@ -53,8 +53,14 @@ def given_centers(init: Any, source: Source, names: np.ndarray | None = None) ->
     return centers
 
 
-def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generator) -> Array:
-    """`count` starts of k centres, as (count, k, d)."""
+def starts(
+    source: Source, init: str, k: int, count: int, rng: np.random.Generator, more_rows: bool = False
+) -> Array:
+    """`count` starts of k centres, as (count, k, d).
+
+    `more_rows` says that these are only the first. Merging a few rows a centre leaves tiny clusters that fit
+    them well, and that later rows never join. So k-means++ itself is then used, up to its limit.
+    """
     backend = source.backend
     if init == "random":
         return _random_rows(source, k, count, rng)
@@ -65,7 +71,7 @@ def starts(source: Source, init: str, k: int, count: int, rng: np.random.Generat
     size = min(_SKETCH_ROWS, _SKETCH_VALUES // source.n_features)
     if source.n_rows > SKETCHED_ROWS and size >= _SKETCH_ROWS_A_CENTER * k:
         return backend.asarray(starts(_sketch(source, size, k, rng), init, k, count, rng))
-    if k > _MANY_CENTERS and source.n_rows > _FEW_ROWS:
+    if k > _MANY_CENTERS and source.n_rows > (PLUS_PLUS_ROWS if more_rows else _FEW_ROWS):
         return backend.asarray(np.stack([_merged(source, k, rng) for _ in range(count)]))
     if source.n_rows > PLUS_PLUS_ROWS:
         return _plus_plus_on_summary(source, k, count, rng)
