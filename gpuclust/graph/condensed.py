@@ -40,9 +40,10 @@ class CondensedTree(NamedTuple):
         fallen = np.bincount(self.owners, left - born[self.owners], count)
         return fallen + np.bincount(self.parents, self.sizes * (born - born[self.parents]), count)
 
-    def most_stable(self, eligible: np.ndarray | None = None) -> np.ndarray:
-        """Which clusters, none within another and never the root, have the greatest summed stability."""
-        eligible = np.ones(len(self.parents), bool) if eligible is None else eligible
+    def most_stable(self, eligible: np.ndarray | None = None, root: bool = False) -> np.ndarray:
+        """Which clusters, none within another, have the greatest summed stability. `root` lets that vie."""
+        eligible = np.ones(len(self.parents), bool) if eligible is None else eligible.copy()
+        eligible[0] &= root
         return self.topmost(condensing.outweigh(self.parents, self.stabilities(), eligible))
 
     def leaves(self) -> np.ndarray:
@@ -70,6 +71,16 @@ class CondensedTree(NamedTuple):
         if of_descendants:
             condensing.least_upward(self.parents, ends)
         return ends
+
+    def spans(self, places: np.ndarray) -> np.ndarray:
+        """The least and the greatest of the rows' `places` in each cluster, as two columns."""
+        firsts = np.full(len(self.parents), places.max())
+        np.minimum.at(firsts, self.owners, places)
+        condensing.least_upward(self.parents, firsts)
+        minus_lasts = np.full(len(self.parents), -places.min())
+        np.minimum.at(minus_lasts, self.owners, -places)
+        condensing.least_upward(self.parents, minus_lasts)
+        return np.column_stack([firsts, -minus_lasts])
 
     def table(self) -> np.ndarray:
         """A line of parent, child, level and size for each row, then for each cluster but the root.

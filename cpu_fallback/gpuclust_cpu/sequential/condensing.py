@@ -60,7 +60,7 @@ def outweigh(parents: np.ndarray, stabilities: np.ndarray, eligible: np.ndarray)
     """Which eligible clusters are at least as stable as the best choice among their descendants."""
     below = np.zeros(len(parents))
     kept = np.zeros(len(parents), np.bool_)
-    for cluster in range(len(parents) - 1, 0, -1):
+    for cluster in range(len(parents) - 1, -1, -1):
         kept[cluster] = eligible[cluster] and stabilities[cluster] >= below[cluster]
         below[parents[cluster]] += stabilities[cluster] if kept[cluster] else below[cluster]
     return kept

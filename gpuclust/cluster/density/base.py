@@ -22,6 +22,12 @@ def default_min_samples(n_rows: float) -> int:
     return min(_USUAL_MIN_SAMPLES, math.ceil(math.sqrt(n_rows)))
 
 
+def is_of_numbers(space: Space) -> bool:
+    """Whether the user's rows are plain numbers, and so `space.source` has them as they were given."""
+    metric = space.metric
+    return metric.kinds is None and metric.words is None and metric.name not in ("precomputed", "dtw")
+
+
 class DensityClusterer(ExemplarClusterer):
     """`prepared_centers_` are the distinct rows by which it labels new ones."""
 

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend import jobs
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.density.base import DensityClusterer, default_min_samples
+from gpuclust.cluster.density.base import DensityClusterer, default_min_samples, is_of_numbers
+from gpuclust.cluster.density.minkowski import WithPower
 from gpuclust.data.checks import check_count, check_number
 from gpuclust.data.sampling import even_rows
 from gpuclust.data.wild import wild_beyond
@@ -104,7 +105,7 @@ def knee(curve: np.ndarray) -> float:
     return float(curve[len(curve) - 1 - np.argmax(below[::-1])])
 
 
-class DBSCAN(DensityClusterer):
+class DBSCAN(WithPower, DensityClusterer):
     """Clusters of any shape, as regions of at least one density. Other rows are noise.
 
     A *core* row has `min_samples` rows within `eps`, itself included. Core rows within `eps` of each other
@@ -119,6 +120,10 @@ class DBSCAN(DensityClusterer):
     metric : str, default="euclidean"
         Any metric of `cdist`, or "precomputed" for a square or condensed matrix.
     metric_params : dict, optional
+    p : float, optional
+        The power of `metric="minkowski"`; 2 by default.
+    algorithm, leaf_size, n_jobs
+        Ignored, as the search and its threads are automatic. Code for scikit-learn may pass them.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
@@ -130,6 +135,8 @@ class DBSCAN(DensityClusterer):
     n_clusters_ : int
     core_sample_indices_ : array
         The core rows.
+    components_ : array of shape (core rows, d)
+        Their values, on the host. Only a table of numbers has them.
     eps_ : float
     min_samples_ : int
         The values that were used.
@@ -144,6 +151,11 @@ class DBSCAN(DensityClusterer):
     ([0, 0, 0, 1, 1, -1], [1, -1])
     """
 
+    _p_suffices = False
+    #: Behind `components_`: which of `prepared_centers_` each core row is, or else the rows themselves.
+    core_places_: np.ndarray | None = None
+    core_rows_: np.ndarray | None = None
+
     def __init__(
         self,
         eps: float | None = None,
@@ -151,6 +163,10 @@ class DBSCAN(DensityClusterer):
         min_samples: int | None = None,
         metric: str = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        p: float | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
@@ -158,6 +174,10 @@ class DBSCAN(DensityClusterer):
         self.min_samples = min_samples
         self.metric = metric
         self.metric_params = metric_params
+        self.p = p
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
         self.backend = backend
         self.verbose = verbose
 
@@ -181,8 +201,7 @@ class DBSCAN(DensityClusterer):
             self.k_distances_ = core_distance_curve(rows.space, counts, self.min_samples_, _DRAWN_ROWS)[0]
         with showing(self.verbose):
             labels, is_core = dbscan(rows.space, units, self.eps_, needed)
-        cores = space.source.user_rows(np.flatnonzero(is_core[rows.inverse]))
-        self.core_sample_indices_ = space.source.export(cores)
+        self._keep_cores(space, rows, is_core)
         self._keep_labels(rows, labels, self._hint(), is_core)
         return self
 
@@ -195,6 +214,27 @@ class DBSCAN(DensityClusterer):
         return self._for_each(
             X, partial(by_nearest_core, self.row_labels_, self.eps_), self.prepared_centers_
         )
+
+    @property
+    def components_(self) -> np.ndarray:
+        if self.core_places_ is not None:
+            return self.prepared_centers_[self.core_places_]
+        if self.core_rows_ is None:
+            raise AttributeError("components_ needs a fit to a table of numbers, and --save leaves it out.")
+        return self.core_rows_
+
+    def _keep_cores(self, space: Space, rows: Collapsed, is_core: np.ndarray) -> None:
+        """The core rows are kept a second time only if the metric has changed those that `predict` needs."""
+        source = space.source
+        cores = np.flatnonzero(is_core[rows.inverse])
+        self.core_sample_indices_ = source.export(source.user_rows(cores))
+        self.core_places_ = self.core_rows_ = None
+        if not is_of_numbers(space):
+            return
+        if space.rows is source.rows:
+            self.core_places_ = (np.cumsum(is_core) - 1)[rows.inverse[cores]]
+        else:
+            self.core_rows_ = space.backend.to_host(source.take(cores))
 
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         return jobs.neighbor_searches(rows, self.metric) if fitting else super()._job(rows, fitting)

@@ -3,82 +3,44 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.dispatch import get_backend
 from gpuclust.backend.portable import Backend
-from gpuclust.cluster.density.base import default_min_samples
-from gpuclust.cluster.density.stable import AttachingClusterer, Selection, by_default, choose, default_size
-from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number
+from gpuclust.cluster.density.base import default_min_samples, is_of_numbers
+from gpuclust.cluster.density.centers import Members
+from gpuclust.cluster.density.mutual import LISTED, robust_tree, with_copies
+from gpuclust.cluster.density.stable import AttachingClusterer, Selection, by_default, default_size
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
+from gpuclust.data.source import unmasked
+from gpuclust.errors import InputError, Parameter
 from gpuclust.graph.components import numbered
 from gpuclust.graph.condensed import CondensedTree
-from gpuclust.graph.merges import Merges
-from gpuclust.graph.spanning import spanning_tree
+from gpuclust.graph.cuts import cut
 from gpuclust.progress import showing, task
-from gpuclust.space import Space
-from gpuclust.space.density import Cores, find_cores, grid_step, most_reachable
+from gpuclust.space.density import Cores, find_cores, grid_step
 from gpuclust.space.ranks import Collapsed
-from gpuclust_cpu import threads
-from gpuclust_cpu.sequential.reaching import Lists, lightest_listed
-
-#: The neighbours that are kept for each row. Most edges of the tree are among them.
-_LISTED = 12
 
 
-def mutual_reachability_tree(space: Space, cores: Cores) -> Merges:
-    """A minimum spanning tree in which an edge weighs max(distance, either end's core distance)."""
-    lists = Lists(*cores.lists, cores.distances)
-    floors = np.maximum(lists.distances[:, -1], lists.cores)  # No edge that is off a row's list is lighter.
+def no_finer_than(tree: CondensedTree, chosen: np.ndarray, distance: float, root: bool) -> np.ndarray:
+    """A chosen cluster that is born under the distance gives way to an ancestor (Malzer and Baum, 2020).
 
-    def search(
-        groups: np.ndarray, *, askers: np.ndarray, limits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """An asker looks in its list; then for the nearest row; and only then for the most reachable."""
-        near, weights = np.empty(len(askers), np.int64), np.empty(len(askers))
-
-        def look(_worker: int, start: int, stop: int) -> None:
-            lightest_listed(lists, groups, askers[start:stop], near[start:stop], weights[start:stop])
-
-        threads.run(look, len(askers), threads.grain_for(len(askers), 30 * _LISTED))
-        bars = np.minimum(weights, limits)
-
-        def offer(some: np.ndarray, others: np.ndarray, reachabilities: np.ndarray) -> None:
-            offered = np.maximum(reachabilities, lists.cores[askers[some]])
-            better = offered < weights[some]
-            near[some[better]], weights[some[better]] = others[better], offered[better]
-
-        some = np.flatnonzero((weights > floors[askers]) & (limits >= floors[askers]))
-        if len(some):
-            found = space.cheapest_other(groups, askers=askers[some], limits=bars[some])
-            others, distances = map(space.backend.to_host, found)
-            offer(some, others, np.maximum(distances, lists.cores[others]))
-            unsure = (others >= 0) & (weights[some] > np.maximum(distances, floors[askers[some]]))
-            some = some[unsure]
-        if len(some):
-            rows = askers[some]
-            given = {"groups": (groups[rows], groups), "enough": floors[rows], "limits": bars[some]}
-            offer(some, *most_reachable(space, lists.cores, space.subset(rows), **given, k=8))
-        return np.where(weights <= limits, near, -1), weights
-
-    return spanning_tree(Backend(), search, space.n, lists.cores)
-
-
-def with_copies(edges: Merges, cores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The linkage matrix of all rows by rank. Copies of a row are joined at its core distance."""
-    if counts.max() == 1:
-        return edges.matrix()
-    firsts = np.cumsum(counts) - counts
-    later = np.delete(np.arange(counts.sum()), firsts)
-    copies = Merges(np.column_stack([later - 1, later]), np.repeat(cores, counts - 1))
-    pairs, heights = Merges.chained(copies, edges.renamed(firsts))
-    order = np.argsort(heights, kind="stable")
-    return Merges(pairs[order], heights[order]).matrix()
-
-
-def no_finer_than(tree: CondensedTree, chosen: np.ndarray, distance: float) -> np.ndarray:
-    """A chosen cluster that is born under the distance gives way to an ancestor (Malzer and Baum, 2020)."""
+    `root` says whether that may be the root.
+    """
     clusters = np.flatnonzero(chosen)
-    while (rising := (tree.births[clusters] < distance) & (tree.parents[clusters] > 0)).any():
+    may_rise = (tree.births < distance) & (root | (tree.parents > 0))
+    while (rising := may_rise[clusters]).any():
         clusters = np.unique(np.where(rising, tree.parents[clusters], clusters))
     return np.bincount(clusters, minlength=len(chosen)) > 0
+
+
+def single_cluster(tree: CondensedTree, distance: float) -> Selection:
+    """The root as the one cluster. It has the rows that last to this distance or, given 0, to its own end."""
+    levels_of_children = np.append(tree.levels[tree.owners == 0], tree.births[1:][tree.parents[1:] == 0])
+    births = tree.births.copy()
+    births[0] = np.nextafter(distance or levels_of_children.min(), np.inf)
+    return Selection(tree._replace(births=births), np.zeros(len(births), np.int64))
 
 
 def nearness(levels: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -107,6 +69,17 @@ class HDBSCAN(AttachingClusterer):
         Keep the most stable clusters ("excess of mass"), or the finest.
     cluster_selection_epsilon : float, default=0
         Do not part clusters that are nearer to each other than this.
+    max_cluster_size : int, optional
+        Under "eom", a larger cluster gives way to those within it.
+    allow_single_cluster : bool, default=False
+        Let the root be the one cluster. Its rows are those that last to its end, or to
+        `cluster_selection_epsilon`. With any of these three, no small clusters are added.
+    alpha : float, default=1
+        Distances are divided by this, and core distances are not.
+    store_centers : {"centroid", "medoid", "both"}, optional
+        Find these centres. A medoid takes all distances within its cluster.
+    algorithm, leaf_size, n_jobs, copy
+        Ignored, as the search is automatic and X is never changed. Code for scikit-learn may pass them.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
@@ -126,6 +99,9 @@ class HDBSCAN(AttachingClusterer):
         The tree of the rows that are not masked, as `linkage` gives it.
     condensed_tree_ : array of shape (n + clusters − 1, 4)
         Parent, child, distance and size, which `plots.condensed_tree` draws. Clusters are numbered from n.
+    centroids_, medoids_ : arrays of shape (n_clusters_, d)
+        With `store_centers`: each cluster's mean, and its row of least summed distance to the others. In
+        both, a row counts by its probability.
     min_cluster_size_, min_samples_ : int
         The values that were used.
 
@@ -142,21 +118,37 @@ class HDBSCAN(AttachingClusterer):
     def __init__(
         self,
         min_cluster_size: int | None = None,
-        *,
         min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
         metric: str = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
         cluster_selection_method: str = "eom",
-        cluster_selection_epsilon: float = 0.0,
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = True,
+        *,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
         self.metric = metric
         self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
         self.cluster_selection_method = cluster_selection_method
-        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
         self.backend = backend
         self.verbose = verbose
 
@@ -166,19 +158,22 @@ class HDBSCAN(AttachingClusterer):
         if size is not None:
             size = check_count("min_cluster_size", size, 2)
         min_samples = None if self.min_samples is None else check_count("min_samples", self.min_samples)
-        check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
-        check_number("cluster_selection_epsilon", self.cluster_selection_epsilon)
+        self._check_options()
         space = self._space(X)
+        if self.store_centers and not is_of_numbers(space):
+            raise InputError(
+                Parameter("store_centers"), " needs a table of numbers, not distances, series or text."
+            )
         self.min_samples_ = min_samples or size or default_min_samples(space.n)
         self.min_cluster_size_ = size or default_size(space.n, self.min_samples_)
         check_enough_rows(space.n, self.min_samples_, "min_samples" if min_samples else "min_cluster_size")
         rows = self._collapse(space)
         with showing(self.verbose):
             with task("Core distances"):
-                cores = find_cores(rows.space, rows.counts, rows.space, self.min_samples_, _LISTED)
+                cores = find_cores(rows.space, rows.counts, rows.space, self.min_samples_, LISTED)
             if size is None:
                 np.maximum(cores.distances, grid_step(rows.space, cores.lists), out=cores.distances)
-            Z = with_copies(mutual_reachability_tree(rows.space, cores), cores.distances, rows.counts)
+            Z = with_copies(robust_tree(rows.space, cores, self.alpha), cores.distances, rows.counts)
         selection = self._select(Z, cores, rows.counts)
         labels = self._keep_selection(rows, selection, cores.distances)
         self._keep_trees(rows, Z, selection.tree)
@@ -186,12 +181,62 @@ class HDBSCAN(AttachingClusterer):
         self._keep_labels(rows, labels, f"{hint} To look for smaller groups, lower min_cluster_size.")
         return self
 
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
+        """Cut the fitted tree at one radius. That is DBSCAN, but with the border rows as noise.
+
+        Parameters
+        ----------
+        cut_distance : float
+            Rows are joined by the edges that are shorter than this, as in scikit-learn.
+        min_cluster_size : int, default=5
+            Smaller pieces are noise.
+
+        Returns
+        -------
+        array of shape (n,)
+            Numbered as `labels_` is.
+        """
+        check_is_fitted(self)
+        cut_distance = check_number("cut_distance", cut_distance)
+        least = check_count("min_cluster_size", min_cluster_size)
+        Z = to_numpy(self.linkage_matrix_)
+        pieces = cut(Z, n_clusters=1 + int(np.count_nonzero(Z[:, 2] >= cut_distance)))
+        labels = np.where(np.bincount(pieces)[pieces] >= least, pieces, np.int32(-1))
+        by_rank = to_numpy(self.condensed_tree_)[: len(labels), 1].astype(np.int64)
+        labels[by_rank] = numbered(labels[by_rank])
+        kept = ~np.isnan(to_numpy(self.core_distances_))
+        return get_backend("portable", self.linkage_matrix_).asarray(unmasked(labels, kept, -1))
+
+    @property
+    def _distance_divisor(self) -> float:
+        return self.alpha
+
+    def _check_options(self) -> None:
+        check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
+        check_number("cluster_selection_epsilon", self.cluster_selection_epsilon)
+        check_number("alpha", self.alpha, 1e-30, 1e30)  # So that no scaled distance overflows or vanishes.
+        check_flag("allow_single_cluster", self.allow_single_cluster)
+        if self.max_cluster_size is not None:
+            check_count("max_cluster_size", self.max_cluster_size)
+        if self.store_centers is not None:
+            check_choice("store_centers", self.store_centers, ("centroid", "medoid", "both"))
+
     def _select(self, Z: np.ndarray, cores: Cores, counts: np.ndarray) -> Selection:
         method, size = self.cluster_selection_method, self.min_cluster_size_
-        if self.min_cluster_size is None and not self.cluster_selection_epsilon:
+        epsilon = self.cluster_selection_epsilon
+        single = bool(self.allow_single_cluster) and len(Z) + 1 >= size
+        most = self.max_cluster_size if method == "eom" else None
+        if not (self.min_cluster_size or epsilon or single or most):
             return by_default(Z, size, method, cores, counts)
         tree = CondensedTree.of(Z, size)
-        chosen = no_finer_than(tree, choose(tree, method), self.cluster_selection_epsilon)
+        if method == "eom":
+            chosen = tree.most_stable(tree.sizes <= (most or np.inf), single)
+        else:
+            chosen = tree.leaves()
+            chosen[0] = single and len(chosen) == 1
+        chosen = no_finer_than(tree, chosen, epsilon, single)
+        if chosen[0]:
+            return single_cluster(tree, epsilon)
         return Selection(tree, tree.holders(chosen))
 
     def _keep_selection(self, rows: Collapsed, selection: Selection, cores: np.ndarray) -> np.ndarray:
@@ -209,6 +254,7 @@ class HDBSCAN(AttachingClusterer):
         self.core_distances_ = per_row(cores[rows.inverse], np.nan)
         self.row_cores_, self.row_counts_ = cores, rows.counts
         self._keep_levels(labels, clusters, selection.levels)
+        self._keep_centers(Members(rows, labels, strengths))
         return labels
 
     def _keep_trees(self, rows: Collapsed, Z: np.ndarray, tree: CondensedTree) -> None:
@@ -220,3 +266,12 @@ class HDBSCAN(AttachingClusterer):
         table = tree.table()
         table[: len(by_rank), 1] = by_rank
         self.linkage_matrix_, self.condensed_tree_ = map(rows.space.source.export, (Z, table))
+
+    def _keep_centers(self, members: Members) -> None:
+        export = members.rows.space.source.export
+        self.__dict__.pop("centroids_", None)  # They may be an earlier fit's.
+        self.__dict__.pop("medoids_", None)
+        if self.store_centers in ("centroid", "both"):
+            self.centroids_ = export(members.centroids())
+        if self.store_centers in ("medoid", "both"):
+            self.medoids_ = export(members.medoids())

@@ -21,7 +21,7 @@ from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_search_time
 from gpuclust.progress import showing
 from gpuclust.space import Space
-from gpuclust.space.ranks import collapse
+from gpuclust.space.ranks import Collapsed, collapse
 
 #: Seeds take at least about so many steps before they meet or stop.
 _FEWEST_STEPS = 5
@@ -42,10 +42,14 @@ class MeanShift(Clusterer):
         Start from these, not from the rows.
     bin_seeding : bool, default=False
         Start from the rows rounded to multiples of the bandwidth. That is much faster, and may miss a mode.
+    min_bin_freq : int, default=1
+        With `bin_seeding`, a cell needs so many rows to get a seed.
     cluster_all : bool, default=True
         If False, a row with no mode within the bandwidth is noise.
     max_iter : int, default=300
-        The most steps of a seed.
+        The most steps of a seed after its first, as in scikit-learn.
+    n_jobs
+        Ignored, as the threads are automatic. Code for scikit-learn may pass it.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
@@ -58,7 +62,7 @@ class MeanShift(Clusterer):
     cluster_centers_ : array of shape (n_clusters_, d)
     bandwidth_ : float
     n_iter_ : int
-        The most steps that a seed took.
+        The most steps that a seed took after its first.
 
     Examples
     --------
@@ -74,16 +78,20 @@ class MeanShift(Clusterer):
         *,
         seeds: Any = None,
         bin_seeding: bool = False,
+        min_bin_freq: int = 1,
         cluster_all: bool = True,
         max_iter: int = 300,
+        n_jobs: int | None = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
         self.bandwidth = bandwidth
         self.seeds = seeds
         self.bin_seeding = bin_seeding
+        self.min_bin_freq = min_bin_freq
         self.cluster_all = cluster_all
         self.max_iter = max_iter
+        self.n_jobs = n_jobs
         self.backend = backend
         self.verbose = verbose
 
@@ -92,21 +100,23 @@ class MeanShift(Clusterer):
         bandwidth = None if self.bandwidth is None else check_number("bandwidth", self.bandwidth, above=True)
         check_flag("bin_seeding", self.bin_seeding)
         check_flag("cluster_all", self.cluster_all)
-        max_iter = check_count("max_iter", self.max_iter)
+        check_count("min_bin_freq", self.min_bin_freq)
+        most_steps = check_count("max_iter", self.max_iter, 0) + 1
         source = self._in_memory(X, fitting=True)
         backend = source.backend
         rows = collapse(Space(backend, source.rows))
         self.bandwidth_ = bandwidth or default_bandwidth(rows)
-        seeds = self._seeds(rows.space)
+        seeds = self._seeds(rows)
         advice = "Use fewer rows, or ", Parameter("bin_seeding"), "."
         require_search_time(
             rows.space, f"Mean shift from {len(seeds):,} seeds", advice, _FEWEST_STEPS * len(seeds)
         )
         with showing(self.verbose):
-            modes, self.n_iter_ = climb(rows, seeds, self.bandwidth_, max_iter)
+            modes, n_steps = climb(rows, seeds, self.bandwidth_, most_steps)
+            self.n_iter_ = n_steps - 1
             if not len(modes.points):
                 raise InputError("No seed has a row within ", Parameter("bandwidth", self.bandwidth_), ".")
-            centers = modes.points if bandwidth else peaks(rows, modes, self.bandwidth_, max_iter)
+            centers = modes.points if bandwidth else peaks(rows, modes, self.bandwidth_, most_steps)
         labels = backend.to_host(_nearest_mode(centers, self._reach, Block(backend, rows.space.rows)))
         used = np.bincount(labels + 1, minlength=len(centers) + 1)[1:] > 0
         labels = np.append(np.cumsum(used) - 1, -1).astype(np.int32)[labels]
@@ -129,22 +139,25 @@ class MeanShift(Clusterer):
             return jobs.distances(rows, self.n_clusters_)
         return jobs.mode_seeking(rows, _FEWEST_STEPS)
 
-    def _seeds(self, space: Space) -> np.ndarray:
+    def _seeds(self, rows: Collapsed) -> np.ndarray:
         if self.seeds is not None:
             given = in_memory(self.seeds, "cpu", name="seeds")
             if given.n_features != self.n_features_in_:
                 raise ValueError(f"seeds has {given.n_features} features, but X has {self.n_features_in_}.")
             return given.rows.astype(np.float64)
-        points = space.backend.to_host(space.rows).astype(np.float64)
+        points = rows.space.backend.to_host(rows.space.rows).astype(np.float64)
         if not self.bin_seeding or not 0 < self.bandwidth_ < math.inf:
             return points
-        return _binned(points, self.bandwidth_)
+        return _binned(points, rows.counts, self.bandwidth_, self.min_bin_freq)
 
 
-def _binned(points: np.ndarray, bandwidth: float) -> np.ndarray:
-    """A seed for each cell of a grid that has rows: its middle."""
+def _binned(points: np.ndarray, counts: np.ndarray, bandwidth: float, least: int) -> np.ndarray:
+    """A seed for each cell of a grid that has at least so many rows: its middle."""
     middles = np.round(points / bandwidth) * bandwidth
-    firsts = on_host(middles).distinct().firsts
+    cells = on_host(middles).distinct()
+    firsts = cells.firsts[np.bincount(cells.inverse, counts) >= least]
+    if not len(firsts):
+        raise InputError("No cell of the grid has ", Parameter("min_bin_freq", least), " rows.")
     if len(firsts) == len(points):
         return points
     seeds = middles[firsts]

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.cluster import cluster_optics_dbscan, cluster_optics_xi
 
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.density.minkowski import WithPower
 from gpuclust.cluster.density.stable import AttachingClusterer, Selection, by_default, default_size
-from gpuclust.data.checks import check_count, check_enough_rows, check_number
+from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_flag, check_number
 from gpuclust.errors import InputError, Parameter
 from gpuclust.graph.components import numbered
 from gpuclust.graph.condensed import CondensedTree
@@ -24,6 +25,8 @@ from gpuclust_cpu.sequential.reaching import Lists, Walk, advance
 _SPARE = 24
 #: The most steps between two chances for Ctrl-C.
 _STEPS = 1 << 20
+#: scikit-learn's default.
+_USUAL_XI = 0.05
 
 
 def walk_rows(space: Space, counts: np.ndarray, cores: Cores, longest: float) -> Walk:
@@ -68,7 +71,7 @@ def tree_of_plot(walk: Walk, floor: float) -> np.ndarray:
     return Merges(np.column_stack([ranks[order], ranks[order + 1]]), heights[order]).matrix()
 
 
-class OPTICS(AttachingClusterer):
+class OPTICS(WithPower, AttachingClusterer):
     """Order the rows so that clusters of every density show as valleys in a plot of their reachability.
 
     A row's reachability is the least, over the rows before it, of max(their core distance, the distance).
@@ -85,11 +88,19 @@ class OPTICS(AttachingClusterer):
     eps : float, optional
         Or they are the valleys under this level, as DBSCAN's are. With neither, they are the most stable
         valleys, chosen as HDBSCAN chooses.
+    cluster_method : {"xi", "dbscan"}, optional
+        Go by `xi` alone, 0.05 by default; or by `eps` alone, `max_eps` by default.
+    predecessor_correction : bool, default=True
+        Trim from a steep valley's end the rows that were reached from outside it. False implies "xi".
     min_cluster_size : int or float, optional
         By default `min_samples` with `xi`, and otherwise as for `HDBSCAN`. It does not apply with `eps`.
     metric : str, default="euclidean"
         Any metric of `cdist`, or "precomputed" for a square or condensed matrix.
     metric_params : dict, optional
+    p : float, optional
+        The power of the Minkowski metric, which then replaces "euclidean".
+    algorithm, leaf_size, memory, n_jobs
+        Ignored, as the search and its threads are automatic. Code for scikit-learn may pass them.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
@@ -105,6 +116,9 @@ class OPTICS(AttachingClusterer):
         By row: inf beyond `max_eps`, and NaN for a masked row. The plot is `reachability_[ordering_]`.
     predecessor_ : array of shape (n,)
         The row from which each was reached, or -1.
+    cluster_hierarchy_ : array of shape (valleys, 2)
+        The first and the last place in `ordering_` of every valley, each after those within it. `eps` gives
+        none.
 
     Examples
     --------
@@ -123,9 +137,16 @@ class OPTICS(AttachingClusterer):
         max_eps: float = math.inf,
         xi: float | None = None,
         eps: float | None = None,
+        cluster_method: str | None = None,
+        predecessor_correction: bool = True,
         min_cluster_size: float | None = None,
         metric: str = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        p: float | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        memory: Any = None,
+        n_jobs: int | None = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
     ) -> None:
@@ -133,9 +154,16 @@ class OPTICS(AttachingClusterer):
         self.max_eps = max_eps
         self.xi = xi
         self.eps = eps
+        self.cluster_method = cluster_method
+        self.predecessor_correction = predecessor_correction
         self.min_cluster_size = min_cluster_size
         self.metric = metric
         self.metric_params = metric_params
+        self.p = p
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.memory = memory
+        self.n_jobs = n_jobs
         self.backend = backend
         self.verbose = verbose
 
@@ -153,10 +181,15 @@ class OPTICS(AttachingClusterer):
         self.row_cores_ = np.where(cores.distances <= longest, cores.distances, np.inf)
         self.row_counts_ = rows.counts
         self._keep_plot(rows, walk)
-        if self.xi is None and self.eps is None:
-            by_step, levels = self._stable_valleys(rows.space, walk, cores)
+        if self._method == "stable":
+            by_step, levels, hierarchy = self._stable_valleys(rows.space, walk, cores)
+            self.cluster_hierarchy_ = space.source.export(hierarchy)
+        elif self._method == "xi":
+            by_step, levels, hierarchy = self._steep_valleys(walk)
+            self.cluster_hierarchy_ = space.source.export(hierarchy)
         else:
-            by_step, levels = self._given_valleys(walk)
+            by_step, levels = self._valleys_under(walk, longest if self.eps is None else float(self.eps))
+            self.__dict__.pop("cluster_hierarchy_", None)  # It may be an earlier fit's.
         clusters = np.full(rows.space.n, -1)
         np.maximum.at(clusters, walk.out_rows, by_step)  # Equal rows share a label.
         labels = numbered(clusters)
@@ -164,14 +197,26 @@ class OPTICS(AttachingClusterer):
         self._keep_labels(rows, labels, "The reachability plot shows no valleys under these parameters.")
         return self
 
+    @property
+    def _method(self) -> str:
+        """`cluster_method`, or else what the other parameters imply."""
+        if self.cluster_method is not None:
+            return self.cluster_method
+        if self.eps is not None:
+            return "dbscan"
+        return "stable" if self.xi is None and self.predecessor_correction else "xi"
+
     def _check_levels(self) -> float:
         """Returns `max_eps`."""
+        if self.cluster_method is not None:
+            check_choice("cluster_method", self.cluster_method, ("xi", "dbscan"))
+        check_flag("predecessor_correction", self.predecessor_correction)
         longest = check_number("max_eps", self.max_eps)
         if self.xi is not None:
             check_number("xi", self.xi, 0, 1 - 1e-9)
-        if self.eps is not None:
+        if self.eps is not None and self._method == "dbscan":
             check_number("eps", self.eps, 0, longest)
-            if self.xi is not None:
+            if self.xi is not None and self.cluster_method is None:
                 raise InputError("Give either ", Parameter("xi"), " or ", Parameter("eps"), ", not both.")
         return longest
 
@@ -183,38 +228,53 @@ class OPTICS(AttachingClusterer):
             return rows
 
         self.min_samples_ = count("min_samples", self.min_samples)
-        size = default_size(n, self.min_samples_) if self.xi is None else self.min_samples_
+        size = self.min_samples_ if self._method == "xi" else default_size(n, self.min_samples_)
         if self.min_cluster_size is not None:
             size = count("min_cluster_size", self.min_cluster_size)
-        self.min_cluster_size_ = size if self.eps is None else 1
+        self.min_cluster_size_ = 1 if self._method == "dbscan" else size
 
-    def _stable_valleys(self, space: Space, walk: Walk, cores: Cores) -> tuple[np.ndarray, np.ndarray]:
-        """The cluster of each step; and the greatest reachability at which a row joins each cluster."""
+    def _stable_valleys(self, space: Space, walk: Walk, cores: Cores) -> tuple[np.ndarray, ...]:
+        """The cluster of each step, the greatest reachability at which a row joins each, and all valleys."""
         if self.min_cluster_size is None:
             Z = tree_of_plot(walk, grid_step(space, cores.lists))
             selection = by_default(Z, self.min_cluster_size_, "eom", cores, self.row_counts_)
         else:
             tree = CondensedTree.of(tree_of_plot(walk, 0.0), self.min_cluster_size_)
             selection = Selection(tree, tree.holders(tree.most_stable()))
-        clusters = np.empty(len(walk.out_rows), np.int64)
-        clusters[np.argsort(walk.out_rows, kind="stable")] = selection.clusters
-        return clusters, selection.levels
+        steps = np.argsort(walk.out_rows, kind="stable")  # Of the rows by rank.
+        clusters = np.empty(len(steps), np.int64)
+        clusters[steps] = selection.clusters
+        spans = selection.tree.spans(steps)
+        return clusters, selection.levels, spans[np.lexsort((-spans[:, 0], spans[:, 1]))]
 
-    def _given_valleys(self, walk: Walk) -> tuple[np.ndarray, np.ndarray]:
-        """The same by `eps` or `xi`. A steep valley takes a row that is as reachable as any but its first."""
+    def _steep_valleys(self, walk: Walk) -> tuple[np.ndarray, ...]:
+        """The same by `xi`. A valley takes a new row that is as reachable as any but its first."""
         heights = walk.out_reachabilities
-        plot = {"reachability": heights, "ordering": np.arange(len(heights))}
-        if self.eps is not None:
-            eps = min(float(self.eps), sys.float_info.max)  # The first row, at inf, must lie above it.
-            clusters = cluster_optics_dbscan(**plot, core_distances=self.row_cores_[walk.out_rows], eps=eps)
-            return clusters, np.full(clusters.max() + 1, eps)
-        sizes = {"min_samples": self.min_samples_, "min_cluster_size": self.min_cluster_size_}
         with np.errstate(divide="ignore"):
-            clusters = cluster_optics_xi(**plot, predecessor=walk.out_sources, **sizes, xi=self.xi)[0]
+            clusters, spans = cluster_optics_xi(
+                reachability=heights,
+                predecessor=walk.out_sources,
+                ordering=np.arange(len(heights)),
+                min_samples=self.min_samples_,
+                min_cluster_size=self.min_cluster_size_,
+                xi=_USUAL_XI if self.xi is None else self.xi,
+                predecessor_correction=self.predecessor_correction,
+            )
         inside = np.append(False, clusters[1:] == clusters[:-1]) & (clusters >= 0) & (heights < np.inf)
         levels = np.zeros(clusters.max() + 1)
         np.maximum.at(levels, clusters[inside], heights[inside])
-        return clusters, levels
+        return clusters, levels, spans.astype(np.int64).reshape(-1, 2)
+
+    def _valleys_under(self, walk: Walk, eps: float) -> tuple[np.ndarray, np.ndarray]:
+        """The cluster of each step, and the level of each cluster."""
+        eps = min(eps, sys.float_info.max)  # The first row, at inf, must lie above it.
+        clusters = cluster_optics_dbscan(
+            reachability=walk.out_reachabilities,
+            core_distances=self.row_cores_[walk.out_rows],
+            ordering=np.arange(len(walk.out_rows)),
+            eps=eps,
+        )
+        return clusters, np.full(clusters.max() + 1, eps)
 
     def _keep_plot(self, rows: Collapsed, walk: Walk) -> None:
         source, n = rows.space.source, len(walk.out_rows)

@@ -44,10 +44,6 @@ def default_size(n_rows: int, min_samples: int) -> int:
     return max(round(math.sqrt(n_rows)), min_samples, 2)
 
 
-def choose(tree: CondensedTree, method: str, eligible: np.ndarray | None = None) -> np.ndarray:
-    return tree.leaves() if method == "leaf" else tree.most_stable(eligible)
-
-
 def by_default(Z: np.ndarray, size: int, method: str, cores: Cores, counts: np.ndarray) -> Selection:
     """The clusters of at least this size, and any smaller ones that stand clear of all other rows.
 
@@ -55,7 +51,7 @@ def by_default(Z: np.ndarray, size: int, method: str, cores: Cores, counts: np.n
     "all the rest" a cluster, which is often more stable than its parts.
     """
     tree = CondensedTree.of(Z, size)
-    chosen = choose(tree, method, ~_beside_equal_rows(tree))
+    chosen = tree.leaves() if method == "leaf" else tree.most_stable(~_beside_equal_rows(tree))
     if size <= _FEWEST:
         return Selection(tree, tree.holders(chosen))
     fine = CondensedTree.of(Z, _FEWEST)
@@ -163,6 +159,8 @@ class Attaching(NamedTuple):
     levels: np.ndarray
     #: So many fitted rows lie within a new row's own core distance, which its edges are no shorter than.
     n_others: int
+    #: What an edge's distance is divided by. Core distances are not.
+    divisor: float
 
     def label(self, fitted: Space, queries: Space) -> np.ndarray:
         labels = np.empty(queries.n, np.int32)
@@ -173,9 +171,9 @@ class Attaching(NamedTuple):
     def _label_piece(self, fitted: Space, queries: Space) -> np.ndarray:
         lists = nearest_on_host(fitted, queries, min(max(self.n_others, 1), fitted.n))
         own_cores = radii_holding(lists, self.counts, self.n_others) if self.n_others else 0.0
-        rows, weights = most_reachable(fitted, self.cores, queries, k=4)
+        rows, weights = most_reachable(fitted, self.cores * self.divisor, queries, k=4)
         labels = self.labels[rows]
-        joins = np.maximum(weights, own_cores) <= np.append(self.levels, 0)[labels]
+        joins = np.maximum(weights / self.divisor, own_cores) <= np.append(self.levels, 0)[labels]
         is_fitted = lists.distances[:, 0] == 0
         return np.where(is_fitted, self.labels[lists.indices[:, 0]], np.where(joins, labels, -1))
 
@@ -197,8 +195,13 @@ class AttachingClusterer(DensityClusterer):
         """
         check_is_fitted(self)
         n_others = self.min_samples_ - 1 if self._mutual else 0
-        rule = Attaching(self.row_labels_, self.row_cores_, self.row_counts_, self.cluster_levels_, n_others)
+        by_row = self.row_labels_, self.row_cores_, self.row_counts_
+        rule = Attaching(*by_row, self.cluster_levels_, n_others, self._distance_divisor)
         return self._for_each(X, rule.label, self.prepared_centers_)
+
+    @property
+    def _distance_divisor(self) -> float:
+        return 1.0
 
     def _keep_levels(self, labels: np.ndarray, clusters: np.ndarray, levels: np.ndarray) -> None:
         """`levels` are by the `clusters` that the distinct rows had before those became `labels`."""
