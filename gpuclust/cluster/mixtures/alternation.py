@@ -30,6 +30,8 @@ class Run(NamedTuple, Generic[Model]):
     score: float
     n_iter: int
     converged: bool
+    #: The summed score after each iteration.
+    scores: list[float]
 
 
 def alternate(
@@ -42,18 +44,18 @@ def alternate(
 ) -> Run[Model]:
     """Refit until `settled(score before, score after)`. Each iteration is one pass over the rows."""
     model = start
-    n_iter = 0
+    scores: list[float] = []
     converged = False
     with task("Iterations", max_iter) as advance:
         moments, score = soft_moments(source, components(model))
-        while n_iter < max_iter and not converged:
+        while len(scores) < max_iter and not converged:
             before = score
             model = refit(moments)
             moments, score = soft_moments(source, components(model))
-            n_iter += 1
+            scores.append(score)
             converged = settled(before, score)
             advance()
-    return Run(model, score, n_iter, converged)
+    return Run(model, score, len(scores), converged, scores)
 
 
 def soft_moments(source: Source, model: Components) -> tuple[Moments, float]:

@@ -60,7 +60,7 @@ def warn_of_flags(family: Family, sample: np.ndarray) -> None:
         warnings.warn(
             f"{features} only a few values, and the BIC favours separate components for each value. "
             "Leave flags and codes out unless that is wanted.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

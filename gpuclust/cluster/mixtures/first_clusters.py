@@ -5,11 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.cluster.centroids import seeding
 from gpuclust.cluster.centroids.passes import Assignment
 from gpuclust.cluster.mixtures.given import given_labels, given_parameters
 from gpuclust.cluster.mixtures.starting import kmeans_centers
 from gpuclust.data.source import Source
 from gpuclust.stats.moments import Moments
+
+STARTS = ("kmeans", "k-means++", "random", "random_from_data")
+#: A draw leaves a cluster empty if it hits equal rows. After so many, K-means takes over, which never does.
+_MOST_DRAWS = 10
 
 
 def first_clusters(
@@ -31,17 +36,37 @@ def first_clusters(
     return found
 
 
+def nearest_clusters(source: Source, kind: str, centers: np.ndarray) -> Moments:
+    """The moments of the rows that are nearest to each centre, as this kind of covariance needs them."""
+    return Moments.of(source, Assignment(centers).labels, len(centers), diagonal=_is_diagonal(kind))
+
+
+def _is_diagonal(kind: str) -> bool:
+    return kind in ("diag", "spherical")
+
+
 def _start(
     model: Any, source: Source, k: int, given: dict[str, Any], rng: np.random.Generator, thorough: bool
 ) -> Moments:
-    measure = partial(Moments.of, diagonal=model.covariance_type in ("diag", "spherical"))
+    kind = model.covariance_type
     if not isinstance(model.init, str):
-        labelled, labeller = given_labels(source, model.init, k)
-        return measure(labelled, labeller, k)
-    if "means" in given:
-        moments = measure(source, Assignment(given["means"]).labels, k)
+        return Moments.of(*given_labels(source, model.init, k), k, diagonal=_is_diagonal(kind))
+    if "means" in given and model.init_params != "random":
+        moments = nearest_clusters(source, kind, given["means"])
         # A mean that is no row's nearest would have no weight or width, and could never gain any.
         if moments.counts.all() or {"weights", "covariances"} <= given.keys():
             return moments
-    centers = kmeans_centers(source, k, rng, thorough)
-    return measure(source, Assignment(centers).labels, len(centers))
+    for _ in range(0 if model.init_params == "kmeans" else _MOST_DRAWS):
+        moments = _drawn(source, kind, model.init_params, k, rng)
+        if moments.counts.all():
+            return moments
+    return nearest_clusters(source, kind, kmeans_centers(source, k, rng, thorough))
+
+
+def _drawn(source: Source, kind: str, start: str, k: int, rng: np.random.Generator) -> Moments:
+    """Rows dealt out at random, or the clusters around k drawn rows."""
+    if start == "random":
+        labels = rng.integers(k, size=source.n_given, dtype=np.int32)
+        return Moments.of(source.labelled(labels), lambda block: block.labels, k, diagonal=_is_diagonal(kind))
+    centers = seeding.starts(source, "random" if start == "random_from_data" else start, k, 1, rng)
+    return nearest_clusters(source, kind, source.backend.to_host(centers)[0])

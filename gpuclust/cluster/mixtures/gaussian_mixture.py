@@ -7,36 +7,35 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend import jobs
-from gpuclust.backend.arrays import free_host_memory, require_memory, to_numpy
+from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.memberships import Components
-from gpuclust.cluster.base import Fencing
-from gpuclust.cluster.incomplete import from_present_values
 from gpuclust.cluster.mixtures.alternation import (
     Run,
     alternate,
     labels_of,
-    memberships_of,
-    scores_of,
-    shares_of,
-    summed_scores,
 )
 from gpuclust.cluster.mixtures.choice import Candidate, comparable, least_bic, warn_of_flags
-from gpuclust.cluster.mixtures.first_clusters import first_clusters
-from gpuclust.cluster.mixtures.gaussians import KINDS, Family, Gaussians, for_each_component, n_parameters
-from gpuclust.cluster.mixtures.given import given_parameters
-from gpuclust.cluster.mixtures.starting import fence_of_few
-from gpuclust.data.checks import check_choice, check_count, check_enough_rows, check_number, generator
+from gpuclust.cluster.mixtures.first_clusters import STARTS, first_clusters, nearest_clusters
+from gpuclust.cluster.mixtures.fitted import MixtureDensity
+from gpuclust.cluster.mixtures.gaussians import KINDS, Family, Gaussians
+from gpuclust.cluster.mixtures.given import fitted_parameters, given_parameters
+from gpuclust.cluster.mixtures.starting import fence_of_few, kmeans_centers
+from gpuclust.data.checks import (
+    check_choice,
+    check_count,
+    check_enough_rows,
+    check_flag,
+    check_number,
+    generator,
+)
 from gpuclust.data.sampling import counting_rows, even_sample, total_weight
 from gpuclust.data.source import Source
+from gpuclust.errors import InputError, Parameter
 from gpuclust.measures.effort import require_euclidean_time
 from gpuclust.progress import showing
-from gpuclust.stats.means import Labeller
 from gpuclust.stats.moments import Moments
 
 #: Few fits settle in fewer iterations.
@@ -45,7 +44,7 @@ _FEWEST_ITERATIONS = 20
 _SAMPLE_ROWS = 2000
 
 
-class GaussianMixture(DensityMixin, Fencing):
+class GaussianMixture(MixtureDensity):
     """The rows as draws from a few normal distributions, which gives each a probability for every cluster.
 
     Parameters
@@ -64,12 +63,18 @@ class GaussianMixture(DensityMixin, Fencing):
         Keep the likeliest of so many starts.
     init : "k-means" or array of shape (n,), default="k-means"
         Start from K-means' clusters, or from these labels. With K-means, a few wild rows have no part.
+    init_params : {"kmeans", "k-means++", "random_from_data", "random"}, default="kmeans"
+        In place of K-means' clusters: those around its seeds, those around random rows, or random labels.
     means_init, weights_init, precisions_init : arrays, optional
         These replace what the start gives, in the shapes of the attributes.
+    warm_start : bool, default=False
+        Each `fit` after the first goes on from the last one's parameters, with no other start.
     random_state : int, Generator or None
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
     verbose : bool, default=False
         Show progress on standard error.
+    verbose_interval
+        Ignored, as progress is a bar. Code for scikit-learn may pass it.
 
     Attributes
     ----------
@@ -83,6 +88,8 @@ class GaussianMixture(DensityMixin, Fencing):
         k.
     log_likelihood_, bic_ : float
         Of the fitted rows. `lower_bound_` is the log-likelihood for one row.
+    lower_bounds_ : array of shape (n_iter_,)
+        That after each iteration.
     ks_, bics_ : arrays
         Each number of components that was compared, and its BIC. One with too few rows for a component's
         covariance is passed over.
@@ -111,12 +118,15 @@ class GaussianMixture(DensityMixin, Fencing):
         max_iter: int = 500,
         n_init: int = 1,
         init: Any = "k-means",
+        init_params: str = "kmeans",
         means_init: Any = None,
         weights_init: Any = None,
         precisions_init: Any = None,
+        warm_start: bool = False,
         random_state: Any = None,
         backend: str | Backend = "auto",
         verbose: bool = False,
+        verbose_interval: int = 10,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -125,12 +135,15 @@ class GaussianMixture(DensityMixin, Fencing):
         self.max_iter = max_iter
         self.n_init = n_init
         self.init = init
+        self.init_params = init_params
         self.means_init = means_init
         self.weights_init = weights_init
         self.precisions_init = precisions_init
+        self.warm_start = warm_start
         self.random_state = random_state
         self.backend = backend
         self.verbose = verbose
+        self.verbose_interval = verbose_interval
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of X, each counted `sample_weight` times."""
@@ -143,14 +156,10 @@ class GaussianMixture(DensityMixin, Fencing):
             fence = fence_of_few(whole, fills_count=True) if self._draws_start else None
             source = fence.inside(whole) if fence else whole
             total, n_counted = total_weight(source)
-            ks = [k for k in ks if k <= n_counted] or ks[:1]
-            starts = first_clusters(self, source, ks, self.n_init if self._draws_start else 1, rng)
-            sample = even_sample(source, _SAMPLE_ROWS)
-            # BICs compare only under one ridge. The most clusters show best what varies within one.
-            family = Family.of(self.covariance_type, self.reg_covar, sample, starts[-1][0])
-            if len(starts) > 1 and self.reg_covar is None:
-                warn_of_flags(family, sample)
-            candidates = [self._likeliest(source, total, family, each) for each in starts]
+            if self.warm_start and self.__sklearn_is_fitted__():
+                candidates = [self._continued(source, total, ks)]
+            else:
+                candidates = self._started(source, total, [k for k in ks if k <= n_counted] or ks[:1], rng)
             candidates = comparable(candidates, self.covariance_type, source, total)
             best, self.bic_ = least_bic(candidates)
             self.ks_ = np.array([each.k for each in candidates])
@@ -163,79 +172,9 @@ class GaussianMixture(DensityMixin, Fencing):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def predict_proba(self, X: Any, *, allow_missing: bool = False) -> Any:
-        """The (n, k) probabilities of the components, float32 for float32 rows; NaN for a masked row.
-
-        With `allow_missing`, those of a row that has NaN or masked cells come from its other values.
-        """
-        if allow_missing:
-            return from_present_values(
-                self, X, lambda features: partial(shares_of, self._marginal(features)), np.nan
-            )
-        return memberships_of(self._source(X, fitting=False), self._components())
-
-    def score_samples(self, X: Any) -> Any:
-        """The logarithm of the density at each row; NaN for a masked row."""
-        return self._source(X, fitting=False).map(partial(scores_of, self._components()), np.nan)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the rows."""
-        log_likelihood, total = self._log_likelihood(X, sample_weight)
-        return log_likelihood / total
-
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """−2 × the log-likelihood + the free parameters × ln n. Less is better."""
-        log_likelihood, total = self._log_likelihood(X, sample_weight)
-        return self._criterion(log_likelihood, self.n_clusters_, math.log(total))
-
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """−2 × the log-likelihood + 2 × the free parameters. Less is better."""
-        return self._criterion(self._log_likelihood(X, sample_weight)[0], self.n_clusters_, 2)
-
-    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """So many rows drawn from the mixture, on the host, and the component of each."""
-        model = self._components()
-        rng = generator(self.random_state)
-        counts = rng.multinomial(check_count("n_samples", n_samples), to_numpy(self.weights_))
-        whiteners = model.whiteners if model.full else map(np.diag, model.whiteners)
-        draws = (
-            mean + np.linalg.solve(whitener.T, rng.normal(size=(len(mean), count))).T
-            for mean, whitener, count in zip(model.means, whiteners, counts, strict=True)
-        )
-        return np.vstack(list(draws)), np.repeat(np.arange(len(counts)), counts)
-
-    @property
-    def cluster_centers_(self) -> Any:
-        return self.means_
-
-    @property
-    def precisions_(self) -> Any:
-        """On the host."""
-        factors = to_numpy(self.precisions_cholesky_)
-        return factors @ factors.mT if self.covariance_type in ("full", "tied") else factors**2
-
     @property
     def _draws_start(self) -> bool:
         return isinstance(self.init, str) and self.means_init is None
-
-    def _labeller(self) -> Labeller:
-        return partial(labels_of, self._components())
-
-    def _restricted(self, features: np.ndarray) -> Labeller:
-        return partial(labels_of, self._marginal(features))
-
-    def _marginal(self, features: np.ndarray) -> Components:
-        """The mixture that these features alone follow."""
-        if len(features) == self.n_features_in_:
-            return self._components()
-        weights, means = map(to_numpy, (self.weights_, self.means_))
-        covariances = for_each_component(to_numpy(self.covariances_), self.covariance_type, *means.shape)[
-            :, features
-        ]
-        covariances = covariances[:, :, features] if covariances.ndim == 3 else covariances
-        return Gaussians.of(
-            weights, *map(np.ascontiguousarray, (means[:, features], covariances))
-        ).components()
 
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         k = self._expected("n_components", default=8) if fitting else self.n_clusters_
@@ -253,6 +192,12 @@ class GaussianMixture(DensityMixin, Fencing):
             check_number("reg_covar", self.reg_covar)
         if isinstance(self.init, str):
             check_choice("init", self.init, ["k-means"])
+        check_choice("init_params", self.init_params, STARTS)
+        if self.init_params != "kmeans" and not isinstance(self.init, str):
+            raise InputError(
+                "Give labels as ", Parameter("init"), " or ", Parameter("init_params"), ", not both."
+            )
+        check_flag("warm_start", self.warm_start)
         several = np.iterable(self.n_components) and not isinstance(self.n_components, str | numbers.Number)
         ks = [check_count("n_components", k) for k in (self.n_components if several else [self.n_components])]
         if not ks or (len(ks) > 1 and not self._draws_start):
@@ -270,9 +215,42 @@ class GaussianMixture(DensityMixin, Fencing):
             what = f"A mixture of {k:,} covariances of {d:,} × {d:,}"
             require_memory(80 * k * d * d, free_host_memory(), what, advice)
 
-    def _likeliest(self, source: Source, total: float, family: Family, starts: list[Moments]) -> Candidate:
+    def _started(
+        self, source: Source, total: float, ks: list[int], rng: np.random.Generator
+    ) -> list[Candidate]:
+        """The likeliest fit for each k."""
+        kind = self.covariance_type
+        starts = first_clusters(self, source, ks, self.n_init if self._draws_start else 1, rng)
+        sample = even_sample(source, _SAMPLE_ROWS)
+        # BICs compare only under one ridge. The most clusters show best what varies within one.
+        clusters = starts[-1][0]
+        if self.init_params == "random" and self.reg_covar is None:  # Random labels do not show it at all.
+            clusters = nearest_clusters(source, kind, kmeans_centers(source, len(clusters.counts), rng))
+        family = Family.of(kind, self.reg_covar, sample, clusters)
+        if len(starts) > 1 and self.reg_covar is None:
+            warn_of_flags(family, sample)
+        candidates = []
+        for each in starts:
+            given = given_parameters(self, len(each[0].counts), source.n_features)
+            candidates.append(self._likeliest(source, total, family, each, given))
+        return candidates
+
+    def _continued(self, source: Source, total: float, ks: list[int]) -> Candidate:
+        """The fit that goes on from the last. Its clusters serve only to set the default ridge."""
+        given = fitted_parameters(self, ks, source.n_features)
+        clusters = nearest_clusters(source, self.covariance_type, given["means"])
+        family = Family.of(self.covariance_type, self.reg_covar, even_sample(source, _SAMPLE_ROWS), clusters)
+        return self._likeliest(source, total, family, [clusters], given)
+
+    def _likeliest(
+        self,
+        source: Source,
+        total: float,
+        family: Family,
+        starts: list[Moments],
+        given: dict[str, np.ndarray],
+    ) -> Candidate:
         k = len(starts[0].counts)
-        given = given_parameters(self, k, source.n_features)
         tol = _default_tol(total) if self.tol is None else self.tol
 
         def run(moments: Moments) -> Run[Gaussians]:
@@ -297,23 +275,10 @@ class GaussianMixture(DensityMixin, Fencing):
         self.precisions_cholesky_ = source.export(model.whiteners[own].copy())
         self.log_likelihood_ = run.score
         self.lower_bound_ = run.score / total
+        self.lower_bounds_ = np.array(run.scores) / total
         self.n_clusters_ = len(model.means)
         self.n_iter_ = run.n_iter
         self.converged_ = run.converged
-
-    def _components(self) -> Components:
-        check_is_fitted(self)
-        weights, means, factors = map(to_numpy, (self.weights_, self.means_, self.precisions_cholesky_))
-        whiteners = for_each_component(factors, self.covariance_type, *means.shape)
-        return Gaussians(weights, means, np.empty(0), whiteners).components()
-
-    def _log_likelihood(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        """And the rows' total weight."""
-        source = counting_rows(self._source(X, sample_weight, fitting=False))
-        return summed_scores(source, self._components()), total_weight(source)[0]
-
-    def _criterion(self, log_likelihood: float, k: int, price: float) -> float:
-        return -2 * log_likelihood + price * n_parameters(self.covariance_type, k, self.n_features_in_)
 
 
 def _default_tol(n_rows: float) -> float:

@@ -33,13 +33,35 @@ def given_parameters(model: Any, k: int, d: int) -> dict[str, np.ndarray]:
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
             raise ValueError("weights_init must not be negative, and must add up to 1.")
     if model.precisions_init is not None:
-        shape = {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+        shape = _shape(kind, k, d)
         precisions = for_each_component(_array("precisions_init", model.precisions_init, shape), kind, k, d)
         full = precisions.ndim == 3
+        if full and not _is_symmetric(precisions):
+            raise ValueError("precisions_init must be symmetric.")
         if (np.linalg.eigvalsh(precisions) if full else precisions).min() <= 0:
             raise ValueError("precisions_init must be positive definite.")
         given["covariances"] = np.linalg.inv(precisions) if full else 1 / precisions
     return given
+
+
+def fitted_parameters(model: Any, ks: list[int], d: int) -> dict[str, np.ndarray]:
+    """The same from its last fit, for a warm start."""
+    kind = model.covariance_type
+    weights, means, covariances = map(to_numpy, (model.weights_, model.means_, model.covariances_))
+    k = len(means)
+    if k not in ks or means.shape[1] != d or covariances.shape != _shape(kind, k, d):
+        raise ValueError("warm_start needs the n_components, covariance_type and features of the last fit.")
+    return {"weights": weights, "means": means, "covariances": for_each_component(covariances, kind, k, d)}
+
+
+def _shape(kind: str, k: int, d: int) -> tuple[int, ...]:
+    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+
+
+def _is_symmetric(matrices: np.ndarray) -> bool:
+    """But for the rounding of an inverse, which may have been taken in float32."""
+    roots = np.sqrt(np.abs(np.diagonal(matrices, axis1=1, axis2=2)))
+    return bool((np.abs(matrices - matrices.mT) <= 1e-3 * roots[:, :, None] * roots[:, None, :]).all())
 
 
 def _array(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
