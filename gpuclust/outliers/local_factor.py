@@ -1,5 +1,6 @@
 """The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000)."""
 
+import math
 from functools import partial
 from typing import Any, Self
 
@@ -8,13 +9,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpuclust.backend.portable import Backend
+from gpuclust.cluster.density.minkowski import WithPower
 from gpuclust.data.checks import check_flag
 from gpuclust.outliers.base import Detector
-from gpuclust.outliers.neighborhoods import NeighborDetector, Neighborhoods
+from gpuclust.outliers.fitted_neighbors import SearchingDetector
+from gpuclust.outliers.neighborhoods import Neighborhoods
 from gpuclust.space import Space
 
 #: scikit-learn's, from the paper's examples.
 _USUAL_THRESHOLD = 1.5
+#: scikit-learn's names for the Minkowski metric at these powers.
+_NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
 def _sparsities(near: Neighborhoods, radii: np.ndarray) -> np.ndarray:
@@ -45,7 +50,7 @@ def _keeps_rows(model: "LocalOutlierFactor") -> bool:
     return True
 
 
-class LocalOutlierFactor(NeighborDetector):
+class LocalOutlierFactor(WithPower, SearchingDetector):
     """Rows that lie much less densely than their neighbours do. The score is that ratio, about 1 as a rule.
 
     As in the paper and in R, all rows that tie with the k-th neighbour are neighbours too. A row with k or
@@ -58,10 +63,14 @@ class LocalOutlierFactor(NeighborDetector):
     contamination : "auto" or float, default="auto"
         The share of the rows to flag, up to 0.5. By default, those with a factor above 1.5.
     novelty : bool, default=False
-        Keep the rows, so that `predict` and `score_samples` can take new ones.
+        Let `predict` and `score_samples` take new rows. Only then does a model file hold the fitted ones.
     metric : str, default="euclidean"
         Any metric of `cdist`, or "precomputed" for a square or condensed matrix.
     metric_params : dict, optional
+    p : float, optional
+        The power of the Minkowski metric, which then replaces "euclidean".
+    algorithm, leaf_size, n_jobs
+        Ignored, as the search and its threads are automatic. Code for scikit-learn may pass them.
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
 
     Attributes
@@ -73,6 +82,11 @@ class LocalOutlierFactor(NeighborDetector):
     threshold_ : float
     outliers_ : bool array of shape (n,)
         Whether each score is above the threshold.
+    n_samples_fit_ : int
+        n, with any masked rows.
+    effective_metric_ : str
+    effective_metric_params_ : dict
+        The metric once `p` has been applied.
 
     Examples
     --------
@@ -90,6 +104,10 @@ class LocalOutlierFactor(NeighborDetector):
         novelty: bool = False,
         metric: str = "euclidean",
         metric_params: dict[str, Any] | None = None,
+        p: float | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
         backend: str | Backend = "auto",
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -97,6 +115,10 @@ class LocalOutlierFactor(NeighborDetector):
         self.novelty = novelty
         self.metric = metric
         self.metric_params = metric_params
+        self.p = p
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
         self.backend = backend
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -106,8 +128,8 @@ class LocalOutlierFactor(NeighborDetector):
         near = Neighborhoods(rows.space, rows.counts, rows.space, self.n_neighbors_)
         near.skip_copies()
         sparsities = _sparsities(near, near.radii)
+        self._keep_for_searches(rows, for_files=self.novelty)
         if self.novelty:
-            self._keep_rows(rows)
             self.row_radii_, self.row_sparsities_ = near.radii, sparsities
         factors = _factors(near, sparsities, sparsities)
         self._keep_scores(rows.space.source, factors[rows.inverse], _USUAL_THRESHOLD)
@@ -116,6 +138,23 @@ class LocalOutlierFactor(NeighborDetector):
     @property
     def negative_outlier_factor_(self) -> Any:
         return -self.scores_
+
+    @property
+    def effective_metric_(self) -> str:
+        return self._effective_metric()[0]
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        return self._effective_metric()[1]
+
+    def _effective_metric(self) -> tuple[str, dict[str, Any]]:
+        check_is_fitted(self)
+        with_power = self._power_params()
+        params = with_power or dict(self.metric_params or {})
+        if with_power is None and self.metric != "minkowski":
+            return self.metric, params
+        name = _NAMED_POWERS.get(params.setdefault("p", 2))
+        return (name, {}) if name and params.get("w") is None else ("minkowski", params)
 
     @available_if(_keeps_rows)
     def outlier_scores(self, X: Any) -> Any:

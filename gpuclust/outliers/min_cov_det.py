@@ -8,14 +8,14 @@ from scipy.stats import chi2
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array, to_numpy
 from gpuclust.backend.portable import Backend
-from gpuclust.data.checks import check_number, generator
+from gpuclust.data.checks import check_flag, check_number, generator
 from gpuclust.data.sampling import even_rows
 from gpuclust.data.source import ArraySource, Block
 from gpuclust.errors import InputError, Parameter, RowCount
 from gpuclust.measures.effort import require_euclidean_time
-from gpuclust.outliers.base import Detector
 from gpuclust.outliers.concentration import MOST_STEPS, Shapes, best_shapes
 from gpuclust.outliers.corrections import consistency, small_sample
+from gpuclust.outliers.covariance import CovarianceDetector
 from gpuclust.space import Space
 from gpuclust.space.ranks import collapse
 from gpuclust.stats.means import given
@@ -61,14 +61,19 @@ class Table:
         roundings = precision * (4 + np.abs(self.middle) / self.scale)
         self.floor = float(np.clip(25 * np.sum(roundings**2), _FLAT, 1e-4))
 
-    def estimate(self, members: np.ndarray, factor: float = 1.0) -> Estimate:
-        """Of some rows, with the covariance times a factor."""
+    def estimate(self, members: np.ndarray, factor: float = 1.0, about_zero: bool = False) -> Estimate:
+        """Of some rows, with the covariance times a factor. `about_zero` takes their mean to be 0."""
         moments = Moments.of(self.source, given(members), 2)
-        covariance = moments.covariances[1] * factor
+        mean = moments.means[1]
+        covariance = moments.covariances[1]
+        if about_zero:  # No mean is estimated, so the divisor is the count itself.
+            covariance = moments.scatter[1] / moments.counts[1] + np.outer(mean, mean)
+            mean = np.zeros_like(mean)
+        covariance = covariance * factor
         standard = covariance / np.outer(self.scale, self.scale)
         with one_blas_thread():
-            shape = Shapes.of((moments.means[1:] - self.middle) / self.scale, standard[None], self.floor)
-        return self.in_units(shape)._replace(location=moments.means[1], covariance=covariance)
+            shape = Shapes.of((mean[None] - self.middle) / self.scale, standard[None], self.floor)
+        return self.in_units(shape)._replace(location=mean, covariance=covariance)
 
     def in_units(self, shape: Shapes) -> Estimate:
         rank = int(np.count_nonzero(shape.variances > self.floor))
@@ -123,7 +128,7 @@ def _least(values: np.ndarray, count: int) -> np.ndarray:
     return least
 
 
-class MinCovDet(Detector):
+class MinCovDet(CovarianceDetector):
     """Rows that lie far from the one main group, by a Mahalanobis distance that outliers cannot distort.
 
     The raw estimate is that of the h rows whose covariance has the least determinant. No exact search for
@@ -134,6 +139,10 @@ class MinCovDet(Detector):
     ----------
     support_fraction : float, optional
         h / n, from 0.5 to 1. By default h = ⌊(n + d + 1) / 2⌋, which withstands the most outliers.
+    assume_centered : bool, default=False
+        Take the location to be 0. As in scikit-learn, the h rows are still chosen about their own mean.
+    store_precision : bool, default=True
+        If False, `precision_` is None.
     contamination : "auto" or float, default="auto"
         The share of the rows to flag, up to 0.5. By default, those beyond 97.5% of a normal distribution.
     random_state : int, Generator or None, default=0
@@ -144,6 +153,8 @@ class MinCovDet(Detector):
     ----------
     location_ : array of shape (d,)
     covariance_ : array of shape (d, d)
+    precision_ : array of shape (d, d)
+        Its pseudo-inverse, on the host.
     raw_location_, raw_covariance_ : arrays
     raw_support_, support_ : bool arrays of shape (n,)
         The h rows, and the rows of the final estimate.
@@ -167,11 +178,15 @@ class MinCovDet(Detector):
         self,
         *,
         support_fraction: float | None = None,
+        assume_centered: bool = False,
+        store_precision: bool = True,
         contamination: float | str = "auto",
         random_state: Any = 0,
         backend: str | Backend = "auto",
     ) -> None:
         self.support_fraction = support_fraction
+        self.assume_centered = assume_centered
+        self.store_precision = store_precision
         self.contamination = contamination
         self.random_state = random_state
         self.backend = backend
@@ -181,6 +196,8 @@ class MinCovDet(Detector):
         support = 0.5
         if self.support_fraction is not None:
             support = check_number("support_fraction", self.support_fraction, 0.5, 1)
+        check_flag("assume_centered", self.assume_centered)
+        check_flag("store_precision", self.store_precision)
         self._share()
         rng = generator(self.random_state)
         source = self._in_memory(X, fitting=True)
@@ -201,13 +218,15 @@ class MinCovDet(Detector):
         if raw.rank < d:
             self._check_plane(table, raw)
             members, raw = search(raw.rank)
+        if self.assume_centered:  # A constant column varies about 0, so the rank may grow.
+            raw = table.estimate(members, about_zero=True)
         rank = max(raw.rank, 1)
         bar = float(chi2.ppf(_INSIDE, rank))
         raw_factor = consistency(rank, members.mean()) * small_sample(n, rank, support, reweighted=False)
-        raw = table.estimate(members, raw_factor)
+        raw = table.estimate(members, raw_factor, self.assume_centered)
         inside = table.squares(raw) <= bar
         final_factor = consistency(rank, _INSIDE) * small_sample(n, rank, support, reweighted=True)
-        final = table.estimate(inside, final_factor)
+        final = table.estimate(inside, final_factor, self.assume_centered)
 
         ranks = np.argsort(by_rank)
         self.raw_location_, self.raw_covariance_ = map(source.export, raw[:2])
@@ -217,19 +236,11 @@ class MinCovDet(Detector):
         self._keep_scores(source, np.sqrt(table.squares(final))[ranks], bar**0.5)
         return self
 
-    @property
-    def dist_(self) -> Any:
-        return self.scores_**2
-
     def outlier_scores(self, X: Any) -> Any:
         """The robust distance of each row; NaN for a masked one."""
         source = self._source(X, fitting=False)
         location, whitener = to_numpy(self.location_), self.whitener_
         return source.map(lambda block: block.backend.xp.sqrt(_squares(location, whitener, block)), np.nan)
-
-    def mahalanobis(self, X: Any) -> Any:
-        """The squares of those, as in scikit-learn."""
-        return self.outlier_scores(X) ** 2
 
     def _job(self, rows: jobs.Rows, fitting: bool) -> jobs.Job:
         return jobs.likelihoods(rows, 2, 20 if fitting else 1)
