@@ -16,6 +16,9 @@ from gpuclust.io.reading import listing
 from gpuclust.measures.profiles import Profile, in_words
 
 _FEATURES_SHOWN, _LINES_SHOWN, _CLUSTERS_SHOWN = 30, 8, 100
+_OF_NO_EFFECT = (
+    *("algorithm", "checkpoint", "compute_labels", "copy", "copy_x", "leaf_size", "verbose", "verbose_interval"),
+)
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -94,7 +97,7 @@ def _settings(census: Census) -> list[tuple[str, str]]:
     return [
         (name, str(value)[:200])
         for name, value in params.items()
-        if value is not None and name not in ("checkpoint", "verbose")
+        if value is not None and name not in _OF_NO_EFFECT
     ]
 
 

@@ -34,7 +34,8 @@ def reachability(model: Any, *, palette: Any = None, ax: Any = None) -> Any:
     heights, labels = to_numpy(model.reachability_)[ordering], to_numpy(model.labels_)[ordering]
     edges = np.append(np.arange(0, len(heights), -(-len(heights) // _BARS)), len(heights))
     bars = np.maximum.reduceat(heights, edges[:-1])
-    top = _top(bars, model.eps or 0, share=0.99)
+    level = min(model.eps or model.max_eps, model.max_eps) if model._method == "dbscan" else np.inf
+    top = _top(bars, level if level < np.inf else 0, share=0.99)
     table = np.vstack([_palette(model, palette), [[0.6] * 3]])
     fills = table[labels[(edges[:-1] + edges[1:]) // 2]]
     ax.bar(
@@ -46,8 +47,8 @@ def reachability(model: Any, *, palette: Any = None, ax: Any = None) -> Any:
         linewidth=0,
         antialiased=False,
     )
-    if model.eps is not None:
-        ax.axhline(model.eps, **_DASHED)
+    if level < np.inf:
+        ax.axhline(level, **_DASHED)
     ax.set(xlabel="rows, in the order of the walk", ylabel="distance", xlim=(0, len(heights)), ylim=(0, top))
     return ax
 

@@ -24,7 +24,8 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
         run(lambda _, start, stop: label_rows(X, centers, labels, start, stop), n, grain_for(n, centers.size))
         return labels
     # Codes save half of the products or more, and cost as much as 25 centres and 300 operations a row.
-    search = StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 else DirectSearch(X, None)
+    # Their bookkeeping outweighs that in a small table of centres.
+    search = StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 and k * d > 10_000 else DirectSearch(X, None)
     search.step(centers)
     return search.labels()
 

@@ -23,7 +23,7 @@ from gpuclust.progress import showing, task
 from gpuclust_cpu import threads
 
 #: k-means++ takes a float64 pass for each centre, so it runs on a sample: so many rows, or so many a centre.
-_START_ROWS, _START_ROWS_A_CENTER = 2048, 8
+_START_ROWS, _START_ROWS_A_CENTER = 1024, 4
 #: Past so many rows × centres in a problem, the CPU's bounds save more than a step's calls cost.
 _FEW_PAIRS = 20_000
 #: About how many terms of Lloyd's iteration take the time of one plain operation.
@@ -49,7 +49,7 @@ def kmeans_batch(
     X : array of shape (problems, rows, features)
     n_clusters : int
     init : array of shape (problems, n_clusters, features), optional
-        By default greedy k-means++, on a sample of 2,048 rows or of 8 for each centre.
+        By default greedy k-means++, on a sample of 1,024 rows or of 4 for each centre.
     max_iter : int, default=25
     random_state : int, Generator or None
     backend : {"auto", "cuda", "cpu", "portable"}, default="auto"
