@@ -9,14 +9,16 @@ R_TABLES = ["agriculture", "housevotes84", "iris", "ruspini", "usarrests"]
 
 
 def textbook(data, name):
-    return next(case for case in json.loads((data / "textbook.json").read_text()) if case["id"] == name)
+    return next(
+        case for case in json.loads((data / "textbook.json").read_text("utf-8")) if case["id"] == name
+    )
 
 
 def r_cases(data, algorithm):
     """(features as a DataFrame, case) for each result of R's for this algorithm."""
     found = []
     for table in R_TABLES:
-        record = json.loads((data / "r" / f"{table}.json").read_text())
+        record = json.loads((data / "r" / f"{table}.json").read_text("utf-8"))
         frame = pd.read_csv(data / "r" / f"{table}.csv")[record["features"]]
         found += [(frame, case) for case in record["cases"] if case["algorithm"] == algorithm]
     assert found

@@ -3,6 +3,7 @@
 So that `--help` answers at once, the modules that define commands import nothing heavy until one runs.
 """
 
+import io
 import signal
 import sys
 import threading
@@ -94,6 +95,8 @@ def _start(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 after a mistake or a failed file, 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe has a code page that lacks "−" or "≤".
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with notices(), _terminating_like_ctrl_c(), running(sys.argv[1:] if arguments is None else arguments):
             status = app(arguments, prog_name="gpuclust", standalone_mode=False) or 0

@@ -12,6 +12,7 @@ from gpuclust.cli.loading import cells_for, load, open_input
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Distance, Features, Job
 from gpuclust.io.dataset import Dataset
+from gpuclust.io.sparse import SparseFile
 from gpuclust.space import Space
 from gpuclust.space.gower import check_comparable
 from gpuclust.space.reading import as_queries, read_space
@@ -32,16 +33,22 @@ class Compared(NamedTuple):
 
 def open_compared(job: Job, distance: Distance, to: Path | None) -> tuple[Dataset, Dataset]:
     cells = cells_for(None, distance.metric, job.features)
-    dataset = open_input(job.input, cells)
+    dataset = open_input(job.input, cells, sparse=True)
     if to is None:
         return dataset, dataset
-    other = open_input(job.input, cells, [to])
+    other = open_input(job.input, cells, [to], sparse=True)
+    if isinstance(dataset, SparseFile) != isinstance(other, SparseFile):
+        raise ValueError(f"Only one of {dataset.name} and {other.name} is a sparse matrix. Save both alike.")
+    if isinstance(dataset, SparseFile):
+        return dataset, other
     match_features(other, dataset.features, dataset.named, len(dataset.chosen), picked=False)
     return dataset, other
 
 
 def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance) -> Compared:
     """The scaling and the metric are fitted to the first dataset, and serve both."""
+    if isinstance(dataset, SparseFile) and isinstance(other, SparseFile):
+        return _sparse_sides(dataset, other, job, distance)
     job, params = with_columns(dataset, job, distance.params)
     loaded = load(dataset, job)
     if params["metric"] == "gower" and len(other.chosen) != len(dataset.chosen):  # A kind has added a column.
@@ -61,3 +68,17 @@ def load_compared(dataset: Dataset, other: Dataset, job: Job, distance: Distance
     )
     check_comparable(rows, others, other.name)
     return Compared(rows, others, loaded.row_numbers(), targets.row_numbers())
+
+
+def _sparse_sides(dataset: SparseFile, other: SparseFile, job: Job, distance: Distance) -> Compared:
+    if job.features != Features() or job.sample:
+        raise ValueError(
+            f"{dataset.name} is a sparse matrix, which cannot be scaled, reduced or sampled here."
+        )
+    matrix, places = dataset.usable(distance.metric)
+    rows = read_space(matrix, distance.metric, distance.params["metric_params"], job.backend)
+    if other is dataset:
+        return Compared(rows, rows, places, places)
+    matrix, other_places = other.usable(distance.metric)
+    others = as_queries(matrix, rows.metric, rows.backend, rows.source.n_features, other.name)
+    return Compared(rows, others, places, other_places)

@@ -18,6 +18,7 @@ from gpuclust.io.imaging import Framing, Imaging
 from gpuclust.io.inputs import open_dataset
 from gpuclust.io.reading import Reading, listing, position
 from gpuclust.io.rows import blocks_of, held_blocks, read_rows
+from gpuclust.io.sparse import SparseFile
 from gpuclust.io.tables.gaps import too_few_rows
 from gpuclust.io.tables.table import Table
 from gpuclust.stats.components import PrincipalComponents
@@ -61,9 +62,15 @@ def files_of(given: Input) -> list[Path]:
     return [*given.files, *reading_for(given).framing.files]
 
 
-def open_input(given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None) -> Dataset:
-    """`cells` is what `cells_for` says."""
+def open_input(
+    given: Input, cells: Any = "numbers", files: Sequence[Path] | None = None, sparse: bool = False
+) -> Dataset:
+    """`cells` is what `cells_for` says. `sparse` says that the command can take a sparse matrix."""
     dataset = open_dataset(files or given.files, reading_for(given, cells))
+    if isinstance(dataset, SparseFile):
+        if not sparse:
+            raise ValueError(dataset.refusal)
+        return dataset
     if cells == "places":
         use_coordinates(dataset, picked=bool(given.columns or given.exclude))
     return dataset

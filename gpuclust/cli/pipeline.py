@@ -21,6 +21,7 @@ from gpuclust.cli.probabilities import check_probabilities_output, write_probabi
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import Writers, check_formats, check_labels_output, report, write_results
 from gpuclust.cli.saving import save_for_predict
+from gpuclust.cli.sparse import cluster_sparse
 from gpuclust.cli.summary import describe_fit, summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import ByNearestRow, BySignature
@@ -32,6 +33,7 @@ from gpuclust.graph.ordering import order_leaves
 from gpuclust.io.dataset import Dataset, write_npy
 from gpuclust.io.outputs import check_outputs, check_suffix
 from gpuclust.io.ranges import EvenSample
+from gpuclust.io.sparse import SparseFile
 from gpuclust.io.tables.writers import write_text
 from gpuclust.space.metrics import check_metric
 
@@ -63,7 +65,13 @@ def cluster(
         )
     _build(job, estimator, params, classifying)  # So that a fault of the options is told before any reading.
     with progress():
-        dataset = open_input(job.input, cells_for(estimator, params.get("metric"), job.features))
+        cells = cells_for(estimator, params.get("metric"), job.features)
+        dataset = open_input(job.input, cells, sparse=algorithm == "KMeans")
+    if isinstance(dataset, SparseFile):
+        others = bool(scheduler or names or incomplete) or classifying != Classifying()
+        cluster_sparse(job, _build(job, estimator, params, None), dataset, others)
+        return
+    with progress():
         job, params = with_columns(dataset, job, params)
         model = _build(job, estimator, params, classifying)
         check_labels_output(job.out, dataset, params.get("n_clusters") or 1)

@@ -3,20 +3,21 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpuclust.backend.jobs import Rows
 from gpuclust.cli.labelling import Census, check_incomplete, require_labelling_time
 from gpuclust.cli.likeness import check_bands, check_values
-from gpuclust.cli.loading import cells_for, files_of, reading_for
+from gpuclust.cli.loading import cells_for, files_of, open_input, reading_for
 from gpuclust.cli.matching import match_features
 from gpuclust.cli.options import Classifying, Features, Input, Output, given
 from gpuclust.cli.outliers import Scoring, check_scores_output
 from gpuclust.cli.probabilities import check_probabilities_output, write_probabilities
 from gpuclust.cli.refusals import in_terms_of_options
 from gpuclust.cli.results import Writers, check_formats, report, write_results
+from gpuclust.cli.sparse import predict_sparse
 from gpuclust.cli.summary import summarize
 from gpuclust.cli.terminal import progress
 from gpuclust.cluster.labellers import BySignature
@@ -28,6 +29,7 @@ from gpuclust.io.outputs import check_outputs
 from gpuclust.io.ranges import EvenSample
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
+from gpuclust.io.sparse import SparseFile, is_sparse_file
 from gpuclust.io.tables.table import Table
 from gpuclust.measures.signatures import Signatures
 from gpuclust.outliers.base import Detector
@@ -46,6 +48,10 @@ def run_predict(
     check_outputs([*out.files, probabilities], [path, *files_of(source)])
     check_formats(out)
     saved = read_model(path, backend)
+    if len(source.files) == 1 and is_sparse_file(source.files[0]):
+        others = bool(probabilities or incomplete) or classifying != Classifying()
+        predict_sparse(out, saved.model, cast(SparseFile, open_input(source, sparse=True)), others)
+        return
     *steps, (_, stored) = getattr(saved.model, "steps", [("model", saved.model)])
     steps = [step for step in steps if step[1] not in (None, "passthrough")]
     _check_rule(stored, classifying, path)

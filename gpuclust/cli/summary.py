@@ -237,7 +237,8 @@ def _about_the_model(summary: dict[str, Any], unit: str) -> list[str]:
 
 
 def print_heading(title: str, summary: dict[str, Any], unit: str = "row") -> None:
-    lines = [title, f"Features: {listing(summary['features'], 12)}", *summary["notes"]]
+    features = [f"Features: {listing(summary['features'], 12)}"] if summary["features"] else []
+    lines = [title, *features, *summary["notes"]]
     for key, text in SET_ASIDE.items():
         if summary.get(key):
             lines.append(f"{text}: {counted(summary[key], unit)}.")

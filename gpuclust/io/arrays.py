@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust.data.checks import stored_type
-from gpuclust.io.dataset import marked, write_labels_npy, write_values_npy
+from gpuclust.io.dataset import Dataset, marked, write_labels_npy, write_values_npy
 from gpuclust.io.imaging import Imaging
 from gpuclust.io.reading import Reading
 from gpuclust.io.strips import Strip, StripDataset
@@ -20,10 +20,29 @@ _MOST_CHANNELS = 4
 _MOST_BANDS, _LEAST_WIDTH = 512, 32
 
 
-class ArrayFile(StripDataset):
-    """An array of shape (rows,) or (rows, features), or an image with its bands first or last."""
+class PlainRows(Dataset):
+    """Rows with nothing beside their features, so that an output holds the results alone."""
 
     suffixes = (".npy", *WRITERS)
+
+    def check_output(self, path: Path, n_clusters: int) -> None:
+        check_fits(path, self.n_rows + 1, 1)
+
+    def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
+        if path.suffix.lower() == ".npy":
+            write_labels_npy(path, self, labels)
+        else:
+            WRITERS[path.suffix.lower()](path, ["cluster"], added_cells(label_column(labels)))
+
+    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
+        if path.suffix.lower() == ".npy":
+            write_values_npy(path, self, values, len(names))
+        else:
+            WRITERS[path.suffix.lower()](path, names, added_cells(value_columns(values, names)))
+
+
+class ArrayFile(StripDataset, PlainRows):
+    """An array of shape (rows,) or (rows, features), or an image with its bands first or last."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.name, self.notes = path.absolute(), path.name, []
@@ -77,21 +96,6 @@ class ArrayFile(StripDataset):
             gaps.append(~np.isfinite(stored) if len(self.shape) == 2 else np.isnan(stored))
         lacking = np.ascontiguousarray(np.logical_or.reduce(gaps).T) if gaps else None
         return Strip(stored.astype(self.dtype, copy=False), lacking)
-
-    def check_output(self, path: Path, n_clusters: int) -> None:
-        check_fits(path, self.n_rows + 1, 1)
-
-    def write(self, path: Path, labels: Iterable[np.ndarray], colors: np.ndarray) -> None:
-        if path.suffix.lower() == ".npy":
-            write_labels_npy(path, self, labels)
-        else:
-            WRITERS[path.suffix.lower()](path, ["cluster"], added_cells(label_column(labels)))
-
-    def write_values(self, path: Path, values: Iterable[np.ndarray], names: Sequence[str]) -> None:
-        if path.suffix.lower() == ".npy":
-            write_values_npy(path, self, values, len(names))
-        else:
-            WRITERS[path.suffix.lower()](path, names, added_cells(value_columns(values, names)))
 
 
 def _band_axis(shape: tuple[int, ...], imaging: Imaging, name: str) -> str:

@@ -8,10 +8,11 @@ from gpuclust.io.arrays import ArrayFile
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading
+from gpuclust.io.sparse import SparseFile, is_sparse_file
 from gpuclust.io.tables import open_table
 
 #: Unless GDAL finds a raster in one of these, it is not tried as text.
-_UNREAD = (".numbers", ".npz", ".zip", ".json", ".jsonl", ".h5", ".hdf5", ".gpkg", ".mat", ".pkl")
+_UNREAD = (".numbers", ".zip", ".json", ".jsonl", ".h5", ".hdf5", ".gpkg", ".mat", ".pkl")
 
 
 def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Dataset:
@@ -20,6 +21,8 @@ def open_dataset(paths: Sequence[Path], reading: Reading | None = None) -> Datas
     for path in paths:
         if not path.exists():
             raise ValueError(f"There is no file {path}.")
+    if len(paths) == 1 and is_sparse_file(paths[0]) and not reading.framing.asked:
+        return SparseFile(paths[0], reading)
     paths = masks.without_masks(paths, reading.framing)
     rasters = [stores.raster_at(path) for path in paths]
     if all(rasters):

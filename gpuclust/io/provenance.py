@@ -17,12 +17,12 @@ def running(arguments: Sequence[str]) -> Iterator[None]:
     """Maps get passed on, so folders and the address of a cluster are not told."""
     words = ["gpuclust"]
     for argument in arguments:
-        joined = re.fullmatch(r"(--[\w-]+)=(.*)|(-[a-z])(/.*)", argument)  # An option and its value.
+        joined = re.fullmatch(r"(--[\w-]+)=(.*)|(-[a-z])(.*[/\\].*)", argument)  # An option and its value.
         for word in filter(None, joined.groups()) if joined else [argument]:
             if words[-1] == "--scheduler":
                 words.append("ADDRESS")
             else:
-                words.append(Path(word).name if Path(word).is_absolute() else word)
+                words.append(Path(word).name if Path(word).anchor else word)
     token = _command.set(shlex.join(words).encode(errors="replace").decode())
     try:
         yield

@@ -28,9 +28,9 @@ def test_fit_draw_save_and_predict(run, blobs, command, chosen):
     assert (summary["n_clusters"], summary["n_left_out"]) == (3, 1)
     assert summary[chosen] > 0
     titles = {"dbscan": "The radius that holds", "hdbscan": "Condensed tree", "optics": "Reachability"}
-    assert titles.get(command, "Cluster means") in Path("picture.svg").read_text()
+    assert titles.get(command, "Cluster means") in Path("picture.svg").read_text("utf-8")
     run("predict model.npz blobs.csv -o again.csv")
-    assert Path("again.csv").read_text() == Path("fitted.csv").read_text()
+    assert Path("again.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
     assert run.json(f"{command} blobs.csv --sample 50")["n_clusters"] == 3
 
 
@@ -90,7 +90,7 @@ def test_outliers_of_a_table(run, readings, method):
     assert scored.index[scored["outlier"] == 1].tolist() == [7]
     assert scored.loc[5, ["score", "outlier"]].isna().all()
     assert run.json("predict model.npz readings.csv -o again.csv")["highest"] == summary["highest"]
-    assert Path("again.csv").read_text() == Path("scored.csv").read_text()
+    assert Path("again.csv").read_text("utf-8") == Path("scored.csv").read_text("utf-8")
     assert "s7" in run(f"outliers readings.csv --method {method} --sample 50").out
 
 

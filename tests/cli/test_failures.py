@@ -1,7 +1,6 @@
 """Interruptions, full disks and missing extras: a clear message, and no output harmed or half written."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -27,6 +26,7 @@ def noise(run):
 @contextmanager
 def room_for(size):
     """Writes past this size fail, as on a full disk."""
+    resource = pytest.importorskip("resource")
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
@@ -62,7 +62,7 @@ def test_an_interruption_while_the_last_output_is_written(run, blobs, monkeypatc
         "kmeans blobs.csv -o out.csv --save model.npz --plot out.png --backend portable", status=130
     )
     assert "Interrupted" in printed.err
-    assert (sorted(os.listdir()), Path("out.csv").read_text()) == (["blobs.csv", "out.csv"], "earlier")
+    assert (sorted(os.listdir()), Path("out.csv").read_text("utf-8")) == (["blobs.csv", "out.csv"], "earlier")
 
 
 def test_a_checkpoint_resumes(run, noise, monkeypatch):

@@ -59,7 +59,9 @@ def test_raw_pixels_and_archives(run):
     np.save("raw.npy", BAND)
     raw = '<SourceFilename relativeToVRT="1">raw.npy</SourceFilename><ImageOffset>128</ImageOffset>'
     write_vrt("raw.vrt", raw)
-    Path("raw.vrt").write_text(Path("raw.vrt").read_text().replace('band="1"', 'subClass="VRTRawRasterBand"'))
+    Path("raw.vrt").write_text(
+        Path("raw.vrt").read_text("utf-8").replace('band="1"', 'subClass="VRTRawRasterBand"')
+    )
     assert "is a part of the input" in run.refusal("distances raw.vrt -o raw.npy")
     with zipfile.ZipFile("bands.npz", "w") as archive:
         archive.write("b1.tif")

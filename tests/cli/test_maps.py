@@ -95,7 +95,7 @@ def test_a_preview_takes_true_colours_from_wavelengths(run):
         for number, wavelength in enumerate([0.40, 0.47, 0.55, 0.60, 0.65, 0.86], 1):
             file.update_tags(number, wavelength=wavelength)
     run("kmeans cube.tif -k 3 --pca 2 --plot map.svg")
-    assert "Scene: band 5, band 3, band 2" in Path("map.svg").read_text()
+    assert "Scene: band 5, band 3, band 2" in Path("map.svg").read_text("utf-8")
 
 
 def test_reports(run):
@@ -103,7 +103,7 @@ def test_reports(run):
     labels, rows = read("classes.tif").ravel(), BANDS.reshape(3, -1).T
     apart = gpuclust.Signatures.from_labels(rows, labels).separability()
     for content in (
-        json.loads(Path("fit.json").read_text()),
+        json.loads(Path("fit.json").read_text("utf-8")),
         run.json("report classes.tif scene.tif -o map.csv"),
     ):
         for each in content["classes"]:
@@ -159,7 +159,7 @@ def test_gdal_finds_the_names_and_colours(run, titles, color):
     with rasterio.open("cover.tif") as file:
         assert file.colormap(1)[1] == (1, 2, 3, 255)
         rasterio.shutil.copy(file, "cover.vrt", driver="VRT")
-    assert "<Category>R&amp;D &lt;1&gt;</Category>" in Path("cover.vrt").read_text()
+    assert "<Category>R&amp;D &lt;1&gt;</Category>" in Path("cover.vrt").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,7 @@ def test_predict_reads_codes_as_the_fit_did(run):
     )
     run("pam t.csv -k 3 --metric gower --nominal children --save m.npz -o fitted.csv")
     run("predict m.npz t.csv -o again.csv")
-    assert Path("again.csv").read_text() == Path("fitted.csv").read_text()
+    assert Path("again.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
 
 
 def test_a_wild_value_among_numbers_is_named(run, table):

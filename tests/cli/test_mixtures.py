@@ -23,9 +23,9 @@ SCENE = Path(__file__).parents[2] / "examples" / "olinda.tif"
 def test_fit_draw_save_and_predict(run, blobs, command, title):
     summary = run.json(f"{command} blobs.csv -o fitted.csv --plot picture.svg --save model.npz")
     assert sorted(summary["sizes"])[-3:] == [19, 20, 20]
-    assert title in Path("picture.svg").read_text()
+    assert title in Path("picture.svg").read_text("utf-8")
     run("predict model.npz blobs.csv -o again.csv")
-    assert Path("again.csv").read_text() == Path("fitted.csv").read_text()
+    assert Path("again.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
 
 
 @pytest.mark.parametrize("command", ["mixture -k 3", "fuzzy -k 3", "som --shape 1x3"])
@@ -48,7 +48,7 @@ def test_probabilities_of_a_table(run, blobs, command):
     np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-5)
     np.testing.assert_array_equal(shares.argmax(axis=1), pd.read_csv("labels.csv")["cluster"].dropna())
     run("predict model.npz blobs.csv --probabilities again.csv")
-    assert Path("again.csv").read_text() == Path("p.csv").read_text()
+    assert Path("again.csv").read_text("utf-8") == Path("p.csv").read_text("utf-8")
 
 
 def test_probabilities_of_a_scene(run):

@@ -90,7 +90,7 @@ def test_a_column_in_other_units(run, blobs):
 
 def test_categories_in_other_words(run):
     Path("upper.csv").write_text(
-        (RELEASED / "words.csv").read_text().replace("p", "P").replace("x", "X").replace("q", "Q")
+        (RELEASED / "words.csv").read_text("utf-8").replace("p", "P").replace("x", "X").replace("q", "Q")
     )
     run(f"pam {RELEASED}/words.csv -k 2 --metric hamming --save model.npz --backend portable")
     assert "hardly a row has any of its values" in refusal(run, "upper.csv")
@@ -121,7 +121,7 @@ def test_a_choice_of_bands_is_remembered(run, bands):
 def test_bands_that_are_bad_or_empty(run):
     for name, flags in (("good", "1,1,1,1,1"), ("bad", "1,0,1,1,1")):
         write_raster(f"{name}.dat", BANDS, driver="ENVI")
-        Path(f"{name}.hdr").write_text(Path(f"{name}.hdr").read_text() + f"bbl = {{{flags}}}\n")
+        Path(f"{name}.hdr").write_text(Path(f"{name}.hdr").read_text("utf-8") + f"bbl = {{{flags}}}\n")
     write_raster("empty.tif", BANDS * np.uint8([1, 0, 1, 1, 1])[:, None, None], nodata=0)
     run(f"kmeans bad.dat {FIT}")
     for name in ("bad.dat", "good.dat", "empty.tif"):
@@ -251,7 +251,7 @@ def stored_arrays(path):
 def test_save_holds_no_row_that_it_does_not_own_to(run, blobs, command, held):
     summary = run.json(f"{command} blobs.csv -o fitted.csv --save model.npz --backend portable")
     run("predict model.npz blobs.csv -o predicted.csv --backend portable")
-    assert Path("predicted.csv").read_text() == Path("fitted.csv").read_text()
+    assert Path("predicted.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
     notes = [note.partition(" of the data")[0] for note in summary["notes"] if "model file" in note]
     assert notes == [f"The model file holds {held} rows"] * bool(held)
     arrays = stored_arrays("model.npz")
@@ -272,6 +272,6 @@ def test_save_forgets_the_texts_that_no_centre_has(run):
     frame.to_csv("people.csv", index=False)
     run("pam people.csv -k 2 --metric hamming -o fitted.csv --save model.npz --backend portable")
     run("predict model.npz people.csv -o predicted.csv --backend portable")
-    assert Path("predicted.csv").read_text() == Path("fitted.csv").read_text()
+    assert Path("predicted.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
     words = {word for array in stored_arrays("model.npz") for word in array.ravel().tolist()}
     assert 1 <= len(words & set(frame.who)) <= 2

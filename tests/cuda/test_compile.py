@@ -37,5 +37,7 @@ def test_kernels_compile_without_spills(file, architecture):
 
 
 def test_the_catalog_has_every_kernel():
-    declared = sum(len(re.findall(r"^KERNEL", (FOLDER / file).read_text(), re.MULTILINE)) for file in FILES)
+    declared = sum(
+        len(re.findall(r"^KERNEL", (FOLDER / file).read_text("utf-8"), re.MULTILINE)) for file in FILES
+    )
     assert len({name.partition("<")[0] for name in kernels()}) == declared

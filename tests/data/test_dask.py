@@ -151,7 +151,9 @@ def test_readers_run_on_the_workers_once(cluster, expected, tmp_path):
         labels = KMeans(6, random_state=0).fit(source).labels_
         np.testing.assert_array_equal(labels.compute(), expected("kmeans")["labels_"])
     assert labels.chunks == (tuple(map(len, blocks(scene()))),)
-    assert sorted(map(int, (tmp_path / "reads").read_text().split())) == list(range(labels.npartitions))
+    assert sorted(map(int, (tmp_path / "reads").read_text("utf-8").split())) == list(
+        range(labels.npartitions)
+    )
 
 
 def test_what_needs_all_rows_gathers_them(client):
@@ -229,4 +231,4 @@ def test_a_worker_killed_in_mid_pass_changes_nothing(client, expected, tmp_path,
     monkeypatch.setattr(dask_source.DaskSource, "reduce", reduce_and_kill)
     workers = set(client.run(os.getpid).values())
     assert_same_bits(USES["isodata"](chunked(scene())), wanted)
-    assert int(victim.read_text()) in workers - set(client.run(os.getpid).values())
+    assert int(victim.read_text("utf-8")) in workers - set(client.run(os.getpid).values())

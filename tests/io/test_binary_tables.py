@@ -50,7 +50,7 @@ def test_a_workbook_keeps_its_sheets_formats_and_text(workbook, tmp_path):
     assert [cell.value for cell in sheet["E"]] == [None, None, "cluster", 0, None, 2]
     assert [cell.value for cell in sheet[4]] == ["=1+1", DAY, 1.5, 2, 0]
     assert (sheet["A4"].data_type, sheet["C4"].number_format) == ("s", "0.000")
-    assert "'=1+1,2024-01-31,1.5,2,0" in write_numbered(dataset, tmp_path / "out.csv").read_text()
+    assert "'=1+1,2024-01-31,1.5,2,0" in write_numbered(dataset, tmp_path / "out.csv").read_text("utf-8")
     with pytest.raises(ValueError, match=r"no sheet 'other'. It has Sheet, data"):
         read(workbook, sheet="other")
 
@@ -81,7 +81,9 @@ def test_parquet_in_batches(tmp_path, monkeypatch):
     written = pq.read_table(write_numbered(dataset, tmp_path / "out.parquet"))
     assert written.drop_columns("cluster").to_pydict() == table.to_pydict()
     assert written["cluster"].to_pylist() == [None if n < 8 else n for n in range(50)]
-    assert write_numbered(dataset, tmp_path / "out.csv").read_text().splitlines()[-1].endswith(",'=a,49")
+    assert (
+        write_numbered(dataset, tmp_path / "out.csv").read_text("utf-8").splitlines()[-1].endswith(",'=a,49")
+    )
 
 
 @pytest.mark.parametrize("layout", [np.asfortranarray, lambda a: a.astype(">f4"), np.ascontiguousarray])

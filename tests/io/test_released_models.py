@@ -14,7 +14,7 @@ from tests.io.released.store import answer, command_answer
 CASES = [
     pytest.param(listing.with_name(f"{name}.npz"), case, id=f"{listing.parent.name}-{name}")
     for listing in sorted(Path(__file__).with_name("released").glob("version_*/predictions.json"))
-    for name, case in json.loads(listing.read_text()).items()
+    for name, case in json.loads(listing.read_text("utf-8")).items()
 ]
 #: A file of each estimator, as Python saved it.
 OWN_FILES = {

@@ -286,7 +286,7 @@ def test_a_header_one_cell_short_has_row_names(table, tmp_path, separator, label
 def test_a_few_doubled_tabs_are_padding(table, tmp_path, top):
     dataset, rows = read(table(top + "1.5\t2\n" * 300 + "7\t\t4\n3\t\n"))
     assert_array_equal(rows[-3:], [[1.5, 2], [7, 4], [np.nan] * 2])
-    assert write_numbered(dataset, tmp_path / "out.csv").read_text().endswith("7\t\t4\t300\n3\t\t\n")
+    assert write_numbered(dataset, tmp_path / "out.csv").read_text("utf-8").endswith("7\t\t4\t300\n3\t\t\n")
 
 
 def test_doubled_tabs_that_fit_the_header_are_empty_cells(table):

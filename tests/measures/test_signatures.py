@@ -123,7 +123,7 @@ def test_labels_may_be_text_and_missing():
 
 def test_grass_class_map_is_rebuilt(data):
     rasterio = pytest.importorskip("rasterio")
-    records = (data / "rasters/grass_L7_ETMs_k5.sig").read_text().split("#Class")[1:]
+    records = (data / "rasters/grass_L7_ETMs_k5.sig").read_text("utf-8").split("#Class")[1:]
     numbers = np.array([record.split()[1:] for record in records], float)
     covariances, (first, second) = np.zeros((5, 6, 6)), np.tril_indices(6)
     covariances[:, first, second] = covariances[:, second, first] = numbers[:, 7:]

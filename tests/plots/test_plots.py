@@ -96,4 +96,6 @@ def test_names_are_drawn_as_typed(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     Path("$a^$.csv").write_text("name,$\\bad$,<y>,z\n$x_$,1,1,1\nb\x01,1,1,1\nc,1,1,2\nd,9,9,9\ne,9,9,9\n")
     assert main([*command.split(), "$a^$.csv", "--plot", "out.svg", "--backend", "portable"]) == 0
-    assert "a^" in Path("out.svg").read_text()  # As mathematics, each of those would have failed to parse.
+    assert "a^" in Path("out.svg").read_text(
+        "utf-8"
+    )  # As mathematics, each of those would have failed to parse.

@@ -17,7 +17,7 @@ def r_cases(data, algorithm):
     """The table, the metric's parameters and the case."""
     for name in "flower", "flower_na":
         frame = pd.read_csv(data / "r" / f"{name}.csv")
-        for case in json.loads((data / "r" / f"{name}_families.json").read_text())["cases"]:
+        for case in json.loads((data / "r" / f"{name}_families.json").read_text("utf-8"))["cases"]:
             kinds = pd.Series(case["params"]["kinds"], frame.columns).replace("symmetric", "nominal")
             params = {kind: list(kinds.index[kinds == kind]) for kind in ("nominal", "ordinal", "asymmetric")}
             if case["algorithm"] == algorithm:

@@ -25,7 +25,9 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
         return labels
     # Codes save half of the products or more, and cost as much as 25 centres and 300 operations a row.
     # Their bookkeeping outweighs that in a small table of centres.
-    search = StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 and k * d > 10_000 else DirectSearch(X, None)
+    search = (
+        StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 and k * d > 10_000 else DirectSearch(X, None)
+    )
     search.step(centers)
     return search.labels()
 
