@@ -6,7 +6,7 @@ CUDA ?=
 TOOLS := $(if $(CUDA),checks,dev)
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-install lint bench
+.PHONY: demo test test-install lint docs bench
 
 demo: $(VENV)/with-all$(CUDA)
 	$(BIN)/gpuclust isodata examples/olinda.tif -k 8 -o classes.tif --plot classes.png
@@ -23,6 +23,10 @@ lint: $(VENV)/with-$(TOOLS)$(CUDA)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/hadolint docker/Dockerfile
+
+docs: $(VENV)/with-$(TOOLS)$(CUDA)
+	rm -rf docs/reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 bench: $(VENV)/with-bench$(CUDA:%=-%)$(CUDA)
 	mkdir -p results

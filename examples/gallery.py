@@ -1,4 +1,4 @@
-"""Draws every algorithm on five kinds of data: python examples/gallery.py docs/gallery.png"""
+"""Draws every algorithm on five kinds of data: python examples/gallery.py docs/images/gallery.png"""
 
 import sys
 from collections.abc import Callable

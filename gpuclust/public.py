@@ -1,6 +1,6 @@
 """The version, and the module of each public name. Any layer may read them without importing the top."""
 
-RELEASE = "0.1.0"
+RELEASE = "0.2.0"
 
 HOMES = {
     "KMeans": "cluster.centroids.kmeans",

@@ -116,6 +116,8 @@ def test_links():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    listed = PAGES[0].read_text(encoding="utf-8")
+    of_the_site = ("index.md", "changelog.md")
     assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")
+        page.name for page in PAGES[1:] if f"docs/{page.name}" not in listed and page.name not in of_the_site
     ] == []

@@ -43,7 +43,7 @@ def cluster_sparse(job: Job, model: KMeans, dataset: SparseFile, others: bool) -
         dataset.notes.append(f"Fitted on a sample of {job.sample:,}; all are labelled.")
     with progress(), in_terms_of_options(model.get_params(), 0):
         model.fit(rows)
-    if job.save and (alone := np.count_nonzero(model.cluster_weights_ == 1)):
+    if job.save and (alone := int(np.count_nonzero(model.cluster_weights_ == 1))):
         dataset.notes.append(
             f"The model file holds {counted(alone, 'row')} of the data, as a cluster's only one."
         )
@@ -56,7 +56,7 @@ def predict_sparse(out: Output, model: Any, dataset: SparseFile, others: bool) -
             f"{dataset.name} is a sparse matrix, which only a model of kmeans with no scaling labels."
         )
     _check(out, dataset, model, others)
-    vars(model).pop("feature_names_in_", None)
+    model.__dict__.pop("feature_names_in_", None)
     _finish(out, None, model, dataset, dataset.usable(model.metric))
 
 

@@ -143,7 +143,7 @@ class CLIQUE(Clusterer):
         return self._source(X, fitting=False).map(self._labels)
 
     def memberships(self, X: Any) -> Any:
-        """The (n, n_clusters_) booleans that say which clusters hold each row."""
+        """The `(n, n_clusters_)` booleans that say which clusters hold each row."""
         source = self._source(X, fitting=False)
         what = f"A table of {source.n_given:,} rows by {self.n_clusters_:,} clusters"
         require_memory(2 * source.n_given * self.n_clusters_, free_host_memory(), what, "Ask for fewer rows.")
