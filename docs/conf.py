@@ -15,6 +15,8 @@ exclude_patterns = ["templates"]
 
 html_theme = "furo"
 html_title = f"gpuclust {RELEASE}"
+html_static_path = ["static"]
+html_css_files = ["tables.css"]
 html_show_copyright = html_show_sourcelink = False
 myst_enable_extensions = ["html_image"]
 myst_heading_anchors = 3
