@@ -74,8 +74,7 @@ def refuse_sparse(X: Any, name: str = "X") -> None:
     if is_sparse(X):
         raise ValueError(
             f"{name} is sparse, which only KMeans, ROCK, the distances, searches and scores take. "
-            "For any other "
-            "method, first reduce it to a hundred or so dense columns with "
+            "For any other method, first reduce it to a hundred or so dense columns with "
             "sklearn.decomposition.TruncatedSVD, "
             "or give pdist(X, 'cosine') as metric='precomputed'."
         )

@@ -20,6 +20,7 @@ from gpuclust.data.vectors import spread_vectors, with_feature_names
 
 #: Up to this many values are taken to fit: asking for the free memory would be a real share of their time.
 FEW_VALUES = 1 << 16
+#: The same on the host, where asking is slower, and a few megabytes are always to be had.
 _FEW_ON_HOST = 1 << 20
 
 _ADVICE = "KMeans, ISODATA, Birch, CURE, CLARA and the mixtures work block by block; else give a sample."

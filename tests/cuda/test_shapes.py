@@ -1,5 +1,6 @@
 """Sizes at which the kernels change course, which small contract tests do not reach."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -36,6 +37,8 @@ def test_every_width_and_type(kernels, d):
     for dtype in ("uint8", "uint16", "int16", "float32", "float64"):
         X = rng.integers(-9 * (dtype[0] != "u"), 200, size=(37, d)).astype(dtype)
         same(kernels, "nearest_center", X, 200 * rng.random((131 if dtype == "float32" else 5, d)))
+    for half in np.float16, ml_dtypes.bfloat16:  # Fractions, of which an integer would keep nothing.
+        same(kernels, "nearest_center", rng.random((37, d)).astype(half), rng.random((5, d)))
 
 
 def test_an_array_of_the_wrong_type_never_reaches_a_kernel(kernels):

@@ -5,7 +5,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuclust
 from gpuclust import KMeans
@@ -33,6 +33,24 @@ def test_kmeans_and_distances(backend, dtype, n, d, k):
     few, others = X[:20], X[:20].astype(np.float64)
     assert_array_equal(gpuclust.cdist(few, backend=backend), gpuclust.cdist(others))
     assert_array_equal(gpuclust.neighbors(few, 3, backend=backend), gpuclust.neighbors(others, 3))
+
+
+@TYPES
+@pytest.mark.parametrize("d", [5, 24, 70])
+def test_fractions_keep_their_digits(backend, dtype, d):
+    """Embeddings lie between -1 and 1, and have no groups that would hide a coarse reading."""
+    X = np.random.default_rng(d).uniform(-1, 1, size=(200, d)).astype(dtype)
+    on = {"backend": backend}
+    jobs = [
+        lambda X: KMeans(9, max_iter=3, random_state=0, **on).fit(X).cluster_centers_,
+        lambda X: KMeans(4, random_state=0, **on).partial_fit(X).cluster_centers_,
+        lambda X: gpuclust.kmeans_batch(X.reshape(2, 100, d), 4, max_iter=2, random_state=0, **on)[0],
+        lambda X: gpuclust.neighbors(X, 3, **on),
+        lambda X: gpuclust.cdist(X[:20], metric="manhattan", **on),
+        lambda X: gpuclust.Signatures.from_labels(X, np.arange(200) % 2, **on).covariances,
+    ]
+    for job in jobs:
+        assert_allclose(job(X), job(X.astype(np.float64)), rtol=0, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -128,6 +128,7 @@ def test_rows_larger_than_the_backend_go_through_it(use, backend, monkeypatch):
     X, uploaded, upload = scene(1_200), [], backend.upload
     wanted = USES[use](X, n=1_200)
     monkeypatch.setattr(pieces, "PIECE_ROWS", 400)
+    monkeypatch.setattr(inputs, "_FEW_ON_HOST", 0)
     monkeypatch.setattr(backend, "free_memory", lambda: 100_000)
     monkeypatch.setattr(backend, "upload", lambda rows: upload(uploaded.append(len(r)) or r for r in rows))
     source = as_source(X, backend)

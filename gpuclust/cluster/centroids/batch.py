@@ -104,11 +104,8 @@ def _stacked(X: Any, backend: str | Backend, name: str) -> tuple[ArraySource, tu
     if len(X.shape) != 3 or 0 in X.shape:
         raise ValueError(f"{name} must have the shape (problems, rows, features), not {tuple(X.shape)}.")
     count, n, d = X.shape
-    return in_memory(X.reshape(count * n, d), backend, name=f"{name}, stacked to {count * n:,} rows,"), (
-        count,
-        n,
-        d,
-    )
+    source = in_memory(X.reshape(count * n, d), backend, name=f"{name}, stacked to {count * n:,} rows,")
+    return source, (count, n, d)
 
 
 def _starts(source: ArraySource, count: int, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -122,9 +119,8 @@ def _starts(source: ArraySource, count: int, k: int, rng: np.random.Generator) -
 
     def draw(_worker: int, first: int, last: int) -> None:
         for problem in range(first, last):
-            starts[problem] = samples[
-                problem, host.plus_plus(samples[problem], weights, uniforms[problem])[0]
-            ]
+            chosen = host.plus_plus(samples[problem], weights, uniforms[problem])[0]
+            starts[problem] = samples[problem, chosen]
 
     threads.run(draw, count, threads.grain_for(count, 8 * k * samples[0].size))
     return starts.reshape(count * k, -1)

@@ -10,7 +10,8 @@ from scipy.spatial.distance import pdist, squareform
 import gpuclust
 from gpuclust import linkage
 from gpuclust.backend.dispatch import get_backend
-from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, weighted_ward
+from gpuclust.cluster.hierarchy.agglomerative import LINKAGES
+from gpuclust.graph.of_means import weighted_ward
 from gpuclust.space import Space
 from tests.cluster.hierarchy import naive
 

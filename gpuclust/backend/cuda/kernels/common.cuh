@@ -54,10 +54,17 @@ struct Half {
 
   DEVICE explicit Half(int zero) : bits(zero) {}
   DEVICE operator float() const { return BRAIN ? __uint_as_float((u32)bits << 16) : from_float16(bits); }
+  template <class T>
+  operator T() const = delete;  // Else `there ? value : 0` would be an int, and drop the fraction.
 };
 template <bool BRAIN>
 DEVICE double widen(Half<BRAIN> value) {
   return widen((float)value);
+}
+
+template <class T>
+DEVICE T value_or_zero(const T* values, int index, int count) {
+  return index < count ? values[index] : T(0);
 }
 
 template <class Body>

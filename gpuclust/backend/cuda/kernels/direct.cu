@@ -79,7 +79,7 @@ DEVICE void read_rows(float (&x)[COUNT][D], const T* X, const u32 (&rows)[COUNT]
   UNROLL for (int i = 0; i < COUNT; ++i) {
     const T* row = X + (i64)rows[i] * d;
     UNROLL for (int feature = 0; feature < D; ++feature)
-      x[i][feature] = frame.as_float(feature < d ? row[feature] : T(0), feature);
+      x[i][feature] = frame.as_float(value_or_zero(row, feature, d), feature);
   }
 }
 

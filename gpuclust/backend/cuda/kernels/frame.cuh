@@ -51,7 +51,7 @@ struct Quad {
     } else {
       typed(data.values, data.type, [&](auto* X) {
         UNROLL for (int i = 0; i < 4; ++i)
-          x[i] = frame.as_float(i < data.d - first ? (X + row * data.d + first)[i] : 0, first + i);
+          x[i] = frame.as_float(value_or_zero(X + row * data.d + first, i, data.d - first), first + i);
       });
     }
     const float4 origin = __ldg((const float4*)(frame.narrow + Frame::ORIGIN) + index);
