@@ -9,6 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs the signals and threads of POSIX")
+
 
 def run_test(folder, body, **options):
     """Run one test under the project's settings, with limits of seconds for those of minutes."""

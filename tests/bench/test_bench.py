@@ -129,6 +129,7 @@ def test_the_command_times_a_workload_and_a_file(tmp_path, capsys):
 
 
 @pytest.mark.skipif(diagnose().usable, reason="a card works here")
+@pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
 def test_the_docker_script_fails_loudly_without_a_card(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     command = ["bash", ROOT / "docker" / "run.sh", "gpu", tmp_path]

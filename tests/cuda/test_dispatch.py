@@ -131,6 +131,7 @@ def _choose_in_child():
         get_backend("cuda")
 
 
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_a_forked_child_moves_to_the_cpu(machine):
     machine()
     assert get_backend("auto").name == "cuda"

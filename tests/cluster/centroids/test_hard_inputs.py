@@ -187,14 +187,19 @@ def fitted_bits(kind):
     return model.labels_.tobytes(), model.cluster_centers_.tobytes(), model.inertia_
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_threads_and_forks_change_no_bit(kind, monkeypatch):
+def test_threads_change_no_bit(kind, monkeypatch):
     expected = fitted_bits(kind)
     for threads in "13":
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         assert fitted_bits(kind) == expected
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(fitted_bits, [kind] * 2)) == [expected] * 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_changes_no_bit(kind):
+    expected = fitted_bits(kind)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(fitted_bits, [kind]).get(120) == expected
 
@@ -207,7 +212,7 @@ def test_ctrl_c_stops_a_fit(kind):
         if kind is KMeans
         else ISODATA(70, tol=0, max_iter=10**6)
     )
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         endless.fit(X)
 
