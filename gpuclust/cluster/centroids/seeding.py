@@ -33,6 +33,7 @@ _SKETCH_ROWS, _SKETCH_VALUES, _SKETCH_ROWS_A_CENTER = 1 << 18, 1 << 22, 500
 _SKETCH_FAR_ROWS = 4096
 #: Each trial of k-means++ has a float64 distance for each row, and two temporaries.
 _TRIAL_BYTES = 24
+_FOLDED_FEATURES = 64
 
 
 def given_centers(init: Any, source: Source, names: np.ndarray | None = None) -> np.ndarray | None:
@@ -75,7 +76,25 @@ def starts(
         return backend.asarray(np.stack([_merged(source, k, rng) for _ in range(count)]))
     if source.n_rows > PLUS_PLUS_ROWS:
         return _plus_plus_on_summary(source, k, count, rng)
-    return _plus_plus(gathered(source, row_bytes=_TRIAL_BYTES * MAX_TRIALS), k, count, rng)
+    whole = gathered(source, row_bytes=_TRIAL_BYTES * MAX_TRIALS)
+    is_costly = k > _MANY_CENTERS and whole.n_rows > _FEW_ROWS and whole.n_features > 2 * _FOLDED_FEATURES
+    return _plus_plus(whole, k, count, rng, judged_by=_folded(whole, rng) if is_costly else None)
+
+
+def _folded(source: ArraySource, rng: np.random.Generator) -> Array:
+    """The rows in a few features, each a sum of theirs with random signs (Weinberger and others, 2009).
+
+    That changes a distance by about a tenth, which matters little to a start that is drawn by chance.
+    """
+    rows = source.backend.to_host(source.rows)
+    signs = rng.choice([-1.0, 1.0], source.n_features)
+    folded = np.zeros((source.n_rows, _FOLDED_FEATURES))
+    for first in range(0, source.n_features, _FOLDED_FEATURES):
+        features = slice(first, first + _FOLDED_FEATURES)
+        part = rows[:, features].astype(np.float64)
+        part *= signs[features]
+        folded[:, : part.shape[1]] += part
+    return source.backend.asarray(folded)
 
 
 def _sketch(source: Source, size: int, k: int, rng: np.random.Generator) -> ArraySource:
@@ -134,14 +153,18 @@ def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -
     return xp.stack(found)
 
 
-def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator) -> Array:
+def _plus_plus(
+    source: ArraySource, k: int, count: int, rng: np.random.Generator, judged_by: Array | None = None
+) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), for a batch of restarts at a time.
 
     Each centre is the best of a few trials: rows drawn with chances that follow weight × squared distance to
     the centres so far. The random numbers are all drawn first, so the size of a batch does not matter.
+    The distances are those of the rows `judged_by`, if given.
     """
     backend = source.backend
     n = source.n_rows
+    rows = source.rows if judged_by is None else judged_by
     weights = np.ones(n) if source.block.weights is None else backend.to_host(source.block.weights)
     weights = backend.asarray(weights / weights.max())
     n_trials = min(2 + int(math.log(k)), MAX_TRIALS)  # As in scikit-learn, up to the limit.
@@ -149,7 +172,7 @@ def _plus_plus(source: ArraySource, k: int, count: int, rng: np.random.Generator
     chosen = np.empty((count, k), np.int64)
     with task("k-means++", count) as advance:
         for batch in backend.pieces(count, n * MAX_TRIALS):
-            found = source.block.backend.plus_plus(source.rows, weights, backend.asarray(uniforms[batch]))
+            found = source.block.backend.plus_plus(rows, weights, backend.asarray(uniforms[batch]))
             chosen[batch] = backend.to_host(found)
             advance(batch.stop - batch.start)
     centers = backend.to_host(source.take(chosen.ravel())).astype(np.float64)
