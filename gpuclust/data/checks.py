@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays, is_half
+from gpuclust.backend.arrays import STORED_TYPES, Array, Arrays, is_bfloat16, is_half
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import Extent
 from gpuclust.data.vectors import spread_vectors
@@ -70,13 +70,17 @@ def stored_type(dtype: Any) -> np.dtype:
     return np.dtype(name if name in STORED_TYPES else {"bool": "uint8", "int8": "int16"}.get(name, "float64"))
 
 
+def is_unnamed_bfloat16(array: np.ndarray) -> bool:
+    """A .npy file has no name for bfloat16, so numpy.save writes it as raw pairs of bytes."""
+    return array.dtype == np.dtype("V2") and not is_bfloat16(array)
+
+
 def refuse_sparse(X: Any, name: str = "X") -> None:
     if is_sparse(X):
         raise ValueError(
             f"{name} is sparse, which only KMeans, ROCK, the distances, searches and scores take. "
             "For any other method, first reduce it to a hundred or so dense columns with "
-            "sklearn.decomposition.TruncatedSVD, "
-            "or give pdist(X, 'cosine') as metric='precomputed'."
+            "sklearn.decomposition.TruncatedSVD, or give pdist(X, 'cosine') as metric='precomputed'."
         )
 
 
@@ -102,6 +106,13 @@ def host_rows(X: Any, name: str = "X") -> tuple[np.ndarray, np.ndarray | None]:
 def _parse(X: Any, name: str) -> np.ndarray:
     refuse_sparse(X, name)
     X = spread_vectors(X, name)
+    if isinstance(X, list | tuple) and X and is_bfloat16(X[0]):
+        X = np.asarray(X)
+    if isinstance(X, np.ndarray) and is_unnamed_bfloat16(X):
+        raise ValueError(
+            f"{name} holds pairs of bytes, as numpy.load gives for bfloat16. "
+            f"Pass {name}.view(ml_dtypes.bfloat16)."
+        )
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and is_half(X):  # Such as a memory map.
         return np.asarray(X)
     if hasattr(X, "columns") and hasattr(X, "items"):
@@ -111,6 +122,8 @@ def _parse(X: Any, name: str) -> np.ndarray:
                     column.astype(np.float64)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"Column {title!r} of {name} does not hold numbers: {error}") from error
+        if any(is_bfloat16(column) for _, column in X.items()):  # scikit-learn would take it for text.
+            X = X.astype(np.float64)
     rows = check_array(X, ensure_all_finite=False, input_name=name)
     if rows.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or durations; convert them to numbers first.")

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust.data.checks import stored_type
+from gpuclust.backend.arrays import is_bfloat16, is_half, with_bfloat16
+from gpuclust.data.checks import is_unnamed_bfloat16, stored_type
 from gpuclust.io.dataset import Dataset, marked, write_labels_npy, write_values_npy
 from gpuclust.io.imaging import Imaging
 from gpuclust.io.reading import Reading
@@ -50,6 +51,9 @@ class ArrayFile(StripDataset, PlainRows):
         self._imaging = reading.imaging
         self.shape = self._array.shape[:-1]
         self.dtype = stored_type(self._array.dtype)
+        if is_bfloat16(self._array):
+            self.dtype = np.dtype(np.float32)  # The writers of tables, maps and plots know no bfloat16.
+            self.notes.append("Its values are pairs of bytes, and are read as bfloat16.")
         self.columns = [f"{self.noun} {number + 1}" for number in range(self._array.shape[-1])]
         self._choose(reading, range(len(self.columns)), self.noun)
         self.padded = reading.cells == "series" and len(self.shape) == 1
@@ -69,7 +73,10 @@ class ArrayFile(StripDataset, PlainRows):
             raise ValueError(
                 f"{self.name} is cut short, or is not a .npy file of numbers: {error}"
             ) from error
-        if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 3 or not array.size:
+        if is_unnamed_bfloat16(array):
+            array = with_bfloat16(array)
+        is_real = array.dtype.kind in "biuf" or is_half(array)
+        if not is_real or not 1 <= array.ndim <= 3 or not array.size:
             raise ValueError(
                 f"{self.name} holds {array.dtype} in shape {array.shape}; it must hold real numbers in "
                 "shape (rows, features), (height, width, bands) or (bands, height, width)."
@@ -91,7 +98,7 @@ class ArrayFile(StripDataset, PlainRows):
         if self.padded:
             rows = np.where(np.logical_or.reduce(gaps), np.nan, stored) if gaps else stored
             return Strip(rows.astype(self.dtype, copy=False), None)
-        if stored.dtype.kind == "f" and not np.isfinite(stored).all():
+        if self.dtype.kind == "f" and not np.isfinite(stored).all():
             # In rows, as in any table, infinity is a mistake to be pointed out. In an image it is a gap.
             gaps.append(~np.isfinite(stored) if len(self.shape) == 2 else np.isnan(stored))
         lacking = np.ascontiguousarray(np.logical_or.reduce(gaps).T) if gaps else None

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 import gpuclust.public
-from gpuclust.backend.arrays import to_numpy
+from gpuclust.backend.arrays import is_bfloat16, to_numpy
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.portable import Backend
+from gpuclust.data.checks import is_sparse
 from gpuclust.io import model_version_1
 
 #: `labels_` is as long as the data, and predicting does not need it.
@@ -62,6 +63,8 @@ class Encoder:
                     for key, item in value.items()
                 ]
             }
+        if is_sparse(value):  # Given centres, which are no larger than the fitted ones.
+            value = value.toarray()
         if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
             return self._array(to_numpy(value), where)
         name = type(value).__name__
@@ -72,6 +75,8 @@ class Encoder:
     def _array(self, array: np.ndarray, where: str) -> Any:
         if array.dtype == object:
             return {"objects": self.encode(array.ravel().tolist(), where), "shape": list(array.shape)}
+        if is_bfloat16(array):  # The .npy format has no name for it.
+            array = array.astype(np.float32)
         name = f"{len(self.arrays)}.npy"
         self.arrays[name] = np.asarray(array, order="C")
         return {"array": name}

@@ -4,6 +4,7 @@ import tracemalloc
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -104,3 +105,26 @@ def test_tensors_of_pytorch():
     torch = pytest.importorskip("torch")
     X = torch.from_numpy(rows(300, 5, np.float32)).bfloat16()
     assert_array_equal(*(KMeans(3, random_state=0).fit(each).cluster_centers_ for each in (X, X.float())))
+
+
+@pytest.mark.filterwarnings("ignore")
+@TYPES
+@pytest.mark.parametrize("name", ["PAM", "Leader", "DBSCAN", "NeighborDistance"])
+def test_a_model_that_holds_rows_is_loaded_again(name, dtype, tmp_path):
+    X = rows(120, 3, dtype)
+    model = getattr(gpuclust, name)().fit(X)
+    gpuclust.save(model, tmp_path / "m.npz")
+    assert_array_equal(gpuclust.load(tmp_path / "m.npz").predict(X), model.predict(X))
+
+
+@TYPES
+@pytest.mark.parametrize("form", [list, pd.DataFrame, lambda X: pd.Series(list(X))])
+def test_lists_and_frames_of_vectors(form, dtype):
+    X = rows(9, 3, dtype)
+    assert_array_equal(gpuclust.cdist(form(X)), gpuclust.cdist(X))
+
+
+def test_bfloat16_that_has_lost_its_name_is_explained(tmp_path):
+    np.save(tmp_path / "rows.npy", rows(9, 3, ml_dtypes.bfloat16))
+    with pytest.raises(ValueError, match=r"X.view\(ml_dtypes.bfloat16\)"):
+        KMeans(2).fit(np.load(tmp_path / "rows.npy"))
