@@ -63,9 +63,8 @@ def predict_sparse(out: Output, model: Any, dataset: SparseFile, others: bool) -
 def _check(out: Output, dataset: SparseFile, model: KMeans, others: bool) -> None:
     if others or out != replace(Output(), output=out.output, plot=out.plot, json=out.json):
         raise ValueError(
-            f"{dataset.name} is a sparse matrix. "
-            "Beside K-means' own options, it takes only -o, --plot, --save, "
-            "--json, --sample, --seed and --backend."
+            f"{dataset.name} is a sparse matrix. Beside K-means' own options, it takes only -o, --plot, "
+            "--save, --json, --sample, --seed and --backend."
         )
     check_labels_output(out, dataset, model.n_clusters)
 

@@ -8,7 +8,7 @@ import numpy as np
 from gpuclust.backend.arrays import to_numpy
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.jobs import Rows
-from gpuclust.data.checks import check_values, host_rows
+from gpuclust.data.checks import check_values, host_rows, is_sparse
 from gpuclust.data.inputs import is_dask
 from gpuclust.data.source import ArraySource, Block, Deferred, Source
 
@@ -23,6 +23,10 @@ def from_present_values(model: Any, X: Any, restricted: Restricted, fill: float)
     """
     if isinstance(X, Source | Deferred) or is_dask(X):
         raise ValueError("allow_missing takes a table in memory. Give it a block at a time.")
+    if is_sparse(X):
+        raise ValueError(
+            "allow_missing takes dense rows. What a sparse matrix does not store is 0, not missing."
+        )
     if hasattr(X, "iloc"):
         plain = X.to_numpy(np.float64, na_value=np.nan)
     else:

@@ -51,10 +51,11 @@ def sparse_source(X: Any, backend: str | Backend, sample_weight: Any = None, nam
     source = SparseSource(block, native=native and chosen.name == "cuda")
     if not source.extent.peak <= LARGEST_VALUE:
         place = int(np.argmin(np.abs(matrix.data, dtype=np.float64) <= LARGEST_VALUE))
-        row, value = np.searchsorted(matrix.indptr, place, "right") - 1, matrix.data[place]
+        row = np.searchsorted(matrix.indptr, place, "right") - 1
+        column = matrix.indices[place]
+        value = matrix.data[place]
         raise ValueError(
-            f"{name} holds {'NaN' if np.isnan(value) else value} at row {row}, column "
-            f"{matrix.indices[place]}. "
+            f"{name} holds {'NaN' if np.isnan(value) else value} at row {row}, column {column}. "
             f"Values must be finite and at most {LARGEST_VALUE:g} in size."
         )
     return source if sample_weight is None else source.weighted(sample_weight)
@@ -71,12 +72,14 @@ def host_matrix(X: Any, name: str = "X") -> csr_array:
         raise ValueError(f"{name} must be 2D, with a row and 1 to 2³¹ − 2 columns, not of shape {X.shape}.")
     if X.dtype.kind not in "biuf":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    if X.format == "coo" and X.dtype.kind in "iu":  # Repeated entries add up, and must not wrap.
+    is_integer = X.dtype.kind in "iu"  # Repeated entries add up, and must not wrap.
+    if X.format == "coo" and is_integer:
         X = X.astype(np.float64)
     matrix = csr_array(X, dtype=np.float64 if X.dtype.itemsize > 8 else None)
     matrix.check_format()  # Kernels do not check a column's number.
     if not matrix.has_canonical_format:
-        matrix = matrix.copy()
+        values = matrix.data.astype(np.float64 if is_integer else matrix.dtype)
+        matrix = csr_array((values, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
         matrix.sum_duplicates()
     return matrix
 

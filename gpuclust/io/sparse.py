@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,18 @@ def is_sparse_file(path: Path) -> bool:
     return path.name.lower().endswith((".npz", ".mtx", ".mtx.gz"))
 
 
+def _read(path: Path) -> Any:
+    if path.suffix.lower() != ".npz":
+        return sparse.coo_array(mmread(path, spmatrix=False))  # The format also holds dense arrays.
+    with path.open("rb") as file:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.namelist()
+        if "format.npy" not in members:
+            raise ValueError("it is a model" if "model.json" in members else "it holds other arrays")
+        file.seek(0)
+        return sparse.load_npz(file)
+
+
 class SparseFile(PlainRows):
     """A row for each document, and a column for each term. It has no dense blocks."""
 
@@ -30,13 +43,7 @@ class SparseFile(PlainRows):
                 f"{self.name} is a sparse matrix, which takes no --columns, --exclude or --nodata."
             )
         try:
-            with path.open("rb") as file:
-                found = (
-                    sparse.load_npz(file) if path.suffix.lower() == ".npz" else mmread(path, spmatrix=False)
-                )
-            self.matrix = host_matrix(
-                sparse.coo_array(found) if isinstance(found, np.ndarray) else found, "it"
-            )
+            self.matrix = host_matrix(_read(path), "it")
         except _DAMAGE as error:
             raise ValueError(
                 f"{self.name} is damaged, or is no sparse matrix of scipy.sparse.save_npz or Matrix Market: "
@@ -64,7 +71,7 @@ class SparseFile(PlainRows):
     @property
     def refusal(self) -> str:
         return (
-            f"{self.name} is a sparse matrix, which only kmeans, predict, distances and neighbors "
-            "take. For other "
-            "commands, reduce it to dense columns with scikit-learn's TruncatedSVD, and save those as .npy."
+            f"{self.name} is a sparse matrix, which only kmeans, predict, distances and neighbors take. "
+            "For other commands, reduce it to dense columns with scikit-learn's TruncatedSVD, and save those "
+            "as .npy."
         )

@@ -14,7 +14,7 @@ from gpuclust.backend.sums import Sums
 from gpuclust.data.checks import check_count, is_sparse
 from gpuclust.data.inputs import as_source
 from gpuclust.data.source import Block
-from gpuclust.data.sparse import sparse_source
+from gpuclust.data.sparse import SparseSource, sparse_source
 from gpuclust.measures.effort import require_time
 from gpuclust.measures.labels import labels_for, read_labels, tame_labels
 from gpuclust.progress import showing, task
@@ -54,6 +54,8 @@ def sse(X: Any, labels: Any, *, backend: str | Backend = "auto") -> float:
     source = sparse_source(X, backend) if is_sparse(X) else as_source(X, backend)
     source, classes, labeller = read_labels(source, labels_for(X, labels))
     k = len(classes)
+    if isinstance(source, SparseSource):
+        source.require_room_for(k)
     _, means = means_by_label(source, labeller, k + 1)
 
     def errors(block: Block) -> Sums:

@@ -44,8 +44,14 @@ def means_by_label(source: Source, labeller: Labeller, k: int) -> tuple[np.ndarr
 
 def exact_means(sums: Sums) -> np.ndarray:
     """The (k, d) means in `sum_by_label`'s sums, on the host; 0 for a label with no weight."""
-    totals, _ = as_integers(sums)
-    return (totals[:, :-1] / np.maximum(totals[:, -1:], 1)).astype(np.float64)
+    digits = to_numpy(sums.digits)
+    weights, _ = as_integers(Sums(sums.grid, digits[..., -1]))
+    # Python's integers are slow, and most sums of sparse rows are 0.
+    labels, features = np.nonzero(digits[..., :-1].any(axis=1))
+    totals, _ = as_integers(Sums(sums.grid, digits[labels, :, features]))
+    means = np.zeros((len(digits), digits.shape[2] - 1))
+    means[labels, features] = totals / np.maximum(weights, 1)[labels]
+    return means
 
 
 def weights_in(sums: Sums) -> np.ndarray:

@@ -60,7 +60,7 @@ def test_distances_and_duplicates(run, X):
         ("kmeans docs.npz -k 91", "-k 91 is more than"),
         ("kmeans docs.npz --columns 1-3", "takes no --columns"),
         ("kmeans docs.npz -k 2 --save docs.npz", "is an input"),
-        ("kmeans dense.npz", "Save a dense array as .npy"),
+        ("kmeans dense.npz", "it holds other arrays. Save a dense array as .npy"),
         ("kmeans cut.mtx", "is damaged"),
         ("kmeans beyond.npz", "is damaged"),
     ],

@@ -125,6 +125,19 @@ def test_unsorted_and_repeated_entries_are_left_as_they_are():
     assert X.indices.tolist() == [2, 0, 2, 1]
 
 
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+def test_repeated_counts_do_not_wrap(form):
+    counts = np.array([200, 200], np.uint8)
+    entries = (counts, ([0, 0], [0, 0])) if form is sparse.coo_array else (counts, [0, 0], [0, 2, 2])
+    assert cdist(form(entries, shape=(2, 2)))[0, 1] == 400
+
+
+def test_sparse_centres_as_a_start_are_saved(tmp_path):
+    X = documents()
+    gpuclust.save(KMeans(2, init=X[:2]).fit(X), tmp_path / "m.npz")
+    assert_array_equal(gpuclust.load(tmp_path / "m.npz").init, X[:2].toarray())
+
+
 def test_nothing_is_made_dense():
     X = documents(20_000, 60_000, 10)  # 9.6 GB, if it were.
     jobs = (
@@ -160,3 +173,7 @@ def test_bad_input_is_named():
         cdist(awkward(), metric="correlation")
     with pytest.raises(ValueError, match="Drop rare terms"):
         KMeans(5000).fit(sparse.eye_array(5000, 2**30))
+    with pytest.raises(ValueError, match="Drop rare terms"):
+        gpuclust.sse(sparse.eye_array(5000, 2**30), np.arange(5000))
+    with pytest.raises(ValueError, match="allow_missing takes dense rows"):
+        KMeans(2).fit(documents()).predict(documents(), allow_missing=True)
