@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import cluster, metrics
 from sklearn.feature_extraction.image import grid_to_graph
 from sklearn.neighbors import kneighbors_graph
@@ -76,3 +77,24 @@ def test_the_silhouette_of_a_sample():
         metrics.silhouette_score(X, labels, **options)
     )
     assert_allclose(gpuclust.silhouette_samples(X, labels), metrics.silhouette_samples(X, labels))
+
+
+def test_the_silhouette_takes_the_keywords_of_how_to_run():
+    labels = np.arange(120) % 3
+    options = {"metric": "minkowski", "p": 3, "n_jobs": 1, "working_memory": 64}
+    expected = metrics.silhouette_samples(X, labels, **options)
+    assert_allclose(gpuclust.silhouette_samples(X, labels, backend="cpu", **options), expected)
+    assert gpuclust.silhouette_score(X, labels, backend="cpu", **options) == pytest.approx(expected.mean())
+
+
+def test_birch_with_a_last_step_that_finds_only_noise():
+    model = gpuclust.Birch(cluster.DBSCAN(1e-9), threshold=1).fit(X)
+    assert model.n_clusters_ == 0
+    assert_array_equal(model.labels_, -1)
+    assert_array_equal(model.predict(X), -1)
+
+
+def test_a_connectivity_of_too_many_components_is_refused():
+    n = 500_000
+    with pytest.raises(ValueError, match=r"500,000 connected components.*more neighbours"):
+        gpuclust.AgglomerativeClustering(connectivity=sparse.eye_array(n)).fit(np.arange(n)[:, None])

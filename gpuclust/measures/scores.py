@@ -163,7 +163,7 @@ def silhouette_score(
     X, labels, metric, sample_size, random_state
         As for `silhouette`.
     **params
-        The metric's.
+        The metric's, and `backend` and `verbose`. scikit-learn's `n_jobs` and `working_memory` are ignored.
 
     Returns
     -------
@@ -175,12 +175,10 @@ def silhouette_score(
     >>> silhouette_score([[0], [0], [4], [4]], [-1, -1, 1, 1])
     1.0
     """
-    options: dict[str, Any] = {
-        "metric_params": params,
-        "sample_size": sample_size,
-        "random_state": random_state,
-    }
-    return silhouette(X, _all_named(labels), metric, **options)
+    options = _options_in(params)
+    return silhouette(
+        X, _all_named(labels), metric, sample_size=sample_size, random_state=random_state, **options
+    )
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **params: Any) -> Any:
@@ -201,7 +199,15 @@ def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **para
     >>> silhouette_samples([[0], [1], [4]], [0, 0, 1]).round(2).tolist()
     [0.75, 0.67, 0.0]
     """
-    return silhouette(X, _all_named(labels), metric, metric_params=params, per_row=True)
+    return silhouette(X, _all_named(labels), metric, per_row=True, **_options_in(params))
+
+
+def _options_in(params: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `silhouette`, from keywords that mix the metric's with those of how to run."""
+    options = {name: value for name, value in params.items() if name in ("backend", "verbose")}
+    not_the_metrics = (*options, "n_jobs", "working_memory")
+    options["metric_params"] = {name: value for name, value in params.items() if name not in not_the_metrics}
+    return options
 
 
 def _all_named(labels: Any) -> np.ndarray:

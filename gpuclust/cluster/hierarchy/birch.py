@@ -97,6 +97,18 @@ def unite(entries: Entries, labels: np.ndarray) -> Entries:
     return Entries(means, counts, np.bincount(labels, entries.deviations + apart))
 
 
+def cluster_with(clusterer: Any, entries: Entries) -> tuple[np.ndarray, Balls]:
+    """Phase 3 by the user's clusterer: the subclusters' labels, from 0 and -1 for noise, and the clusters."""
+    found = to_numpy(clone(clusterer).fit_predict(entries.means))
+    named = found >= 0
+    labels = np.full(len(found), -1, np.int32)
+    if not named.any():
+        return labels, Balls(entries.means[:0])
+    labels[named] = np.unique(found[named], return_inverse=True)[1]
+    members = Entries(*(column[named] for column in entries))
+    return labels, Balls(unite(members, labels[named]).means)
+
+
 def cluster_globally(entries: Entries, k: int, backend: Backend) -> Entries:
     """Phase 3: Ward's method on the subclusters, then a few K-means steps, both weighted by counts."""
     if k >= len(entries.counts):
@@ -318,12 +330,7 @@ class Birch(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         if self.n_clusters is self._count:
             self.subcluster_labels_ = balls.labels(on_host(entries.means).block)
         else:
-            found = to_numpy(clone(self.n_clusters).fit_predict(entries.means))
-            named = found >= 0
-            self.subcluster_labels_ = np.where(
-                named, np.unique(found, return_inverse=True)[1] - (~named).any(), -1
-            ).astype(np.int32)
-            balls = Balls(unite(Entries(*(column[named] for column in entries)), found[named]).means)
+            self.subcluster_labels_, balls = cluster_with(self.n_clusters, entries)
         self.cluster_centers_ = source.export(source.backend.asarray(balls.centers))
         self.squared_reach_ = balls.reach
         self.n_clusters_ = len(balls.centers)

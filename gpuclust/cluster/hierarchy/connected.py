@@ -9,6 +9,7 @@ from scipy.sparse import coo_array, triu
 from sklearn.utils import check_array
 
 from gpuclust.backend import jobs
+from gpuclust.backend.arrays import free_host_memory, require_memory
 from gpuclust.backend.portable import Backend
 from gpuclust.cluster.by_distance import MetricClusterer
 from gpuclust.cluster.hierarchy.agglomerative import LINKAGES, grow
@@ -22,6 +23,8 @@ from gpuclust_cpu.sequential import adjacent
 #: The edges that are measured at a time, as the diagonal of a block.
 _EDGES = 64
 _MERGES_A_CALL = 20_000
+#: An edge is two int64 here, and takes eight more numbers while `adjacent.Graph` is built.
+_EDGE_BYTES = 80
 
 
 def edges_of(connectivity: Any, space: Space) -> tuple[np.ndarray, int]:
@@ -38,6 +41,9 @@ def edges_of(connectivity: Any, space: Space) -> tuple[np.ndarray, int]:
     parts = components(edges, space.n)
     count = int(parts.max()) + 1
     if count > 1:
+        needed = _EDGE_BYTES * (count * (count - 1) // 2)
+        what = f"Joining each two of the {count:,} connected components of the connectivity matrix"
+        require_memory(needed, free_host_memory(), what, "Link each row to more neighbours.")
         message = (
             f"The number of connected components of the connectivity matrix is {count}. "
             "They are joined where they are closest."
@@ -100,6 +106,8 @@ def numbered_by_heap(Z: np.ndarray, k: int) -> np.ndarray:
 
 class AgglomerativeClustering(MetricClusterer):
     """`Agglomerative` with the arguments, the attributes and the numbering of scikit-learn's class.
+
+    Under single linkage the tree is the same, but the labels and the order of two children may differ.
 
     Parameters
     ----------
