@@ -98,3 +98,9 @@ def test_a_connectivity_of_too_many_components_is_refused():
     n = 500_000
     with pytest.raises(ValueError, match=r"500,000 connected components.*more neighbours"):
         gpuclust.AgglomerativeClustering(connectivity=sparse.eye_array(n)).fit(np.arange(n)[:, None])
+
+
+def test_a_function_as_init_gets_an_array_of_a_stream():
+    X = np.repeat([[0.0], [9]], 50, axis=0)
+    model = gpuclust.KMeans(2, init=lambda rows, k, random_state: rows[[0, -1]], n_init=1)
+    assert model.fit(gpuclust.stream([X[:30], X[30:]])).cluster_centers_.tolist() == [[0], [9]]

@@ -112,7 +112,8 @@ def added(name: str, params: Mapping[str, Any], fitted: Mapping[str, Any]) -> di
     """The fitted attributes that a class has gained since, and that have no default in the class."""
     if name == "KMeans":  # A file without labels does not tell how large its clusters were.
         labels, k = fitted.get("labels_", np.empty(0, int)), fitted["n_clusters_"]
-        return {"cluster_weights_": np.maximum(np.bincount(labels[labels >= 0], minlength=k), 1.0)}
+        sizes = {"cluster_weights_": np.maximum(np.bincount(labels[labels >= 0], minlength=k), 1.0)}
+        return sizes | ({"mean_lengths_": np.ones(k)} if params["metric"] == "cosine" else {})
     if name == "Birch" and "subcluster_centers_" in fitted:
         return {
             "subcluster_labels_": Backend().nearest_center(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuclust.backend.arrays import Array, free_host_memory, require_memory
+from gpuclust.backend.arrays import Array, free_host_memory, is_half, require_memory
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.sums import ONES, Grid, Sums
 from gpuclust.data.source import Block, Source
@@ -145,6 +145,10 @@ def column_ends(backend: Backend, rows: Array) -> tuple[Array, Array]:
     """Each column's least and greatest value."""
     xp = backend.xp
     n, d = rows.shape
+    if is_half(rows):  # NumPy compares them slowly, and only some cards have instructions for it.
+        ends = [column_ends(backend, xp.astype(rows[piece, :], xp.float32)) for piece in backend.pieces(n, d)]
+        lows, highs = map(xp.stack, zip(*ends, strict=True))
+        return xp.min(lows, axis=0), xp.max(highs, axis=0)
     # NumPy reduces narrow rows one at a time, so runs of them are first laid side by side.
     run = max(min(n, _WIDE_ROW // d), 1)
     whole = n - n % run

@@ -47,6 +47,8 @@ def test_fractions_keep_their_digits(backend, dtype, d):
         lambda X: KMeans(4, random_state=0, **on).partial_fit(X).cluster_centers_,
         lambda X: gpuclust.kmeans_batch(X.reshape(2, 100, d), 4, max_iter=2, random_state=0, **on)[0],
         lambda X: gpuclust.neighbors(X, 3, **on),
+        lambda X: gpuclust.WaveCluster(8, **on).fit_predict(X[:, :2]),
+        lambda X: gpuclust.CLIQUE(3, density=0.2, **on).fit_predict(X[:, :3]),
         lambda X: gpuclust.cdist(X[:20], metric="manhattan", **on),
         lambda X: gpuclust.Signatures.from_labels(X, np.arange(200) % 2, **on).covariances,
     ]

@@ -90,14 +90,16 @@ class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clust
             block.backend.squared_distances(block.rows, block.backend.asarray(centers))
         )
 
-    def _keep(self, source: Source, fit: Fit) -> None:
-        """Store a fit, without its empty clusters."""
+    def _keep(self, source: Source, fit: Fit) -> np.ndarray:
+        """Store a fit, without its empty clusters. Returns the others' sums of squared distances."""
         kept = np.flatnonzero(fit.sizes)
         self.cluster_centers_ = source.export(source.backend.asarray(to_numpy(fit.partition.centers)[kept]))
         self.n_clusters_ = len(kept)
         self.n_iter_ = fit.n_iter
-        self._label(source, fit.partition if len(kept) == len(fit.sizes) else self._partition())
+        return self._label(source, fit.partition if len(kept) == len(fit.sizes) else self._partition())
 
-    def _label(self, source: Source, partition: Partition) -> None:
-        self.inertia_ = self._objective(costs_by_label(source, partition.measure, self.n_clusters_))
+    def _label(self, source: Source, partition: Partition) -> np.ndarray:
+        costs = costs_by_label(source, partition.measure, self.n_clusters_)
+        self.inertia_ = self._objective(costs)
         self.labels_ = source.map(partition.labels)
+        return costs

@@ -1,6 +1,5 @@
 """K-means."""
 
-import numbers
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,9 +19,9 @@ from gpuclust.cluster.centroids.base import CentroidClusterer
 from gpuclust.cluster.centroids.checkpoint import Checkpoint, checkpointed
 from gpuclust.cluster.centroids.ellipsoids import Ellipsoids, Shapes, covariances_of
 from gpuclust.cluster.centroids.lloyd import Fit, Means, Partition, lloyd, tolerance_for
-from gpuclust.cluster.centroids.online import Running, absorb, directions, measured
+from gpuclust.cluster.centroids.online import Running, absorb, directions, measured, most_dense_rows
 from gpuclust.cluster.centroids.refine import breathe
-from gpuclust.cluster.centroids.seeding import starts
+from gpuclust.cluster.centroids.seeding import PLUS_PLUS_ROWS, starts
 from gpuclust.cluster.incomplete import from_present_values, nearest_among
 from gpuclust.data.checks import (
     check_choice,
@@ -34,6 +33,7 @@ from gpuclust.data.checks import (
     is_sparse,
 )
 from gpuclust.data.inputs import in_memory, is_dask
+from gpuclust.data.sampling import even_sample
 from gpuclust.data.source import ArraySource, Block, Source
 from gpuclust.data.sparse import SparseSource, sparse_source
 from gpuclust.measures.effort import require_euclidean_time
@@ -51,6 +51,9 @@ def _unit_rows(block: Block, name: str = "X") -> Array:
     if isinstance(block.rows, SparseRows):
         return unit_rows(block, name)
     return prepare(check_metric("cosine"), block, name)
+
+
+_NOT_OF_EVERY_FIT = "whiteners_", "covariances_", "mean_lengths_", "running_", "_last_batch"
 
 
 class KMeans(CentroidClusterer):
@@ -92,6 +95,8 @@ class KMeans(CentroidClusterer):
     cluster_centers_ : float64 array of shape (n_clusters_, n_features)
     cluster_weights_ : float64 array of shape (n_clusters_,)
         The rows of each, or their weight.
+    mean_lengths_ : float64 array of shape (n_clusters_,)
+        Only for "cosine": the length of the mean of each cluster's unit rows, which is 1 if they all agree.
     labels_ : int32 array; -1 for a masked row
     inertia_ : float
         The weighted sum of squared distances to the centres; for "cosine", of 1 - cos.
@@ -183,15 +188,16 @@ class KMeans(CentroidClusterer):
         if first:
             self._fit(X, sample_weight, more_rows=True)
         source = self._prepared(self._source(X, sample_weight, fitting=False))
+        if isinstance(source, SparseSource):
+            source.require_room_for(most_dense_rows(int(self.n_clusters)))
         centers = to_numpy(self.cluster_centers_)
-        state = (
-            Running(**self.running_)
-            if hasattr(self, "running_")
-            else Running.of(centers, self.cluster_weights_)
-        )
-        seed = self.random_state if isinstance(self.random_state, numbers.Integral) else None
-        regrouped = first or absorb(state, source, centers, int(self.n_clusters), partial(generator, seed))
-        centers = centers if first else directions(state.means) if self.metric == "cosine" else state.means
+        state = self._running()
+        rng = partial(generator, self.random_state)
+        regrouped = first or absorb(state, source, centers, int(self.n_clusters), rng)
+        if not first:
+            centers = state.means
+            if self.metric == "cosine":
+                centers, self.mean_lengths_ = directions(state.means), np.linalg.norm(state.means, axis=1)
         if regrouped:
             state.restart_moments(measured(source, centers)[1])
         self.running_ = vars(state)
@@ -200,6 +206,14 @@ class KMeans(CentroidClusterer):
         if not first:
             self._score_later(source)
         return self
+
+    def _running(self) -> Running:
+        if hasattr(self, "running_"):
+            return Running(**self.running_)
+        means = to_numpy(self.cluster_centers_)
+        if self.metric == "cosine":
+            means = means * self.mean_lengths_[:, None]
+        return Running.of(means, self.cluster_weights_)
 
     def _score_later(self, source: Source) -> None:
         """Labelling a batch anew would double its time, so a small one waits until it is asked for."""
@@ -284,7 +298,12 @@ class KMeans(CentroidClusterer):
         tables = [self.init]
         if callable(self.init):
             rng = check_random_state(generator(self.random_state).integers(2**32))
-            rows = X if is_sparse(X) or not isinstance(source, ArraySource) else source.export(source.rows)
+            if is_sparse(X):
+                rows = X
+            elif isinstance(source, ArraySource):
+                rows = source.export(source.rows)
+            else:
+                rows = even_sample(source, max(PLUS_PLUS_ROWS, 10 * self.n_clusters))
             tables = [self.init(rows, self.n_clusters, random_state=rng) for _ in range(self._restarts())]
         return source.backend.xp.stack([self._checked_start(table, source) for table in tables])
 
@@ -331,13 +350,9 @@ class KMeans(CentroidClusterer):
         if not (isinstance(self.init, str) or callable(self.init)):
             return 1
         if isinstance(self.n_init, str):
-            return (
-                10
-                if self.init == "random" or callable(self.init)
-                else 4
-                if self.metric == "mahalanobis"
-                else 1
-            )
+            if self.init == "random" or callable(self.init):
+                return 10
+            return 4 if self.metric == "mahalanobis" else 1
         return int(self.n_init)
 
     def _prepared(self, source: Source) -> Source:
@@ -364,14 +379,19 @@ class KMeans(CentroidClusterer):
             block.backend.squared_mahalanobis(block.rows, *map(block.backend.asarray, shapes))
         )
 
-    def _keep(self, source: Source, fit: Fit) -> None:
-        for name in ("whiteners_", "covariances_", "running_", "_last_batch"):  # Those of an earlier fit.
+    def _keep(self, source: Source, fit: Fit) -> np.ndarray:
+        for name in _NOT_OF_EVERY_FIT:
             self.__dict__.pop(name, None)
         if isinstance(fit.partition, Shapes):
             whiteners = to_numpy(fit.partition.whiteners)[fit.sizes > 0]
             self.whiteners_, self.covariances_ = map(source.export, (whiteners, covariances_of(whiteners)))
         self.cluster_weights_ = fit.sizes[fit.sizes > 0]
-        super()._keep(source, fit)
+        costs = super()._keep(source, fit)
+        if (
+            self.metric == "cosine"
+        ):  # A mean's length is its rows' mean cosine. At 0 it would lose its direction.
+            self.mean_lengths_ = np.maximum(1 - costs / (2 * self.cluster_weights_), 1e-12)
+        return costs
 
 
 def _best(source: Source, run: Callable[[Array], Fit], states: list[Array]) -> Fit:

@@ -95,6 +95,11 @@ class Running:
         self.note(errors, wild_beyond(np.sqrt(errors)) ** 2)
 
 
+def most_dense_rows(n_clusters: int) -> int:
+    """With very many features: the centres, the pool and its cells, counted as centres."""
+    return 4 * max(n_clusters, _FEWEST_CELLS)
+
+
 def absorb(
     state: Running,
     source: Source,
@@ -131,7 +136,9 @@ def absorb(
     state.distant_cost += float((weights * errors)[rows] @ (errors[rows] > _DISTANT * reach))
 
     gain = state.gain
-    if gain > state.bar and k == n_clusters:
+    if k != n_clusters:  # There were too few distinct rows, or the parameter has changed.
+        state.bar = 0.0 if k < n_clusters else -math.inf
+    elif gain > state.bar:
         state.bar = max(_cheapest_merge(state), 2 * _HOSTS * reach * weights.mean())
     if gain <= state.bar and len(state.pool) <= room:
         return False

@@ -10,6 +10,7 @@ from sklearn.cluster import MiniBatchKMeans
 
 import gpuclust
 from gpuclust import KMeans
+from gpuclust.backend.dispatch import get_backend
 from tests.data.test_sparse import documents
 from tests.reference import same_partition
 
@@ -132,3 +133,46 @@ def test_sparse_documents_whose_third_topic_comes_last(metric):
     order = np.argsort(truth == 2, kind="stable")
     model = fed(sparse.csr_array(X[order]), 3, 500, metric=metric)
     assert same_partition(model.predict(X), truth)
+
+
+def test_a_direction_is_that_of_all_rows_so_far(tmp_path):
+    X = np.array([[1.0, 1], [1, -1], [0, 1]])
+    whole = KMeans(1, metric="cosine").fit(X)
+    gpuclust.save(KMeans(1, metric="cosine").fit(X[:2]), tmp_path / "m.npz")
+    for model in KMeans(1, metric="cosine").partial_fit(X[:2]), gpuclust.load(tmp_path / "m.npz"):
+        model.partial_fit(X[2:])
+        assert_allclose(model.cluster_centers_, whole.cluster_centers_)
+        assert_allclose(model.mean_lengths_, whole.mean_lengths_)
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.default_rng])
+def test_a_generator_repeats_its_result(kind):
+    X = groups(np.repeat(np.arange(30), 100), 2)
+    models = [KMeans(12, random_state=kind(0)) for _ in range(2)]
+    for model in models:
+        for batch in np.split(X, 6):
+            model.partial_fit(batch)
+    assert_array_equal(*(model.cluster_centers_ for model in models))
+
+
+@pytest.mark.parametrize("k", [2, 6])
+def test_n_clusters_may_change_between_batches(k):
+    X = groups(np.arange(2000) % 4, 2)
+    assert fed(X[:1500], 4, 500).set_params(n_clusters=k).partial_fit(X[1500:]).n_clusters_ == k
+
+
+def test_the_start_of_a_wide_first_batch_finds_groups_in_its_last_features(backend):
+    """The start is drawn from the rows folded to fewer features, of which none may be lost."""
+    truth = np.arange(1020) % 34
+    X = np.zeros((len(truth), 130), np.float32)
+    X[:, -2:] = np.column_stack(np.divmod(truth, 6))
+    model = KMeans(34, max_iter=1, random_state=0, backend=backend).partial_fit(X)
+    assert same_partition(model.labels_, truth)
+
+
+def test_a_pool_of_sparse_rows_that_would_not_fit_is_refused(monkeypatch):
+    X, backend = sparse.eye_array(50, 1 << 16, format="csr"), get_backend("cpu")
+    monkeypatch.setattr(backend, "free_memory", lambda: 50 << 20)
+    KMeans(3, backend=backend).fit(X)
+    with pytest.raises(ValueError, match="Drop rare terms"):
+        KMeans(3, backend=backend).partial_fit(X)

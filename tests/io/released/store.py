@@ -88,7 +88,7 @@ def estimators():
         yield f"kmeans_{metric}", gpuclust.KMeans(3, metric=metric, **seeded), "table.csv"
     for name in ("ISODATA", "CLARA", "CLARANS", "CURE", "FuzzyCMeans"):
         yield name.lower(), getattr(gpuclust, name)(3, **seeded), "table.csv"
-    for name in ("Agglomerative", "DIANA", "Birch", "Chameleon"):
+    for name in ("Agglomerative", "AgglomerativeClustering", "DIANA", "Birch", "Chameleon"):
         yield name.lower(), getattr(gpuclust, name)(n_clusters=3), "table.csv"
     for name in (
         "Leader",
@@ -182,6 +182,11 @@ def command_answer(model, data, folder):
 def store():
     write_inputs()
     models = [(name, model.fit(pd.read_csv(data)), data) for name, model, data in estimators()]
+    for metric in ("euclidean", "cosine"):
+        learner, rows = gpuclust.KMeans(3, metric=metric, random_state=0), pd.read_csv("table.csv")
+        models.append(
+            (f"partial_fit_{metric}", learner.partial_fit(rows[:32]).partial_fit(rows[32:]), "table.csv")
+        )
     classes = np.repeat(["low", "mid", "top"], 16)
     models.append(
         ("signatures", gpuclust.Signatures.from_labels(pd.read_csv("table.csv"), classes), "table.csv")
