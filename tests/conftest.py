@@ -20,6 +20,17 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """PyMetis has no wheel for Windows. There, whatever stops for the lack of it is skipped."""
+    try:
+        return (yield)
+    except (ImportError, AssertionError) as error:
+        if os.name == "nt" and "CHAMELEON needs pymetis" in str(error):
+            pytest.skip("needs PyMetis")
+        raise
+
+
 def make_backend(name, request):
     from gpuclust.backend.dispatch import get_backend
     from gpuclust.backend.portable import Backend

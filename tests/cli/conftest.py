@@ -1,6 +1,7 @@
 """Runs commands in this process, in an empty folder."""
 
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -17,7 +18,7 @@ class Command:
 
     def __call__(self, line, status=0):
         """Returns what it printed, as `.out` and `.err`."""
-        found = main(shlex.split(line))
+        found = main(shlex.split(line.replace(os.sep, "/")))  # shlex would drop the backslashes of Windows.
         printed = self._capsys.readouterr()
         assert found == status, printed.err
         return printed

@@ -87,7 +87,9 @@ def test_a_new_map_takes_the_old_ones_mode_and_not_its_overviews(run, noise):
     for name in ("out.tif", "out.tif.ovr"):
         Path(name).touch(0o600)
     run("kmeans noise.tif --max-iter 1 -o out.tif")
-    assert (Path("out.tif").stat().st_mode & 0o777, Path("out.tif.ovr").exists()) == (0o600, False)
+    assert not Path("out.tif.ovr").exists()
+    if os.name == "posix":
+        assert Path("out.tif").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_link_to_the_input_is_not_replaced(run, blobs):
