@@ -2,6 +2,7 @@
 
 import os
 import signal
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -21,12 +22,16 @@ def pytest_configure():
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
+def pytest_runtest_call(item):
     """PyMetis has no wheel for Windows. There, whatever stops for the lack of it is skipped."""
+    if os.name != "nt" or find_spec("pymetis"):
+        return (yield)
+    if "Chameleon" in item.name:
+        pytest.skip("needs PyMetis")
     try:
         return (yield)
     except (ImportError, AssertionError) as error:
-        if os.name == "nt" and "CHAMELEON needs pymetis" in str(error):
+        if "CHAMELEON needs pymetis" in str(error):
             pytest.skip("needs PyMetis")
         raise
 

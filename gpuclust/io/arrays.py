@@ -19,6 +19,8 @@ from gpuclust.io.tables.writers import WRITERS, added_cells, check_fits, label_c
 _MOST_CHANNELS = 4
 #: Imaging spectrometers have up to about this many bands, and few images are narrower than this.
 _MOST_BANDS, _LEAST_WIDTH = 512, 32
+#: Windows calls a map that is longer than its file "not enough memory".
+_WINDOWS_MAP_TOO_LONG = 8
 
 
 class PlainRows(Dataset):
@@ -69,7 +71,9 @@ class ArrayFile(StripDataset, PlainRows):
         """With the features last. One map serves all blocks, so that a stream can use them where they lie."""
         try:
             array = np.asarray(np.lib.format.open_memmap(self.path, mode="r"))
-        except (ValueError, EOFError) as error:
+        except (ValueError, EOFError, OSError) as error:
+            if isinstance(error, OSError) and getattr(error, "winerror", None) != _WINDOWS_MAP_TOO_LONG:
+                raise
             raise ValueError(
                 f"{self.name} is cut short, or is not a .npy file of numbers: {error}"
             ) from error
