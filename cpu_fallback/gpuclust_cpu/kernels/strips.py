@@ -105,6 +105,7 @@ def _encode(
 def _fetch(rows: Rows, strip: int) -> None:
     """Start fetching a strip's first codes and slacks. The processor sees by itself that the rest follow."""
     words, slacks = rows.fine.words.shape[1], rows.slack.shape[1]
+    prefetch(rows.order, strip * LANES32)  # For the rows that will move.
     for word in range(min(words, 16)):
         prefetch(rows.fine.words, (strip * words + word) * LANES32)
     for offset in range(0, TERMS, LANES32):

@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust.backend import jobs
 from gpuclust.backend.arrays import Array, to_numpy, with_dlpack
 from gpuclust.backend.dispatch import for_job, get_backend
+from gpuclust.backend.jobs import Rows
 from gpuclust.backend.portable import Backend
 from gpuclust.backend.portable.centroids import MAX_TRIALS
 from gpuclust.cluster.centroids.lloyd import Means, Step, lloyd, move_centers
@@ -71,31 +72,23 @@ def kmeans_batch(
     ([[0.5, 9.0], [5.0, 21.0]], [[0, 0, 1], [0, 1, 1]])
     """
     k, max_iter = check_count("n_clusters", n_clusters), check_count("max_iter", max_iter)
-    job = partial(jobs.nearest_centers, k=k, passes=max_iter)
-    source, (count, n, d) = _stacked(X, for_job(backend, job), "X")
-    check_not_vanishing(source.extent)
+    X = _tables(X, "X")
+    count, n, d = X.shape
     check_enough_rows(n, k)
+    job = partial(jobs.nearest_centers, k=k, passes=max_iter)
+    chosen = get_backend(for_job(backend, job), X, Rows.of(X)._replace(n=count * n, d=d))
     what = f"K-means with {k:,} clusters on {count:,} × {n:,} rows"
-    require_euclidean_time(source.backend, count * n * k / 4, d, what, "Fit a sample of the rows.")
-    if init is None:
-        start = _starts(source, count, k, generator(random_state))
-    else:
-        given, shape = _stacked(to_numpy(init), "cpu", "init")
-        if shape != (count, k, d):
-            raise ValueError(f"init must have the shape {(count, k, d)}, not {shape}.")
-        start = given.rows.astype(np.float64)
-    backend, xp = source.backend, source.backend.xp
-    if on_host(backend) and n * k > _FEW_PAIRS:
-        return _in_turn(source, start.reshape(count, k, d), max_iter, verbose)
-    model = _Batch(source, count)
+    require_euclidean_time(chosen, count * n * k / 4, d, what, "Fit a sample of the rows.")
+    starts = (
+        _DrawnStarts(count, n, k, generator(random_state)) if init is None else _given(init, (count, k, d))
+    )
     with showing(verbose):
-        centers = lloyd(model, backend.asarray(start), max_iter, 0.0).partition.centers
-    labels = xp.reshape(model.labels % k, (count, n))
-    return source.export(xp.reshape(centers, (count, k, d))), source.export(labels)
+        if on_host(chosen) and isinstance(X, np.ndarray) and n * k > _FEW_PAIRS:
+            return _in_turn(X, k, starts, max_iter, chosen)
+        return _side_by_side(_stacked(X, chosen, "X"), count, k, starts, max_iter)
 
 
-def _stacked(X: Any, backend: str | Backend, name: str) -> tuple[ArraySource, tuple[int, int, int]]:
-    """The tables one under another, and their shape."""
+def _tables(X: Any, name: str) -> Any:
     refuse_sparse(X, name)
     X = with_dlpack(X)
     if np.ma.is_masked(X):
@@ -103,51 +96,87 @@ def _stacked(X: Any, backend: str | Backend, name: str) -> tuple[ArraySource, tu
     X = X if hasattr(X, "reshape") else to_numpy(X)
     if len(X.shape) != 3 or 0 in X.shape:
         raise ValueError(f"{name} must have the shape (problems, rows, features), not {tuple(X.shape)}.")
+    return X
+
+
+def _stacked(X: Any, backend: str | Backend, name: str) -> ArraySource:
+    """The tables one under another."""
     count, n, d = X.shape
-    source = in_memory(X.reshape(count * n, d), backend, name=f"{name}, stacked to {count * n:,} rows,")
-    return source, (count, n, d)
+    return in_memory(X.reshape(count * n, d), backend, name=f"{name}, stacked to {count * n:,} rows,")
 
 
-def _starts(source: ArraySource, count: int, k: int, rng: np.random.Generator) -> np.ndarray:
+def _given(init: Any, shape: tuple[int, int, int]) -> np.ndarray:
+    centers = _tables(to_numpy(init), "init")
+    if centers.shape != shape:
+        raise ValueError(f"init must have the shape {shape}, not {centers.shape}.")
+    return _stacked(centers, "cpu", "init").rows.astype(np.float64).reshape(shape)
+
+
+class _DrawnStarts:
     """They are drawn on the host, where a problem is a thread's work and needs no launch."""
-    n, host = source.n_rows // count, get_backend("cpu")
-    size = min(n, max(_START_ROWS, _START_ROWS_A_CENTER * k))
-    rows = np.arange(count)[:, None] * n + np.sort(rng.choice(n, size, replace=False))
-    samples = source.backend.to_host(source.take(rows.ravel())).reshape(count, size, -1)
-    uniforms = rng.random((count, 1, k, min(2 + int(math.log(k)), MAX_TRIALS)))
-    starts, weights = np.empty((count, k, source.n_features)), np.ones(size)
 
-    def draw(_worker: int, first: int, last: int) -> None:
-        for problem in range(first, last):
-            chosen = host.plus_plus(samples[problem], weights, uniforms[problem])[0]
-            starts[problem] = samples[problem, chosen]
+    def __init__(self, count: int, n: int, k: int, rng: np.random.Generator) -> None:
+        size = min(n, max(_START_ROWS, _START_ROWS_A_CENTER * k))
+        #: The rows of each table that are its sample.
+        self.rows = np.sort(rng.choice(n, size, replace=False))
+        self._uniforms = rng.random((count, 1, k, min(2 + int(math.log(k)), MAX_TRIALS)))
 
-    threads.run(draw, count, threads.grain_for(count, 8 * k * samples[0].size))
-    return starts.reshape(count * k, -1)
+    def of(self, problem: int, sample: np.ndarray) -> np.ndarray:
+        chosen = get_backend("cpu").plus_plus(sample, np.ones(len(sample)), self._uniforms[problem])[0]
+        return sample[chosen].astype(np.float64)
+
+    def of_all(self, source: ArraySource) -> np.ndarray:
+        count, _, k, _ = self._uniforms.shape
+        rows = np.arange(count)[:, None] * (source.n_rows // count) + self.rows
+        samples = source.backend.to_host(source.take(rows.ravel())).reshape(*rows.shape, -1)
+        starts = np.empty((count, k, source.n_features))
+
+        def draw(_worker: int, first: int, last: int) -> None:
+            for problem in range(first, last):
+                starts[problem] = self.of(problem, samples[problem])
+
+        threads.run(draw, count, threads.grain_for(count, 8 * k * samples[0].size))
+        return starts
+
+
+def _in_turn(
+    X: np.ndarray, k: int, starts: np.ndarray | _DrawnStarts, max_iter: int, backend: Backend
+) -> tuple[np.ndarray, np.ndarray]:
+    """On the host each problem runs to its end, so that its rows and bounds stay in one core's cache."""
+    count, n, d = X.shape
+    centers, labels = np.empty((count, k, d)), np.empty((count, n), np.int32)
+
+    def solve(problem: int) -> None:
+        table = in_memory(X[problem], backend, name=f"X[{problem}]")
+        check_not_vanishing(table.extent)
+        start = (
+            starts[problem] if isinstance(starts, np.ndarray) else starts.of(problem, table.rows[starts.rows])
+        )
+        found = lloyd(Means(table), start, max_iter, 0.0).partition
+        centers[problem], labels[problem] = found.centers, found.labels(table.block)
+        advance()
+
+    with task("Problems", count) as advance:
+        threads.each_alone(solve, count, n * k * d * max_iter / _PRUNED)
+    return centers, labels
+
+
+def _side_by_side(
+    source: ArraySource, count: int, k: int, starts: np.ndarray | _DrawnStarts, max_iter: int
+) -> tuple[Any, Any]:
+    check_not_vanishing(source.extent)
+    backend, xp = source.backend, source.backend.xp
+    start = starts if isinstance(starts, np.ndarray) else starts.of_all(source)
+    model = _Batch(source, count)
+    centers = lloyd(model, backend.asarray(start.reshape(count * k, -1)), max_iter, 0.0).partition.centers
+    labels = xp.reshape(model.labels % k, (count, -1))
+    return source.export(xp.reshape(centers, start.shape)), source.export(labels)
 
 
 def _one_table(source: ArraySource, count: int, problem: int) -> ArraySource:
     n = source.n_rows // count
     rows = source.rows[problem * n : (problem + 1) * n, :]
     return ArraySource(replace(source.block, rows=rows, memo={}), source.extent)
-
-
-def _in_turn(
-    source: ArraySource, starts: np.ndarray, max_iter: int, verbose: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """On the host each problem runs to its end, so that its rows and bounds stay in one core's cache."""
-    count = len(starts)
-    centers, labels = np.empty(starts.shape), np.empty((count, source.n_rows // count), np.int32)
-
-    def solve(problem: int) -> None:
-        table = _one_table(source, count, problem)
-        found = lloyd(Means(table), starts[problem], max_iter, 0.0).partition
-        centers[problem], labels[problem] = found.centers, found.labels(table.block)
-        advance()
-
-    with showing(verbose), task("Problems", count) as advance:
-        threads.each_alone(solve, count, labels.shape[1] * starts[0].size * max_iter / _PRUNED)
-    return centers, labels
 
 
 class _Batch:

@@ -33,7 +33,7 @@ _SKETCH_ROWS, _SKETCH_VALUES, _SKETCH_ROWS_A_CENTER = 1 << 18, 1 << 22, 500
 _SKETCH_FAR_ROWS = 4096
 #: Each trial of k-means++ has a float64 distance for each row, and two temporaries.
 _TRIAL_BYTES = 24
-_FOLDED_FEATURES = 64
+_FOLDED_FEATURES = 128
 
 
 def given_centers(init: Any, source: Source, names: np.ndarray | None = None) -> np.ndarray | None:
@@ -84,7 +84,7 @@ def starts(
 def _folded(source: ArraySource, rng: np.random.Generator) -> Array:
     """The rows in a few features, each a sum of theirs with random signs (Weinberger and others, 2009).
 
-    That changes a distance by about a tenth, which matters little to a start that is drawn by chance.
+    That changes a distance by about 6%, which matters little to a start that is drawn by chance.
     """
     rows = source.backend.to_host(source.rows)
     signs = rng.choice([-1.0, 1.0], source.n_features)

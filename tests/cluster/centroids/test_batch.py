@@ -75,3 +75,20 @@ def test_problems_share_their_launches(simulated, kernels):
 def test_bad_input_is_named(X, options, message):
     with pytest.raises(ValueError, match=message):
         kmeans_batch(X, 2, **options)
+
+
+def test_long_tables_start_alike_in_turn_and_side_by_side(monkeypatch):
+    X = RNG.normal(size=(4, 2000, 3))
+    in_turn = kmeans_batch(X, 20, max_iter=3, random_state=0, backend="cpu")
+    monkeypatch.setattr("gpuclust.cluster.centroids.batch._FEW_PAIRS", np.inf)
+    for ours, theirs in zip(
+        in_turn, kmeans_batch(X, 20, max_iter=3, random_state=0, backend="cpu"), strict=True
+    ):
+        assert_array_equal(ours, theirs)
+
+
+def test_a_gap_in_a_long_table_is_named():
+    X = RNG.normal(size=(4, 2000, 3))
+    X[2, 70, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X\[2\] holds NaN at row 70, column 1"):
+        kmeans_batch(X, 20, backend="cpu")

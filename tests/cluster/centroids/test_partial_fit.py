@@ -164,7 +164,7 @@ def test_n_clusters_may_change_between_batches(k):
 def test_the_start_of_a_wide_first_batch_finds_groups_in_its_last_features(backend):
     """The start is drawn from the rows folded to fewer features, of which none may be lost."""
     truth = np.arange(1020) % 34
-    X = np.zeros((len(truth), 130), np.float32)
+    X = np.zeros((len(truth), 258), np.float32)
     X[:, -2:] = np.column_stack(np.divmod(truth, 6))
     model = KMeans(34, max_iter=1, random_state=0, backend=backend).partial_fit(X)
     assert same_partition(model.labels_, truth)
