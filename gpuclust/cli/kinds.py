@@ -13,7 +13,7 @@ from gpuclust.io.dataset import UNUSED, Dataset
 from gpuclust.io.reading import listing, select
 from gpuclust.io.tables.gaps import KEEPING
 from gpuclust.io.tables.table import Table
-from gpuclust.space.mixed import ASYMMETRIC, INTERVAL, NOMINAL
+from gpuclust.space.mixed import ASYMMETRIC, INTERVAL, NOMINAL, in_seconds
 
 _KINDS = ("nominal", "ordinal", "asymmetric")
 #: So many columns get a note of each sort. And fewer levels than so many may differ by nature.
@@ -32,7 +32,7 @@ def with_columns(dataset: Dataset, job: Job, params: dict[str, Any]) -> tuple[Jo
             raise ValueError(f"{absent} is given a kind, but --columns or --exclude leaves it out.")
         dataset.use(sorted({*dataset.chosen, *wanted}))
     if isinstance(dataset, Table):
-        dataset.of_levels = frozenset(wanted)
+        dataset.of_levels, dataset.of_codes = frozenset(wanted), frozenset(named.get("nominal", ()))
     for kind, columns in named.items():
         places = {dataset.chosen.index(column): order for column, order in columns.items()}
         own[kind] = places if kind == "ordinal" else list(places)
@@ -99,13 +99,15 @@ def note_columns(dataset: Dataset, frame: pd.DataFrame, kinds: list[str], by_ran
 
 
 def _of_wild_value(column: pd.Series) -> str | None:
-    if column.dtype.kind != "f" or column.empty:
+    if column.dtype.kind not in "fM" or column.empty:
         return None
-    values = column.to_numpy()
+    is_date = column.dtype.kind == "M"
+    values = (in_seconds(column) if is_date else column).to_numpy()
     from_middle = np.abs(values - np.median(values))
     if from_middle.max() <= wild_beyond(from_middle):
         return None
-    far = repr(float(values[from_middle.argmax()])).removesuffix(".0")  # Every digit, or --nodata misses it.
+    cell = column.iloc[from_middle.argmax()]
+    far = str(cell.date()) if is_date else repr(float(cell)).removesuffix(".0")  # --nodata needs every digit.
     return (
         f"{column.name} holds {far}, far beyond its other values. That sets its range, so the column "
         f"counts for little. If it marks a missing value, pass --nodata={far}."

@@ -30,6 +30,7 @@ from gpuclust.io.ranges import EvenSample
 from gpuclust.io.rasters import Raster
 from gpuclust.io.reading import Reading, listing
 from gpuclust.io.sparse import SparseFile, is_sparse_file
+from gpuclust.io.tables.mixed import has_leading_zeros
 from gpuclust.io.tables.table import Table
 from gpuclust.measures.signatures import Signatures
 from gpuclust.outliers.base import Detector
@@ -145,6 +146,10 @@ def _open(source: Input, saved: Saved, model: Any) -> Dataset:
     if isinstance(dataset, Table):
         kinds = zip(dataset.chosen, getattr(model, "kinds_", None) or metric.get("kinds") or (), strict=False)
         dataset.of_levels = frozenset(column for column, kind in kinds if kind != "interval")
+        levels = zip(
+            dataset.chosen, getattr(model, "levels_", None) or metric.get("levels") or (), strict=False
+        )
+        dataset.of_codes = frozenset(column for column, known in levels if has_leading_zeros(known or ()))
     dataset.categorical |= metric.get("words") is not None
     return dataset
 

@@ -18,6 +18,7 @@ from gpuclust.data.wild import wild_beyond
 from gpuclust.io.dataset import Dataset
 from gpuclust.io.reading import listing
 from gpuclust.measures.profiles import Profile, association, tame_spreads
+from gpuclust.space.mixed import from_seconds, in_seconds
 
 #: The fitted attributes that a summary reports where a model has them, and what a reader calls them.
 _DETAILS = {
@@ -92,10 +93,12 @@ def _mixed_centers(census: Census, frame: pd.DataFrame, labels: np.ndarray) -> l
     centers = np.array(census.modes, object)
     numeric = np.flatnonzero([dtype.kind == "f" for dtype in frame.dtypes])
     used = labels >= 0
-    if not len(numeric) or not used.any():
+    if not used.any():
         return census.modes
     frame, labels = with_codes_as_text(frame[used], census.clusterer), labels[used]
-    is_code = np.array([dtype.kind != "f" for dtype in frame.dtypes.iloc[numeric]])
+    for place in np.flatnonzero([dtype.kind in "Mm" for dtype in frame.dtypes]):
+        centers[:, place] = _mean_times(frame.iloc[:, place], labels, census.k)
+    is_code = np.array([dtype.kind != "f" for dtype in frame.dtypes.iloc[numeric]], bool)
     for place in numeric[is_code]:
         for label, cells in frame.iloc[:, place].groupby(labels):
             centers[label, place] = next(iter(cells.mode()), "")
@@ -105,6 +108,12 @@ def _mixed_centers(census: Census, frame: pd.DataFrame, labels: np.ndarray) -> l
     means[spreads.counts == 0] = None
     centers[:, measures] = means
     return centers.tolist()
+
+
+def _mean_times(times: pd.Series, labels: np.ndarray, k: int) -> list[str | None]:
+    spreads = tame_spreads(in_seconds(times).to_numpy()[:, None], labels, k)[0]
+    means = from_seconds(spreads.means[:, 0], times)
+    return [str(mean) if count else None for mean, count in zip(means, spreads.counts[:, 0], strict=True)]
 
 
 def describe_fit(census: Census) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from gpuclust.data.sampling import on_host
 from gpuclust.data.wild import wild_beyond
 from gpuclust.measures.agreement import coded, count_pairs
 from gpuclust.measures.labels import tame_labels
-from gpuclust.space.mixed import INTERVAL, Columns, Table, places, read_table, time_kind
+from gpuclust.space.mixed import INTERVAL, Columns, Table, from_seconds, places, read_table, time_kind
 from gpuclust.stats.means import given
 from gpuclust.stats.moments import Moments
 
@@ -249,13 +249,12 @@ def _is_wild(values: np.ndarray) -> np.ndarray:
 def _with_dates(lines: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
     """Dates and durations were measured in seconds."""
     for title, column in frame.items():
-        if kind := time_kind(column):
+        if time_kind(column):
             lines = lines.astype({"inside": object, "outside": object})
             own = lines["feature"] == title
-            convert = pd.to_datetime if kind == "date" else pd.to_timedelta
             for side in "inside", "outside":
-                seconds = lines.loc[own, side].astype(float)
-                lines.loc[own, side] = pd.Series(convert(seconds, unit="s"), dtype=object)
+                seconds = lines.loc[own, side]
+                lines.loc[own, side] = pd.Series(from_seconds(seconds, column), seconds.index, object)
     return lines
 
 

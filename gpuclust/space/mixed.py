@@ -205,6 +205,21 @@ def time_kind(column: pd.Series) -> str | None:
     return "duration" if held.startswith("timedelta") else None
 
 
+def in_seconds(times: pd.Series) -> pd.Series:
+    """Durations, or dates since 1970."""
+    if time_kind(times) == "duration":
+        return pd.to_timedelta(times).dt.total_seconds()
+    dates = times.dt.to_timestamp() if isinstance(times.dtype, pd.PeriodDtype) else times
+    epoch = pd.Timestamp(0, tz="UTC").as_unit("s")  # Nanoseconds would not reach the usual 9999-12-31.
+    return (pd.to_datetime(dates, utc=True) - epoch).dt.total_seconds()
+
+
+def from_seconds(seconds: Any, like: pd.Series) -> list[Any]:
+    """`in_seconds` undone, to the microsecond and in UTC. NaN gives NaT."""
+    spans = pd.to_timedelta(np.round(1e6 * np.asarray(seconds, np.float64)).astype("m8[us]"))
+    return list(spans if time_kind(like) == "duration" else pd.Timestamp(0).as_unit("us") + spans)
+
+
 def _levels(column: pd.Series, kind: str, order: Any) -> list[str] | None:
     if kind == INTERVAL:
         return None
@@ -236,11 +251,8 @@ def _texts(values: Any) -> list[str]:
 
 def _numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """And which cells are none. A date or a duration counts in seconds."""
-    if (kind := time_kind(column)) == "date":
-        dates = column.dt.to_timestamp() if isinstance(column.dtype, pd.PeriodDtype) else column
-        column = (pd.to_datetime(dates, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    elif kind == "duration":
-        column = pd.to_timedelta(column).dt.total_seconds()
+    if time_kind(column):
+        column = in_seconds(column)
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return numbers, column.notna().to_numpy() & ~(np.abs(numbers) <= LARGEST_VALUE)
 

@@ -197,3 +197,21 @@ def test_a_wild_value_among_numbers_is_named(run, table):
     table.loc[3, "age"] = 9999
     table.to_csv("t.csv", index=False)
     assert "--nodata=9999." in " ".join(run.json("kmeans t.csv -k 3 --columns age,rare")["notes"])
+
+
+@pytest.mark.parametrize("command", ["pam --metric gower", "kprototypes"])
+def test_codes_keep_their_leading_zeros(run, command):
+    Path("t.csv").write_text("age,zone\n" + "30,010\n30,10\n30,02\n" * 4)
+    found = run.json(f"{command} t.csv -k 3 --nominal zone --save m.npz -o fitted.csv")
+    assert sorted(center[1] for center in found["centers"]) == ["010", "02", "10"]
+    run("predict m.npz t.csv -o again.csv")
+    assert Path("again.csv").read_text("utf-8") == Path("fitted.csv").read_text("utf-8")
+
+
+def test_an_open_end_among_dates_is_named_and_moves_no_centre(run):
+    ends = ["2020-01-01", "2021-06-01", "2020-01-03", "2021-06-03"] * 10
+    frame = pd.DataFrame({"end": [*ends, "9999-12-31"], "x": np.arange(41) % 2 * 5.5})
+    frame.to_csv("t.csv", index=False)
+    assert "--nodata=9999-12-31." in " ".join(run.json("pam t.csv -k 2 --metric gower")["notes"])
+    centers = run.json("kprototypes t.csv -k 2")["centers"]
+    assert sorted(center[0][:10] for center in centers) == ["2020-01-02", "2021-06-02"]

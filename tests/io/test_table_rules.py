@@ -44,6 +44,7 @@ def beside_xy(name, cells):
         ("Room No", [2, 3, 3, 2, 4, 1, 2, 3, 5, 2, 3, 4]),
         ("salary", [100_037 + 61_007 * n for n in SHUFFLED]),
         ("population", CODES),
+        ("Annual salary", CODES),
         ("price index", [100 + n for n in SHUFFLED]),
         ("time", [20_000 + 1_713 * n for n in SHUFFLED]),
         ("year", [2001, 2005] * 6),

@@ -207,3 +207,11 @@ def test_numbers_that_a_stray_word_made_text_get_a_warning():
 def test_the_silhouette_of_a_mixed_model(model):
     frame = survey()
     assert gpuclust.silhouette(frame, model.fit(frame)) == gpuclust.silhouette(frame, model.labels_, "gower")
+
+
+@pytest.mark.parametrize("unit", ["s", "us"])
+def test_the_last_day_of_9999_is_a_date(unit):
+    days = np.array(["2020-01-01", "2020-01-02", "9999-12-31"], "M8[D]")
+    frame = pd.DataFrame({"end": days.astype(f"M8[{unit}]")})
+    np.testing.assert_allclose(pdist(frame, "gower")[:2], [1 / (days[2] - days[0]).astype(int), 1])
+    assert "9999-12-31" in str(gpuclust.profile(pd.concat([frame] * 3), [0, 0, 1] * 3))

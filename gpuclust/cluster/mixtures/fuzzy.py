@@ -126,6 +126,9 @@ class FuzzyCMeans(Fencing, CentroidClusterer):
             self._keep(whole, Fit(partition, np.ones(len(start)), run.n_iter))
             self._keep_fence(fence)
         self.objective_ = run.score
+        if tol and not run.converged:
+            message = f"The centres have not settled after max_iter={max_iter} iterations."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         if len(start) > 1 and np.median(_gaps(run.model)) < _MERGED * np.median(_gaps(start)):
             message = "The centres have run together, as they do with many features. Lower m toward 1."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

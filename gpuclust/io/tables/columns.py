@@ -42,7 +42,7 @@ TIME = re.compile(r"time|year|month|week|day|hour|period|when|ts|dt|dob|(start|e
 #: Measurements that often go in steps of one, or into millions. A single letter is a variable.
 _MEASURE = re.compile(
     r"[a-z]|n ?\d+|n .+|(.+ )?(age|level|dose|depth|size|count|score|grade|year|day|hour|population|area|"
-    r"price|income|sale|revenue|cost|amount|value|total)s?( .+)?"
+    r"price|income|salary|salarie|wage|budget|profit|turnover|sale|revenue|cost|amount|value|total)s?( .+)?"
 )
 #: What we, Excel, R and Spark call a column that has no name.
 _MADE_UP = re.compile(r"([Cc]olumn ?|[VX]|_c|\.\.\.)\d+")

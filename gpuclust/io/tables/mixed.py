@@ -1,6 +1,8 @@
 """A table's features, each of its own kind: numbers, dates or text, with nulls for gaps."""
 
 import copy
+import re
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -37,9 +39,15 @@ def mixed_frame(table: Any) -> pd.DataFrame:
 def _holds_text(column: pd.Series, table: Any) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype) or not is_numeric(column):
         return True
+    if column.name in table.of_codes and has_leading_zeros(table.texts([column.name])[column.name].unique()):
+        return True
     if column.name not in table.of_levels or column.name in table._entries or column.dtype.kind != "O":
         return False
     return bool(parse(column, table.decimal or ".")[1])
+
+
+def has_leading_zeros(codes: Iterable[str]) -> bool:
+    return any(re.match(r"\s*0\d", code) for code in codes)
 
 
 def _booleans(table: Any, stored: pd.DataFrame) -> dict[Any, Any]:

@@ -42,6 +42,8 @@ class Table(Dataset):
     _units: dict[int, str]
     #: The columns that are known to hold levels. Such may have words among numbers, as in 1, 2, 3+.
     of_levels: frozenset[int] = frozenset()
+    #: Those of them whose levels have no order, so that 010 is another level than 10.
+    of_codes: frozenset[int] = frozenset()
     #: What the user must settle before rows are given, unless `use` names the features first.
     _question: str | None = None
 

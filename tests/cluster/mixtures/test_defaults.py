@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import SOM, FuzzyCMeans, GaussianMixture
 from tests.reference import same_partition
@@ -92,3 +93,9 @@ def test_a_given_mean_that_is_no_rows_nearest_gains_rows():
 def test_a_given_start_for_too_few_distinct_rows():
     with pytest.warns(Warning, match="distinct"), pytest.raises(ValueError, match="only 2 distinct rows"):
         GaussianMixture(3, weights_init=[0.3, 0.3, 0.4]).fit(X[np.arange(30) % 2])
+
+
+def test_fuzzy_centres_that_have_not_settled_get_a_warning():
+    X = np.random.default_rng(0).random((300, 2))
+    with pytest.warns(ConvergenceWarning, match="not settled after max_iter=2"):
+        FuzzyCMeans(5, max_iter=2, random_state=0).fit(X)
