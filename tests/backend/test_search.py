@@ -163,15 +163,16 @@ def test_the_tree_on_copies_fill_values_and_weights(metric, d, monkeypatch):
 
 
 def check_balls(backend, X, Y, metric, radius, width):
-    near = Backend().pairwise(X, Y, metric) <= radius
+    near, links = (Backend().pairwise(each, Y, metric) <= radius for each in (X, Y))
     index, rng = backend.index(backend.asarray(Y), metric), np.random.default_rng(0)
-    values, weights = rng.integers(-(2**63), 2**63, (len(Y), width)), rng.integers(1, 4, (len(Y), 1))
-    sums = index.sum_within(backend.asarray(X), radius, backend.asarray(values))
-    np.testing.assert_array_equal(backend.to_host(sums), near @ values, strict=True)
-    for enough in (1, 9, 400):
-        sums = index.sum_within(backend.asarray(X), radius, backend.asarray(weights), enough)
-        np.testing.assert_array_equal(backend.to_host(sums), np.minimum(near @ weights, enough), strict=True)
-    links = Backend().pairwise(Y, Y, metric) <= radius
+    values, weights = rng.integers(-(2**63), 2**63, (len(Y), width)), rng.integers(0, 4, (len(Y), 1))
+    for queries, counted in (backend.asarray(X), near), (index.rows, links):
+        sums = index.sum_within(queries, radius, backend.asarray(values))
+        np.testing.assert_array_equal(backend.to_host(sums), counted @ values, strict=True)
+        totals = counted @ weights
+        for enough in (1, 9, 40, 400):
+            sums = index.sum_within(queries, radius, backend.asarray(weights), enough)
+            np.testing.assert_array_equal(backend.to_host(sums), np.minimum(totals, enough), strict=True)
     for among in np.ones(len(Y), bool), (rng.random(len(Y)) < 0.8) & (Y[:, 0] >= np.median(Y[:, 0])):
         found = components_within(Space(backend, backend.asarray(Y), metric), radius, among)
         np.testing.assert_array_equal(numbered(found), connected_components(links[among][:, among])[1])

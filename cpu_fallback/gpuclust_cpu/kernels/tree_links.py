@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from gpuclust_cpu.compiling import inline, lean_kernel
 from gpuclust_cpu.sequential.boxsearch import Question, add_term, bounds_of_children, places_within, scan
-from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree
+from gpuclust_cpu.sequential.boxtree import FAN, LEAF, MARKS, BoxTree, read_row
 from gpuclust_cpu.simd import at, emit_address, lanes_at_most, load, lowest_lane, maximum, put, splat
 
 #: In `Links.solid`: a node that is not known to be solid, and one under which no row takes part.
@@ -69,7 +69,7 @@ def link_inside_leaves(
                 frontier &= frontier - 1
                 put(links.parents, first + place, first + leader)
                 if unseen:
-                    _read(tree, first + place, work.record)
+                    read_row(tree, first + place, work.record)
                     scan(tree, leaf, question, work.record, work.totals)
                     found = places_within(work.totals, reach) & unseen
                     frontier |= found
@@ -155,7 +155,7 @@ def _link_rows(
     while rows and near:
         place = leaf * LEAF + lowest_lane(rows)
         rows &= rows - 1
-        _read(tree, place, work.record)
+        read_row(tree, place, work.record)
         lanes = near & lanes_at_most(bounds_of_children(tree, node, question, work.record), splat(reach))
         while lanes:
             lane = lowest_lane(lanes)
@@ -182,13 +182,6 @@ def _gaps(tree: BoxTree, node: int, question: Question, own: int) -> Any:
         below = splat(at(tree.low, own_box + feature * FAN)) - load(tree.high, box + feature * FAN)
         totals = add_term(question.rule, totals, maximum(maximum(above, below), zero), zero, feature)
     return totals
-
-
-@inline
-def _read(tree: BoxTree, place: int, record: np.ndarray) -> None:
-    first = place // LEAF * len(record) * LEAF + place % LEAF
-    for feature in range(len(record) - MARKS):
-        put(record, feature, at(tree.leaves, first + feature * LEAF))
 
 
 @inline

@@ -21,7 +21,7 @@ MARKS = 3
 #: Cells of so many records stay in a core's cache, and are each sorted to the end in one go.
 _CACHED_CELL = LEAF << 8
 #: What reading a value from anywhere in memory costs, in the operations of `threads.grain_for`.
-_GATHER_COST = 30
+GATHER_COST = 30
 
 
 class BoxTree(NamedTuple):
@@ -56,8 +56,17 @@ def records_of(
 
 def build(records: np.ndarray, members: np.ndarray) -> BoxTree:
     """A tree of the records that `members` names."""
-    members = _sorted(records, members)
-    columns = records.shape[1]
+    return _build(records, members, records.shape[1] - MARKS)
+
+
+def of_rows(rows: np.ndarray) -> BoxTree:
+    """A tree of all these float64 rows. A question that needs their other columns must `mark` them first."""
+    return _build(rows, np.arange(len(rows)), rows.shape[1])
+
+
+def _build(records: np.ndarray, members: np.ndarray, n_features: int) -> BoxTree:
+    members = _sorted(records, members, n_features)
+    columns = n_features + MARKS
     n_leaves = -(-len(members) // LEAF)
     n_inner = 1
     while n_inner * (FAN - 1) + 1 < n_leaves:
@@ -84,6 +93,14 @@ def records_at(tree: BoxTree, places: np.ndarray) -> np.ndarray:
     return records
 
 
+@inline
+def read_row(tree: BoxTree, place: int, record: np.ndarray) -> None:
+    """Copy the row at a place in the leaves to the start of a record."""
+    first = place // LEAF * len(record) * LEAF + place % LEAF
+    for feature in range(len(record) - MARKS):
+        put(record, feature, at(tree.leaves, first + feature * LEAF))
+
+
 def mark(tree: BoxTree, column: int, values: np.ndarray) -> None:
     """Give every record a new SOFTNESS, SPREAD or GROUP."""
     _write_columns(tree, values.reshape(-1, 1), tree.leaves.shape[1] + column)
@@ -104,7 +121,7 @@ def refresh(tree: BoxTree, records: np.ndarray, member: int) -> None:
 
 def _write_columns(tree: BoxTree, values: np.ndarray, first: int) -> None:
     """Copy the members' values into the leaves, from column `first` on, and fit every box to them."""
-    grain = threads.grain_for(len(tree.leaves), _GATHER_COST * LEAF * values.shape[1])
+    grain = threads.grain_for(len(tree.leaves), GATHER_COST * LEAF * values.shape[1])
     threads.run(
         lambda _, start, stop: _fill_leaves(tree, values, first, start, stop), len(tree.leaves), grain
     )
@@ -162,7 +179,7 @@ def _fit(tree: BoxTree, node: int, column: int) -> None:
     put(tree.high, place, greatest(high))
 
 
-def _sorted(records: np.ndarray, members: np.ndarray) -> np.ndarray:
+def _sorted(records: np.ndarray, members: np.ndarray, n_features: int) -> np.ndarray:
     """The members, ordered so that every aligned run of LEAF × 2^k is a cell of a k-d tree."""
     members = members.copy()
     cell = LEAF
@@ -172,7 +189,7 @@ def _sorted(records: np.ndarray, members: np.ndarray) -> np.ndarray:
         final = cell // 2 if cell > _CACHED_CELL else LEAF
 
         def split(_worker: int, start: int, stop: int, cell: int = cell, final: int = final) -> None:
-            _halve(records, members[start:stop], cell, final)
+            _halve(records, n_features, members[start:stop], cell, final)
 
         threads.run(split, len(members), cell)
         cell = final
@@ -180,13 +197,13 @@ def _sorted(records: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _halve(records: np.ndarray, members: np.ndarray, cell: int, final: int) -> None:
+def _halve(records: np.ndarray, n_features: int, members: np.ndarray, cell: int, final: int) -> None:
     """Cut one cell across its widest feature, and its halves likewise, down to cells of `final` records."""
     keys = np.empty(len(members))
     while cell > final:
         for start in range(0, len(members) - cell // 2, cell):
             stop = min(start + cell, len(members))
-            feature = _widest(records, members, start, stop)
+            feature = _widest(records, n_features, members, start, stop)
             for place in range(start, stop):
                 put(keys, place, at(records, at(members, place) * records.shape[1] + feature))
             _select(keys, members, start, stop, start + cell // 2)
@@ -194,11 +211,11 @@ def _halve(records: np.ndarray, members: np.ndarray, cell: int, final: int) -> N
 
 
 @inline
-def _widest(records: np.ndarray, members: np.ndarray, start: int, stop: int) -> int:
+def _widest(records: np.ndarray, n_features: int, members: np.ndarray, start: int, stop: int) -> int:
     """The feature that varies most in a sample of the cell."""
     widest, width = 0, 0.0
     step = max((stop - start) // LEAF, 4)
-    for feature in range(records.shape[1] - MARKS):
+    for feature in range(n_features):
         varies = 0.0
         for place in range(start, stop - step, step):
             varies += abs(records[members[place], feature] - records[members[place + step], feature])

@@ -45,7 +45,7 @@ class TreeIndex(Index):
 
     @cached_property
     def tree(self) -> boxtree.BoxTree:
-        return boxtree.build(boxtree.records_of(self.rows), np.arange(len(self.rows)))
+        return boxtree.of_rows(doubles(self.rows))
 
     def suits(self, queries: Array) -> bool:
         """Whether these queries, or rows by their numbers, should walk the tree."""
@@ -118,23 +118,29 @@ class TreeIndex(Index):
     def sum_within(self, queries: Array, radius: float, values: Array, enough: int | None = None) -> Array:
         if not self.suits(queries):
             return super().sum_within(queries, radius, values, enough)
-        tree, homes = self.tree, self._homes(queries)
+        tree = self.tree
         if self._summed is None or self._summed[0] is not values:  # Mean shift asks again and again.
             self._summed = values, tree_sums.summed(tree, values)
-        given = tree, self._summed[1], self._plain_question, self._reach(radius), enough or 0
-        own = queries is self.rows
-        order = tree.members if own else self._order(homes)
-        sums = np.zeros((len(queries), values.shape[1]), np.int64)
+        ball = tree_sums.Ball(self._plain_question, self._reach(radius), enough or 0)
+        given = tree, self._summed[1], ball
+        sums = np.empty((len(queries), values.shape[1]), np.int64)
 
-        def walk(piece: slice) -> None:
-            some = order[piece]
-            if own:
-                records = boxtree.records_at(tree, np.arange(piece.start, piece.stop))
-            else:
+        def work() -> tree_sums.Work:
+            record = np.zeros(tree.leaves.shape[1])
+            return tree_sums.Work(scratch(), stack(), record, np.empty(values.shape[1], np.int64))
+
+        if queries is self.rows:
+            self._spread_leaves(lambda start, stop: tree_sums.around_own(*given, start, stop, sums, work()))
+        else:
+            homes = self._homes(queries)
+            order = self._order(homes)
+
+            def walk(piece: slice) -> None:
+                some = order[piece]
                 records = boxtree.records_of(np.take(queries, some, axis=0))
-            tree_sums.sum_within(*given, records, homes[some], some, sums, scratch(), stack())
+                tree_sums.around_queries(*given, records, homes[some], some, sums, work())
 
-        self._spread(walk, len(order))
+            self._spread(walk, len(order))
         return sums if enough is None else np.minimum(sums, enough, out=sums)
 
     def components_within(self, radius: float, among: np.ndarray) -> np.ndarray | None:
@@ -144,12 +150,11 @@ class TreeIndex(Index):
         given = tree, self._plain_question, self._reach(radius), links
 
         def for_all_leaves(kernel: Callable[..., None], *more: int) -> None:
-            def link(_worker: int, start: int, stop: int) -> None:
+            def link(start: int, stop: int) -> None:
                 work = tree_links.Work(scratch(), stack(), np.zeros(tree.leaves.shape[1]))
                 kernel(*given, *more, start, stop, work)
 
-            grain = threads.grain_for(len(tree.leaves), boxtree.LEAF * self._longest_walk / 4)
-            threads.run(link, len(tree.leaves), grain)
+            self._spread_leaves(link)
 
         for_all_leaves(tree_links.link_inside_leaves)
         height = 0
@@ -256,6 +261,12 @@ class TreeIndex(Index):
         grain = threads.grain_for(n, self._longest_walk, tree_search.BATCH)
         grain = min(grain, max(_PIECE_VALUES // columns, tree_search.BATCH))
         threads.run(lambda _worker, start, stop: work(slice(start, stop)), n, grain)
+
+    def _spread_leaves(self, work: Callable[[int, int], None]) -> None:
+        """Share the leaves among the threads, when their own rows are the queries."""
+        n_leaves = len(self.tree.leaves)
+        grain = threads.grain_for(n_leaves, boxtree.LEAF * self._longest_walk)
+        threads.run(lambda _worker, start, stop: work(start, stop), n_leaves, grain)
 
 
 def _as_floats(*groups: np.ndarray) -> list[np.ndarray]:

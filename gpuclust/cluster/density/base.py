@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -44,11 +43,14 @@ class DensityClusterer(ExemplarClusterer):
         require_neighbor_time(rows.space, rows.space, self.min_samples_, what)
         return rows
 
-    def _keep_labels(self, rows: Collapsed, labels: np.ndarray, hint: str, kept: Any = slice(None)) -> None:
-        """`labels` are those of the distinct rows, of which `predict` needs the `kept`."""
-        self.prepared_centers_ = rows.space.backend.to_host(rows.space.rows)[kept]
-        self.row_labels_ = labels[kept]
-        self.labels_ = rows.space.source.per_row(labels[rows.inverse])
+    def _keep_labels(
+        self, rows: Collapsed, labels: np.ndarray, hint: str, kept: np.ndarray | None = None
+    ) -> None:
+        """`labels` are those of the distinct rows, of which `predict` needs the `kept`, or all."""
+        values = rows.space.backend.to_host(rows.space.rows)
+        self.prepared_centers_ = values if kept is None else values.compress(kept, axis=0)
+        self.row_labels_ = labels if kept is None else labels.compress(kept)
+        self.labels_ = rows.space.source.per_row(labels.take(rows.inverse))
         self.n_clusters_ = int(labels.max()) + 1
         if not self.n_clusters_:
             warnings.warn(f"Every row is noise. {hint}", ConvergenceWarning, stacklevel=3)
