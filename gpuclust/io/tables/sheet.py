@@ -182,12 +182,14 @@ class SheetTable(Table):
         start = next((n for n, column in self._frame.items() if column.count()), 0)
         for n, column in self._frame.items() if self.reading.cells != "series" else ():
             unnamed = not filled(names[n : n + 1])
-            signs = [unnamed and self.named, apart, 2 * column.count() <= len(column)]
-            if column.count() and sum(signs) > 1:
+            if not unnamed and not apart:  # Counting a long column's cells takes time.
+                continue
+            count = column.count()
+            if count and sum([unnamed and self.named, apart, 2 * count <= len(column)]) > 1:
                 declared[n] = "beside the table"
             elif unnamed and self.named and n == start:  # Where pandas and R write the rows' names.
                 declared[n] = "index"
-            apart |= unnamed and n > start and not column.count()
+            apart |= unnamed and n > start and not count
         return declared
 
     def parts(self) -> list[Callable[[], np.ndarray]]:
