@@ -22,11 +22,16 @@ def mixed_frame(table: Any) -> pd.DataFrame:
     stored = pd.concat(table.frames(table._sources())).reset_index(drop=True)
     chosen = set(table.chosen)
     texts = [place for place, column in stored.items() if place in chosen and _holds_text(column, table)]
+    codes = sorted(table.of_codes.intersection(chosen, stored.columns).difference(texts))
+    as_typed = table.texts(texts + codes) if texts or codes else {}  # This reads the whole file.
+    texts += [place for place in codes if has_leading_zeros(as_typed[place].unique())]
     others = chosen.intersection(stored.columns).difference(texts)
     columns = _booleans(table, stored[sorted(others)])
-    for place, cells in table.texts(texts).items() if texts else ():
-        typed = stored[place].dtype.kind in "Mm" or getattr(stored[place].dtype, "ordered", False)
-        columns[place] = stored[place] if typed else _dates_or_text(without_marks(cells, table.reading))
+    for place in texts:
+        if stored[place].dtype.kind in "Mm" or getattr(stored[place].dtype, "ordered", False):
+            columns[place] = stored[place]
+        else:
+            columns[place] = _dates_or_text(without_marks(as_typed[place], table.reading))
     numeric = copy.copy(table)
     numeric.chosen = [place for place in table.chosen if place not in columns]
     numeric.categorical = False
@@ -38,8 +43,6 @@ def mixed_frame(table: Any) -> pd.DataFrame:
 
 def _holds_text(column: pd.Series, table: Any) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype) or not is_numeric(column):
-        return True
-    if column.name in table.of_codes and has_leading_zeros(table.texts([column.name])[column.name].unique()):
         return True
     if column.name not in table.of_levels or column.name in table._entries or column.dtype.kind != "O":
         return False
