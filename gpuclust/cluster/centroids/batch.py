@@ -1,6 +1,5 @@
 """Many K-means problems of one shape, side by side, so that they share each launch of a card."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,9 +11,9 @@ from gpuclust.backend.arrays import Array, to_numpy, with_dlpack
 from gpuclust.backend.dispatch import for_job, get_backend
 from gpuclust.backend.jobs import Rows
 from gpuclust.backend.portable import Backend
-from gpuclust.backend.portable.centroids import MAX_TRIALS
 from gpuclust.cluster.centroids.lloyd import Means, Step, lloyd, move_centers
 from gpuclust.cluster.centroids.passes import Assignment
+from gpuclust.cluster.centroids.seeding import trials_for
 from gpuclust.data.checks import check_count, check_enough_rows, check_not_vanishing, generator, refuse_sparse
 from gpuclust.data.inputs import in_memory
 from gpuclust.data.pieces import on_host
@@ -119,7 +118,7 @@ class _DrawnStarts:
         size = min(n, max(_START_ROWS, _START_ROWS_A_CENTER * k))
         #: The rows of each table that are its sample.
         self.rows = np.sort(rng.choice(n, size, replace=False))
-        self._uniforms = rng.random((count, 1, k, min(2 + int(math.log(k)), MAX_TRIALS)))
+        self._uniforms = rng.random((count, 1, k, trials_for(k)))
 
     def of(self, problem: int, sample: np.ndarray) -> np.ndarray:
         chosen = get_backend("cpu").plus_plus(sample, np.ones(len(sample)), self._uniforms[problem])[0]

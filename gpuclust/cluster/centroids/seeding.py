@@ -153,6 +153,11 @@ def _random_rows(source: Source, k: int, count: int, rng: np.random.Generator) -
     return xp.stack(found)
 
 
+def trials_for(k: int) -> int:
+    """The rows that greedy k-means++ tries for each centre: as many as scikit-learn, up to the limit."""
+    return min(2 + int(math.log(k)), MAX_TRIALS)
+
+
 def _plus_plus(
     source: ArraySource, k: int, count: int, rng: np.random.Generator, judged_by: Array | None = None
 ) -> Array:
@@ -167,7 +172,7 @@ def _plus_plus(
     rows = source.rows if judged_by is None else judged_by
     weights = np.ones(n) if source.block.weights is None else backend.to_host(source.block.weights)
     weights = backend.asarray(weights / weights.max())
-    n_trials = min(2 + int(math.log(k)), MAX_TRIALS)  # As in scikit-learn, up to the limit.
+    n_trials = trials_for(k)
     uniforms = rng.random((count, k, n_trials))
     chosen = np.empty((count, k), np.int64)
     with task("k-means++", count) as advance:
