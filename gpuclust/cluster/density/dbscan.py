@@ -226,16 +226,13 @@ class DBSCAN(WithPower, DensityClusterer):
     def _keep_cores(self, space: Space, rows: Collapsed, is_core: np.ndarray) -> None:
         """The core rows are kept a second time only if the metric has changed those that `predict` needs."""
         source = space.source
-        places = np.cumsum(is_core) - 1
-        places[~is_core] = -1
-        places = places.take(rows.inverse)
-        cores = np.flatnonzero(places >= 0)
+        cores = np.flatnonzero(is_core[rows.inverse])
         self.core_sample_indices_ = source.export(source.user_rows(cores))
         self.core_places_ = self.core_rows_ = None
         if not is_of_numbers(space):
             return
         if space.rows is source.rows:
-            self.core_places_ = places.take(cores)
+            self.core_places_ = (np.cumsum(is_core) - 1)[rows.inverse[cores]]
         else:
             self.core_rows_ = space.backend.to_host(source.take(cores))
 
