@@ -17,16 +17,14 @@ from gpuclust.measures.profiles import Profile, in_words
 
 _FEATURES_SHOWN, _LINES_SHOWN, _CLUSTERS_SHOWN = 30, 8, 100
 _OF_NO_EFFECT = (
-    *(
-        "algorithm",
-        "checkpoint",
-        "compute_labels",
-        "copy",
-        "copy_x",
-        "leaf_size",
-        "verbose",
-        "verbose_interval",
-    ),
+    "algorithm",
+    "checkpoint",
+    "compute_labels",
+    "copy",
+    "copy_x",
+    "leaf_size",
+    "verbose",
+    "verbose_interval",
 )
 _HEAD = """<!doctype html>
 <html lang="en">

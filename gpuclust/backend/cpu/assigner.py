@@ -25,9 +25,8 @@ def nearest_center(X: np.ndarray, centers: np.ndarray) -> np.ndarray:
         return labels
     # Codes save half of the products or more, and cost as much as 25 centres and 300 operations a row.
     # Their bookkeeping outweighs that in a small table of centres.
-    search = (
-        StripSearch(X, k, None) if k * (d - 10) > 25 * d + 600 and k * d > 10_000 else DirectSearch(X, None)
-    )
+    codes_pay = k * (d - 10) > 25 * d + 600 and k * d > 10_000
+    search = StripSearch(X, k, None) if codes_pay else DirectSearch(X, None)
     search.step(centers)
     return search.labels()
 

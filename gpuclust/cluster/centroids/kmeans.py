@@ -45,15 +45,14 @@ from gpuclust.stats.whitening import whiten
 METRICS = ("euclidean", "cosine", "mahalanobis")
 #: The largest batch of which `partial_fit` keeps a copy.
 _WAITING_VALUES = 1 << 23
+#: The attributes that a new fit must not inherit from an earlier one.
+_NOT_OF_EVERY_FIT = "whiteners_", "covariances_", "mean_lengths_", "running_", "_last_batch"
 
 
 def _unit_rows(block: Block, name: str = "X") -> Array:
     if isinstance(block.rows, SparseRows):
         return unit_rows(block, name)
     return prepare(check_metric("cosine"), block, name)
-
-
-_NOT_OF_EVERY_FIT = "whiteners_", "covariances_", "mean_lengths_", "running_", "_last_batch"
 
 
 class KMeans(CentroidClusterer):
@@ -387,9 +386,8 @@ class KMeans(CentroidClusterer):
             self.whiteners_, self.covariances_ = map(source.export, (whiteners, covariances_of(whiteners)))
         self.cluster_weights_ = fit.sizes[fit.sizes > 0]
         costs = super()._keep(source, fit)
-        if (
-            self.metric == "cosine"
-        ):  # A mean's length is its rows' mean cosine. At 0 it would lose its direction.
+        if self.metric == "cosine":
+            # A mean's length is its rows' mean cosine. At 0 it would lose its direction.
             self.mean_lengths_ = np.maximum(1 - costs / (2 * self.cluster_weights_), 1e-12)
         return costs
 
